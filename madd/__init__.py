@@ -1,0 +1,39 @@
+"""Planning under uncertainty on algebraic decision diagrams."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Names load on first use, so that a command pays only for the libraries that it needs.
+_EXPORTS = {
+    "base.add": ["ADD"],
+    "base.manager": ["Manager"],
+    "formats.load": ["load"],
+    "base.structure": ["MADD", "MMADD"],
+    "base.variables": ["Variable"],
+    "mdp.model": ["MDP", "Action"],
+    "meta.diagram": ["Diagram"],
+    "runtime.errors": [
+        "InputError",
+        "LimitReached",
+        "MaddError",
+        "MemoryLimit",
+        "TimeLimit",
+        "UndefinedValue",
+    ],
+    "runtime.limits": ["limits"],
+}
+_HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
+
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'madd' has no attribute {name!r}")
+    return globals().setdefault(name, getattr(import_module(f"madd.{_HOMES[name]}"), name))
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,3 @@
+from madd.cli import main
+
+main()

@@ -1,0 +1,255 @@
+"""Diagrams without their values (MADDs), and without their variable names either (MMADDs)."""
+
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from hashlib import blake2b
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from madd.base.variables import BOOLEAN, Variable
+from madd.runtime import limits
+from madd.runtime.errors import InputError, unknown
+
+Indices = NDArray[np.integer[Any]]
+Node = TypeVar("Node", bound=Hashable)
+
+
+class Home(Protocol):
+    """The manager that a structure was split off, and to which binding returns."""
+
+    def lookup(self, name: str) -> Variable | None: ...
+
+    def bind(self, shape: "MADD", values: Any) -> Any: ...
+
+
+def branch_order(arity: int) -> Sequence[int]:
+    """The order in which canonical numbering takes a node's branches: "then" comes before "else"."""
+    return (1, 0) if arity == 2 else range(arity)
+
+
+class MMADD:
+    """A third-order diagram: the shape alone, with placeholders for variables and slots for values.
+
+    Node i tests placeholder `levels[i]`, and its children, one per value, start at `children[starts[i]]`.
+    A child is an earlier node, or `~slot`. Every placeholder is tested, in rising order along each path.
+    Nodes are numbered as a depth-first walk leaves them, and slots as it meets them. So the root is
+    last, and two structures have the same shape just when their arrays are equal.
+    """
+
+    def __init__(self, arities: Iterable[int], levels: Any, children: Any, home: Home | None = None) -> None:
+        self.arities = tuple(arities)
+        self.levels: Indices = np.asarray(levels, np.int32)
+        self.children: Indices = np.asarray(children, np.int32)
+        self.home = home
+
+    @property
+    def root(self) -> int:
+        return len(self.levels) - 1
+
+    @cached_property
+    def slots(self) -> int:
+        return -int(self.children.min(initial=-1))
+
+    @property
+    def size(self) -> int:
+        """The number of nodes, leaves included."""
+        return len(self.levels) + self.slots
+
+    @property
+    def nbytes(self) -> int:
+        return self.levels.nbytes + self.children.nbytes
+
+    @cached_property
+    def starts(self) -> Indices:
+        widths = np.array(self.arities, np.int64)[self.levels]
+        return np.concatenate(([0], widths.cumsum()))
+
+    @cached_property
+    def digest(self) -> bytes:
+        """A collision-proof name for the shape, the same in every process."""
+        head = np.array((len(self.arities), len(self.levels), *self.arities), "<i4")
+        parts = (head, self.levels.astype("<i4", copy=False), self.children.astype("<i4", copy=False))
+        return blake2b(b"".join(part.tobytes() for part in parts), digest_size=24).digest()
+
+    def nodes(self) -> list[tuple[int, list[int]]]:
+        """Each node's placeholder and children, children first."""
+        children, starts = self.children.tolist(), self.starts.tolist()
+        return [(level, children[starts[i] : starts[i + 1]]) for i, level in enumerate(self.levels.tolist())]
+
+    def bind(self, names: Sequence[str] | Mapping[int, str]) -> "MADD":
+        """The MADD whose placeholders have these names, from the root down."""
+        if isinstance(names, Mapping):
+            names = [names[i] for i in range(len(self.arities)) if i in names]
+        if len(names) != len(self.arities) or len(set(names)) < len(names):
+            raise InputError(f"expected {len(self.arities)} different names, found {list(names)}")
+        return MADD(self, tuple(self._variable(i, name) for i, name in enumerate(names)), self.home)
+
+    def _variable(self, placeholder: int, name: str) -> Variable:
+        arity = self.arities[placeholder]
+        variable = name if isinstance(name, Variable) else self.home.lookup(name) if self.home else None
+        if variable is None:
+            return Variable(name, BOOLEAN if arity == 2 else range(arity), placeholder)
+        if variable.arity != arity:
+            raise InputError(
+                f"placeholder {placeholder} has {arity} values, but '{name}' has {variable.arity}"
+            )
+        return variable
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, MMADD) and self.digest == other.digest
+
+    def __hash__(self) -> int:
+        return hash(self.digest)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return MMADD, (self.arities, self.levels, self.children)
+
+    def __repr__(self) -> str:
+        return f"MMADD({self.sketch([f'x{i + 1}' for i in range(len(self.arities))])})"
+
+    def sketch(self, names: Sequence[str], leaf: Callable[[int], str] = lambda slot: f"v{slot + 1}") -> str:
+        """The diagram as nested conditionals if that fits a line, else its dimensions."""
+        summary = f"{len(self.levels):,} nodes and {self.slots:,} leaves over {len(names)} variables"
+        if len(self.children) > 40:
+            return summary
+        texts: list[str] = []
+        for level, children in self.nodes():
+            name = names[level]
+            parts = [leaf(~child) if child < 0 else f"({texts[child]})" for child in children]
+            values = name.values if isinstance(name, Variable) else range(len(parts))
+            if tuple(values) == BOOLEAN:
+                texts.append(f"{name} ? {parts[1]} : {parts[0]}")
+            else:
+                texts.append(f"{name} is {', '.join(f'{v}: {part}' for v, part in zip(values, parts))}")
+            if len(texts[-1]) > 160:
+                return summary
+        return texts[-1] if texts else leaf(0)
+
+
+class MADD:
+    """A second-order diagram: a shape over named variables, standing for every function of that shape."""
+
+    __slots__ = ("home", "meta", "variables")
+
+    def __init__(self, meta: MMADD, variables: tuple[Variable, ...], home: Home | None = None) -> None:
+        self.meta = meta
+        self.variables = variables
+        self.home = home
+
+    @property
+    def slots(self) -> int:
+        return self.meta.slots
+
+    @property
+    def size(self) -> int:
+        return self.meta.size
+
+    def split(self) -> tuple[MMADD, tuple[Variable, ...]]:
+        """The MMADD, and the name of each of its placeholders."""
+        meta = self.meta
+        return MMADD(meta.arities, meta.levels, meta.children, self.home), self.variables
+
+    def bind(self, values: Any, manager: Home | None = None) -> Any:
+        """The ADD with these values in its slots, in `manager` or else in the one that this came from."""
+        home = manager or self.home
+        if home is None:
+            raise InputError("this MADD came from no manager: pass one, or use madd.Diagram(shape, values)")
+        return home.bind(self, values)
+
+    def relabel(self, names: Mapping[str, str]) -> "MADD":
+        """The same shape with some variables under other names."""
+        for name in names:
+            if name not in self.variables:
+                raise unknown("variable", name, self.variables)
+
+        def renamed(old: Variable) -> str:
+            new = names.get(old, old)
+            known = isinstance(new, Variable) or (self.home is not None and self.home.lookup(new) is not None)
+            return new if known else Variable(new, old.values, old.rank)
+
+        return self.split()[0].bind([renamed(variable) for variable in self.variables])
+
+    def slot(self, assignment: Mapping[str, Any]) -> int:
+        """The slot that an assignment of values to variables leads to."""
+        meta, node = self.meta, self.meta.root
+        while node >= 0:
+            variable = self.variables[meta.levels[node]]
+            if variable not in assignment:
+                raise InputError(f"the assignment gives no value to '{variable}'")
+            node = int(meta.children[meta.starts[node] + variable.position(assignment[variable])])
+        return ~node
+
+    def paths(self) -> Iterator[tuple[dict[str, Any], int]]:
+        """Every path, as the values that it tests and the slot that it ends in."""
+        nodes = self.meta.nodes()
+        stack: list[tuple[int, dict[str, Any]]] = [(self.meta.root, {})]
+        while stack:
+            node, path = stack.pop()
+            if node < 0:
+                yield path, ~node
+                continue
+            level, children = nodes[node]
+            variable = self.variables[level]
+            for i in reversed(branch_order(len(children))):
+                stack.append((children[i], {**path, variable.name: variable.values[i]}))
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, MADD)
+            and self.variables == other.variables
+            and self.meta == other.meta
+            and all(x.values == y.values for x, y in zip(self.variables, other.variables))
+        )
+
+    def __hash__(self) -> int:
+        return hash((self.meta.digest, self.variables))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return MADD, (self.meta, self.variables)
+
+    def __repr__(self) -> str:
+        return f"MADD({self.meta.sketch(self.variables)})"
+
+
+LEAF = MMADD((), (), ())
+CONSTANT = MADD(LEAF, ())
+
+
+def trace(
+    root: Node, branches: Callable[[Node], tuple[Variable, Sequence[Node]] | None]
+) -> tuple[MADD, list[Node]]:
+    """The structure of any graph of tests, and the node that each of its slots stands for.
+
+    `branches(node)` is the node's variable and one child per value, or None for a leaf. The graph need
+    not be reduced. The result is ordered by rank only if the graph is.
+    """
+    numbers: dict[Node, int] = {}
+    unique: dict[tuple[Any, ...], int] = {}
+    leaves: list[Node] = []
+    stack: list[tuple[Node, tuple[Variable, Sequence[Node]] | None]] = [(root, None)]
+    while stack:
+        node, test = stack.pop()
+        if test is not None:
+            children = [numbers[child] for child in test[1]]
+            redundant = children.count(children[0]) == len(children)
+            numbers[node] = children[0] if redundant else unique.setdefault((test[0], *children), len(unique))
+            if not len(numbers) & 0xFFF:
+                limits.check("walking a diagram")
+        elif node not in numbers:
+            test = branches(node)
+            if test is None:
+                numbers[node] = ~len(leaves)
+                leaves.append(node)
+            else:
+                stack.append((node, test))
+                stack.extend([(test[1][i], None) for i in reversed(branch_order(len(test[1])))])
+    variables = tuple(sorted({row[0] for row in unique}, key=lambda variable: (variable.rank, variable)))
+    level = {variable: i for i, variable in enumerate(variables)}
+    meta = MMADD(
+        [variable.arity for variable in variables],
+        [level[row[0]] for row in unique],
+        [child for row in unique for child in row[1:]],
+    )
+    return MADD(meta, variables), leaves

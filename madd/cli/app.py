@@ -1,0 +1,27 @@
+"""The tree of commands."""
+
+from typing import Annotated
+
+import typer
+
+from madd import __version__
+from madd.cli import models
+from madd.cli.command import group
+
+app = group("Planning under uncertainty on algebraic decision diagrams.")
+app.add_typer(models.commands)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"madd {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass

@@ -1,0 +1,176 @@
+"""What all commands share: the options that name a model, limits, progress, output and exit status."""
+
+import inspect
+import json
+import math
+import os
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from madd.cli.bars import progress_bars
+from madd.runtime import limits
+from madd.runtime.errors import InputError, LimitReached
+
+BAD_INPUT, LIMIT_REACHED, INTERRUPTED = 2, 3, 130
+
+Model = Annotated[
+    str,
+    typer.Argument(metavar="MODEL", help="A file, example:NAME, or an instance such as ippc2011:SysAdmin:1."),
+]
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A command's result, for scripts and for people."""
+
+    data: dict[str, Any]
+    text: str
+    status: int = 0
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How to read a model. A command that takes a parameter `reading` gets the options behind it."""
+
+    domain: Path | None
+    problem: str | None
+    parameters: dict[str, str]
+
+    def load(self, model: str, loader: Callable[..., Any] | None = None, **more: Any) -> Any:
+        """The model, with the reader's notes shown on standard error."""
+        from madd.formats.load import load
+
+        loaded = (loader or load)(
+            model, domain=self.domain, problem=self.problem, parameters=self.parameters, **more
+        )
+        for note in getattr(loaded, "notes", ()):
+            print(f"note: {note}", file=sys.stderr)
+        return loaded
+
+
+def _reading_options(
+    domain: Annotated[Path | None, typer.Option(metavar="FILE", help="The RDDL or PDDL domain.")] = None,
+    problem: Annotated[
+        str | None, typer.Option(metavar="NAME", help="One of several problems in a file.")
+    ] = None,
+    settings: Annotated[
+        list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Override a parameter.")
+    ] = None,
+) -> Reading:
+    for setting in settings or ():
+        if "=" not in setting:
+            raise InputError(f"--set expects NAME=VALUE, found '{setting}'")
+    pairs = (setting.partition("=") for setting in settings or ())
+    return Reading(domain, problem, {name.strip(): value.strip() for name, _, value in pairs})
+
+
+def _run(
+    work: Callable[[], Answer],
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    time_limit: Annotated[float | None, typer.Option(metavar="SECONDS", help="Stop after this long.")] = None,
+    memory_limit: Annotated[
+        float | None,
+        typer.Option(metavar="MB", help="Stop at this size. Default: 3/4 of the machine's memory."),
+    ] = None,
+) -> int:
+    try:
+        with ExitStack() as stack:
+            if memory_limit is not None and memory_limit > 0:  # the option bounds the whole process
+                memory_limit = max(0.0, memory_limit - limits.resident() / limits.MEGABYTE)
+            stack.enter_context(limits.limits(time_limit, memory_limit))
+            stack.enter_context(progress_bars())
+            answer = work()
+    except InputError as error:
+        place = vars(error.place) if error.place else {}
+        answer = _failure(str(error), place, BAD_INPUT)
+    except LimitReached as error:
+        answer = _failure(str(error), error.best, LIMIT_REACHED)
+        if error.best and not as_json:
+            print("best so far:\n" + table(error.best))
+    except MemoryError:
+        answer = _failure("the machine ran out of memory", {}, LIMIT_REACHED)
+    except KeyboardInterrupt:
+        answer = _failure("interrupted", {}, INTERRUPTED)
+    if as_json:
+        _print(json.dumps(_plain(answer.data), allow_nan=False))
+    elif answer.text:
+        _print(answer.text)
+    return answer.status
+
+
+def _failure(message: str, details: dict[str, Any], status: int) -> Answer:
+    print(f"madd: {message}", file=sys.stderr)
+    return Answer({"error": message, **details}, "", status)
+
+
+def _print(text: str) -> None:
+    try:
+        print(text, flush=True)
+    except BrokenPipeError:  # the reader has seen enough; keep Python from complaining at exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _plain(value: Any) -> Any:
+    """The value in strict JSON, which has no infinity and no fractions: those become text."""
+    if isinstance(value, dict):
+        return {str(key): _plain(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(each) for each in value]
+    if hasattr(value, "tolist"):
+        return _plain(value.tolist())
+    if isinstance(value, float):
+        return value if math.isfinite(value) else str(value)
+    return value if value is None or isinstance(value, int | str) else str(value)
+
+
+def table(rows: dict[str, Any]) -> str:
+    """Labels and values in two columns, leaving out the values that are None."""
+    shown = {label: value for label, value in rows.items() if value is not None}
+    width = max(map(len, shown), default=0)
+    return "\n".join(
+        f"{label:<{width}}  {f'{value:.10g}' if isinstance(value, float) else value}"
+        for label, value in shown.items()
+    )
+
+
+def command(
+    app: typer.Typer, name: str | None = None
+) -> Callable[[Callable[..., Answer]], Callable[..., Answer]]:
+    """Register a function that returns an Answer. It should import what it needs in its body."""
+
+    def register(function: Callable[..., Answer]) -> Callable[..., Answer]:
+        own = dict(inspect.signature(function).parameters)
+        reading = dict(inspect.signature(_reading_options).parameters) if own.pop("reading", None) else {}
+        common = list(inspect.signature(_run).parameters.values())[1:]
+
+        def run(**given: Any) -> None:
+            def work() -> Answer:
+                extra = {"reading": _reading_options(*map(given.get, reading))} if reading else {}  # type: ignore[arg-type]
+                return function(**{key: given[key] for key in own}, **extra)
+
+            raise typer.Exit(_run(work, *(given[each.name] for each in common)))
+
+        parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in (*own.values(), *reading.values(), *common)]
+        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {each.name: each.annotation for each in parameters}
+        app.command(name or function.__name__, help=inspect.getdoc(function))(run)
+        return function
+
+    return register
+
+
+def group(help: str) -> typer.Typer:
+    """An empty set of commands."""
+    return typer.Typer(
+        help=help,
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )

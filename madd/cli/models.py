@@ -1,0 +1,52 @@
+"""Commands that look at models."""
+
+from madd.cli.command import Answer, Model, Reading, command, group, table
+
+commands = group("")
+
+
+@command(commands)
+def info(model: Model, reading: Reading) -> Answer:
+    """Describe a model without solving it."""
+    mdp = reading.load(model)
+    distinct = set(mdp.diagrams())
+    initial = (
+        "none" if mdp.initial is None else "one state" if mdp.initial_state is not None else "a distribution"
+    )
+    data = {
+        "name": mdp.name,
+        "variables": {variable: list(variable.values) for variable in mdp.variables},
+        "states": mdp.states,
+        "actions": [action.name for action in mdp.actions],
+        "objective": mdp.objective,
+        "horizon": mdp.horizon,
+        "discount": float(mdp.discount),
+        "initial": initial,
+        "diagrams": {
+            "first_order": len(distinct),
+            "second_order": len({diagram.shape for diagram in distinct}),
+            "third_order": len({diagram.shape.meta for diagram in distinct}),
+        },
+    }
+    rows = data | {
+        "variables": _some(list(mdp.variables)),
+        "states": f"{mdp.states:,}" if mdp.states < 10**15 else f"about 2^{mdp.states.bit_length() - 1}",
+        "actions": _some(data["actions"]),
+        "diagrams": "{first_order} ADDs, of {second_order} MADDs, of {third_order} MMADDs".format(
+            **data["diagrams"]
+        ),
+    }
+    return Answer(data, table(rows))
+
+
+@command(commands)
+def examples() -> Answer:
+    """List the bundled models."""
+    from madd.formats.examples import PREFIX, bundled, describe
+
+    found = {PREFIX + name: describe(path) for name, path in bundled().items()}
+    return Answer({"examples": found}, table(found))
+
+
+def _some(names: list[str]) -> str:
+    return f"{len(names):,}: {', '.join(names[:6])}{', ...' if len(names) > 6 else ''}"

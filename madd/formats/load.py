@@ -1,0 +1,65 @@
+"""From whatever names a model to the model."""
+
+import os
+import re
+from collections.abc import Collection, Mapping
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from madd.formats import examples
+from madd.formats.request import Request
+from madd.mdp.model import MDP
+from madd.runtime.clock import setting_up
+from madd.runtime.errors import InputError, Place
+from madd.runtime.files import PathLike, read_text
+
+_SUFFIXES = {".dat": "spudd", ".spudd": "spudd", ".rddl": "rddl", ".pddl": "pddl", ".ppddl": "pddl"}
+_OPENINGS = {
+    "spudd": re.compile(r"\(?\s*variables\b"),
+    "pddl": re.compile(r"\(\s*define\b", re.IGNORECASE),
+    "rddl": re.compile(r"(domain|instance|non-fluents)\s"),
+}
+
+
+def load(
+    model: PathLike,
+    *,
+    domain: PathLike | None = None,
+    problem: str | None = None,
+    parameters: Mapping[str, Any] | None = None,
+    leave_open: Collection[str] = (),
+) -> MDP:
+    """Read a SPUDD, RDDL or PDDL file, `example:NAME`, or a competition instance like `ippc2011:SysAdmin:1`.
+
+    `domain` is the domain file of an RDDL instance or PDDL problem, if it is not found nearby. `problem`
+    picks one of several in a file. `parameters` overrides RDDL non-fluents, and those in `leave_open` stay
+    symbolic, which makes the result a class of models.
+    """
+    request = Request(None if domain is None else Path(domain), problem, parameters or {}, tuple(leave_open))
+    name = os.fspath(model)
+    if re.match(r"ippc\d+:", name, re.IGNORECASE):
+        return _reader("rddl").read_competition(name, request)
+    path = examples.locate(name) if name.lower().startswith(examples.PREFIX) else Path(name)
+    text = read_text(path)
+    try:
+        return _reader(_format_of(path, text)).read(text, path, request)
+    except InputError as error:
+        raise error.at(Place(str(path))) from None
+
+
+def _reader(kind: str) -> Any:
+    with setting_up():
+        return import_module(f"madd.formats.{kind}")
+
+
+def _format_of(path: Path, text: str) -> str:
+    """The format that the text opens in, or else the one that the suffix promises."""
+    code = re.sub(r"(//|;).*", "", text[:200_000]).lstrip()
+    for kind, opening in _OPENINGS.items():
+        if opening.match(code):
+            return kind
+    if path.suffix.lower() in _SUFFIXES:
+        return _SUFFIXES[path.suffix.lower()]
+    found = repr(code.split()[0][:30]) if code else "an empty file"
+    raise InputError(f"expected a SPUDD, RDDL or PDDL model, found {found}")

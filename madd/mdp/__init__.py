@@ -1,0 +1,1 @@
+"""The factored model and its solvers."""

@@ -1,0 +1,100 @@
+"""Distributions over one variable's values: the leaves of a model's transition diagrams."""
+
+from collections.abc import Iterable, Iterator
+from functools import cache
+from typing import Any
+
+from madd.meta.numbers import Expression, Number, divide, show
+from madd.runtime.errors import InputError
+
+FLOAT_SLACK = 1e-9  # how far numbers that a program computed in floats may miss a sum of 1
+
+
+class Distribution:
+    """Positive probabilities for some positions of a variable's domain, in rising order of position.
+
+    The constructor adds up repeated positions and drops zeros, but trusts the sum; `checked` does not.
+    """
+
+    __slots__ = ("_hash", "probabilities", "support")
+
+    def __init__(self, outcomes: Iterable[tuple[int, Number]]) -> None:
+        masses: dict[int, Number] = {}
+        for position, probability in outcomes:
+            masses[position] = masses[position] + probability if position in masses else probability
+        self.support = tuple(sorted(position for position, mass in masses.items() if mass != 0))
+        self.probabilities = (1,) if len(self.support) == 1 else tuple(masses[i] for i in self.support)
+        self._hash = hash((self.support, self.probabilities))
+
+    @staticmethod
+    @cache
+    def certain(position: int) -> "Distribution":
+        return Distribution([(position, 1)])
+
+    @classmethod
+    def bernoulli(cls, probability: Number) -> "Distribution":
+        """True, which is position 1, with this probability."""
+        return cls.checked([(0, 1 - probability), (1, probability)])
+
+    @classmethod
+    def checked(cls, outcomes: Iterable[tuple[int, Number]], slack: float = FLOAT_SLACK) -> "Distribution":
+        """From a user's numbers, which are rescaled if their sum misses 1 by no more than `slack`."""
+        outcomes = list(outcomes)
+        known = [p for _, p in outcomes if not isinstance(p, Expression)]
+        for probability in sorted(known, reverse=True):
+            if not -FLOAT_SLACK <= probability <= 1 + slack:
+                raise InputError(f"expected a probability from 0 to 1, found {show(probability)}")
+        if len(known) < len(outcomes):
+            return cls(outcomes)  # checked when the parameters get their values
+        outcomes = [(position, p) for position, p in outcomes if p > 0]
+        total = sum(p for _, p in outcomes)
+        if not total or abs(total - 1) > slack:
+            raise InputError(f"expected probabilities that sum to 1, found a sum of {show(total)}")
+        return cls(outcomes if total == 1 else [(position, divide(p, total)) for position, p in outcomes])
+
+    def mix(self, parts: Any) -> "Distribution":
+        """The distribution of drawing a position i from this one, and then from `parts[i]`."""
+        first = parts[self.support[0]]
+        if all(parts[i] == first for i in self.support[1:]):
+            return first
+        return Distribution((j, p * q) for i, p in self.items() for j, q in parts[i].items())
+
+    @property
+    def is_certain(self) -> bool:
+        return len(self.support) == 1
+
+    def items(self) -> Iterator[tuple[int, Number]]:
+        return zip(self.support, self.probabilities)
+
+    def probability(self, position: int) -> Number:
+        return self.probabilities[self.support.index(position)] if position in self.support else 0
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (
+            isinstance(other, Distribution)
+            and self.support == other.support
+            and self.probabilities == other.probabilities
+        )
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Distribution, (list(self.items()),)
+
+    def __repr__(self) -> str:
+        return "{" + ", ".join(f"{position}: {show(p)}" for position, p in self.items()) + "}"
+
+
+def rounding_slack(numerals: Iterable[str]) -> float:
+    """How far a sum may miss 1 because these numerals were rounded to the digits that they show.
+
+    Numerals with one decimal or none, fractions and zeros count as exact: 0.5 and 0.4 are a mistake.
+    """
+    slack = FLOAT_SLACK
+    for numeral in numerals:
+        mantissa, _, exponent = numeral.lower().partition("e")
+        decimals = len(mantissa.partition(".")[2].rstrip("0")) - int(exponent or 0)
+        if decimals >= 2 and "/" not in numeral:
+            slack += 0.5 * 10.0**-decimals
+    return slack * (1 - 1e-9)  # two roundings by a full half are a typing error more often than not

@@ -1,0 +1,1 @@
+"""Operators on structures: expand, simplify, abstract results and the knowledge base."""

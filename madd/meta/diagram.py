@@ -1,0 +1,316 @@
+"""The pair ⟨S, v⟩: a first-order diagram held as a structure and a vector."""
+
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from madd.base.structure import CONSTANT, MADD, MMADD, Node, branch_order, trace
+from madd.base.variables import Variable
+from madd.meta import numbers, recall
+from madd.meta.mixture import Vector
+from madd.meta.operators import OPERATORS, fold, objects, operator_named, vector
+from madd.meta.order import by_rank
+from madd.runtime.errors import InputError, UndefinedValue
+
+
+class Diagram:
+    """A function from assignments to values, as a MADD and a value for each of its slots.
+
+    The vector holds floats, or any hashable objects: rationals, expressions, distributions. Operators
+    expand through the knowledge base in use, replay and simplify, so their results are canonical: `==`
+    says whether two diagrams of one variable order are the same function. Diagrams are immutable, belong
+    to no manager, and may be shared between threads and sent to other processes.
+    """
+
+    __slots__ = ("_hash", "shape", "values")
+    __array_ufunc__ = None  # a NumPy number on the left leaves the operation to the diagram
+
+    def __init__(self, shape: MADD, values: Any) -> None:
+        """The pair as given, which may hold equal values in several slots until it is simplified."""
+        self.shape = shape
+        self.values: Vector = values if isinstance(values, np.ndarray) else vector(values)
+        self._hash: int | None = None
+        if len(self.values) != shape.meta.slots:
+            raise InputError(
+                f"the structure has {shape.slots} slots, but {len(self.values)} values were given"
+            )
+
+    @classmethod
+    def of(cls, shape: MADD, values: Iterable[Any]) -> "Diagram":
+        """The simplified diagram that holds these objects in the shape's slots."""
+        return cls(shape, objects(values)).simplify()
+
+    @classmethod
+    def constant(cls, value: Any) -> "Diagram":
+        return cls(CONSTANT, objects([value]))
+
+    @classmethod
+    def table(cls, variable: Variable, values: Sequence[Any]) -> "Diagram":
+        """The function that is `values[i]` at the variable's i-th value."""
+        if len(values) != variable.arity:
+            raise InputError(f"'{variable}' has {variable.arity} values, but the table has {len(values)}")
+        if variable.arity == 1:
+            return cls.constant(values[0])
+        shape = MADD(_single_test(variable.arity), (variable,))
+        return cls.of(shape, (values[i] for i in branch_order(variable.arity)))
+
+    @classmethod
+    def indicator(cls, variable: Variable, value: Any = True) -> "Diagram":
+        """1 where the variable has the value, else 0."""
+        position = variable.position(value)
+        return cls.table(variable, [int(i == position) for i in range(variable.arity)])
+
+    @classmethod
+    def from_graph(
+        cls,
+        root: Node,
+        branches: Callable[[Node], tuple[Variable, Sequence[Node]] | None],
+        value: Callable[[Node], Any],
+    ) -> "Diagram":
+        """The function of a decision tree or graph that may test variables in any order, even twice.
+
+        `branches(node)` is the node's variable and one child per value, or None for a leaf.
+        """
+        shape, leaves = trace(root, branches)
+        diagram = cls(shape, objects(map(value, leaves)))
+        return (diagram if _is_ordered(shape.meta) else diagram._redirect({})).simplify()
+
+    @property
+    def variables(self) -> tuple[Variable, ...]:
+        """The variables that are tested, from the root down."""
+        return self.shape.variables
+
+    @property
+    def size(self) -> int:
+        return self.shape.size
+
+    @property
+    def is_constant(self) -> bool:
+        return not self.shape.variables
+
+    def split(self) -> tuple[MADD, Vector]:
+        return self.shape, self.values
+
+    def simplify(self) -> "Diagram":
+        """The canonical diagram: equal values share a slot, and tests that no longer matter are gone."""
+        values = self.values
+        if values.dtype == object:
+            seen: dict[Hashable, int] = {}
+            keys = values.tolist() if values.ndim == 1 else map(tuple, values.tolist())
+            labels = np.array([seen.setdefault(key, slot) for slot, key in enumerate(keys)])
+            distinct = len(seen)
+        else:
+            if np.isnan(values).any():
+                raise UndefinedValue("a diagram cannot hold NaN")
+            values = values + 0.0  # one zero
+            axis = None if values.ndim == 1 else 0
+            _, first, inverse = np.unique(values, return_index=True, return_inverse=True, axis=axis)
+            labels, distinct = first[inverse.ravel()], len(first)
+        if distinct == len(values):
+            return self
+        if distinct == 1:
+            return Diagram(MADD(CONSTANT.meta, (), self.shape.home), values[:1])
+        shape, kept = recall.merge(self.shape, labels)
+        return Diagram(MADD(shape.meta, shape.variables, self.shape.home), values[kept])
+
+    def map(self, function: Callable[[Any], Any]) -> "Diagram":
+        """The diagram of `function(self)`."""
+        return Diagram.of(self.shape, map(function, self.values.tolist()))
+
+    def floats(self) -> "Diagram":
+        return Diagram(self.shape, self.values.astype(float)).simplify()
+
+    def apply(self, symbol: str, other: Any) -> "Diagram":
+        """A binary operator by its symbol, such as "+", "max" or "==". Tests give 1 or 0."""
+        if not isinstance(other, Diagram):
+            other = Diagram(CONSTANT, np.array([other], float)) if self.values.dtype == float else lift(other)
+        shape, (mine, theirs) = align([self, other])
+        return Diagram(shape, operator_named(symbol)(mine, theirs)).simplify()
+
+    def __add__(self, other: Any) -> "Diagram":
+        return self.apply("+", other)
+
+    def __sub__(self, other: Any) -> "Diagram":
+        return self.apply("-", other)
+
+    def __mul__(self, other: Any) -> "Diagram":
+        return self.apply("*", other)
+
+    def __truediv__(self, other: Any) -> "Diagram":
+        return self.apply("/", other)
+
+    def __and__(self, other: Any) -> "Diagram":
+        return self.apply("&", other)
+
+    def __or__(self, other: Any) -> "Diagram":
+        return self.apply("|", other)
+
+    __radd__, __rmul__, __rand__, __ror__ = __add__, __mul__, __and__, __or__
+
+    def __rsub__(self, other: Any) -> "Diagram":
+        return -self + other
+
+    def __rtruediv__(self, other: Any) -> "Diagram":
+        return self.map(lambda value: OPERATORS["/"].on_objects(other, value))
+
+    def __neg__(self) -> "Diagram":
+        return Diagram(self.shape, 0 - self.values)
+
+    def __invert__(self) -> "Diagram":
+        return self.apply("==", 0)
+
+    def maximum(self, other: Any) -> "Diagram":
+        return self.apply("max", other)
+
+    def minimum(self, other: Any) -> "Diagram":
+        return self.apply("min", other)
+
+    def ite(self, then: Any, otherwise: Any) -> "Diagram":
+        """`then` where this diagram is not zero, and `otherwise` where it is."""
+        if self.is_constant:
+            return lift(then if self.values[0] else otherwise)
+        shape, (test, a, b) = align([self, lift(then), lift(otherwise)])
+        return Diagram(shape, np.where(test.astype(bool), a, b)).simplify()
+
+    def eliminate(self, symbol: str, *variables: str) -> "Diagram":
+        """Fold an operator over all values of the variables. Give one that may be untested as a Variable."""
+        result, operator = self, operator_named(symbol)
+        for variable in sorted(map(self._variable, variables), key=by_rank, reverse=True):
+            shape, sources = recall.cofactors(result.shape, variable)
+            result = Diagram(shape, fold(operator, result.values[sources])).simplify()
+        return result
+
+    def sum_out(self, *variables: str) -> "Diagram":
+        return self.eliminate("+", *variables)
+
+    def max_out(self, *variables: str) -> "Diagram":
+        return self.eliminate("max", *variables)
+
+    def min_out(self, *variables: str) -> "Diagram":
+        return self.eliminate("min", *variables)
+
+    def restrict(self, assignment: Mapping[Any, Any]) -> "Diagram":
+        """The function of the other variables, with these fixed at the given values."""
+        positions = {x.name: x.position(assignment[x]) for x in self.variables if x in assignment}
+        if not positions:
+            return self
+        shape, kept = recall.restrict(self.shape, positions)
+        return Diagram(shape, self.values[kept])
+
+    def compose(self, replacements: Mapping[Any, "Diagram"]) -> "Diagram":
+        """Replace variables, all at once, by diagrams whose values are positions in their domains."""
+        return self._redirect(replacements) if any(x in replacements for x in self.variables) else self
+
+    def rename(self, variables: Mapping[Any, Variable]) -> "Diagram":
+        """Put other variables of the same arities in place of these. The result is ordered by rank."""
+        renamed = tuple(variables.get(x, x) for x in self.variables)
+        for old, new in zip(self.variables, renamed):
+            if old.arity != new.arity:
+                raise InputError(f"'{old}' has {old.arity} values, but '{new}' has {new.arity}")
+        if list(renamed) == sorted(set(renamed), key=by_rank):
+            return Diagram(MADD(self.shape.meta, renamed), self.values)
+        return self._redirect({old: positions_of(new) for old, new in zip(self.variables, renamed)})
+
+    def _redirect(self, replacements: Mapping[Any, "Diagram"]) -> "Diagram":
+        guides = [replacements[x] if x in replacements else positions_of(x) for x in self.variables]
+        for variable, guide in zip(self.variables, guides):
+            if any(value not in range(variable.arity) for value in guide.values.tolist()):
+                raise InputError(
+                    f"what replaces '{variable}' must take values from 0 to {variable.arity - 1}"
+                )
+        supports = tuple((int(value),) for guide in guides for value in guide.values.tolist())
+        shape, mixture = recall.regress(self.shape, [guide.shape for guide in guides], supports)
+        return Diagram(shape, self.values[mixture.outputs])
+
+    def _variable(self, name: str) -> Variable:
+        if isinstance(name, Variable):
+            return name
+        if name not in self.variables:
+            raise InputError(f"the diagram does not test '{name}'; pass the Variable, which knows its domain")
+        return self.variables[self.variables.index(name)]
+
+    def __call__(self, assignment: Mapping[Any, Any] | None = None, /, **named: Any) -> Any:
+        """The value at an assignment."""
+        return self.values[self.shape.slot({**(assignment or {}), **named} if named else assignment or {})]
+
+    def paths(self) -> Iterator[tuple[dict[str, Any], Any]]:
+        """Every path, as the values that it tests and the value that it ends in."""
+        return ((path, self.values[slot]) for path, slot in self.shape.paths())
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (
+            isinstance(other, Diagram)
+            and self.shape == other.shape
+            and self.values.tolist() == other.values.tolist()
+        )
+
+    def __hash__(self) -> int:
+        if self._hash is None:
+            self._hash = hash((self.shape, *self.values.ravel().tolist()))
+        return self._hash
+
+    def __bool__(self) -> bool:
+        raise InputError("a diagram has no single truth value; use &, |, ~ and ite, or compare with ==")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Diagram, (self.shape, self.values)
+
+    def __repr__(self) -> str:
+        return (
+            f"Diagram({self.shape.meta.sketch(self.variables, lambda slot: numbers.show(self.values[slot]))})"
+        )
+
+
+def lift(value: Any) -> Diagram:
+    """A diagram as it is, and anything else as a constant."""
+    return value if isinstance(value, Diagram) else Diagram.constant(value)
+
+
+def positions_of(variable: Variable) -> Diagram:
+    """The function that gives the position of the variable's value in its domain."""
+    return Diagram.table(variable, range(variable.arity))
+
+
+def align(diagrams: Sequence[Diagram]) -> tuple[MADD, list[Vector]]:
+    """One structure for all the diagrams, and each one's vector on it."""
+    varying = [diagram.shape for diagram in diagrams if diagram.shape.variables]
+    shape = varying[0] if varying else CONSTANT
+    sources: Iterator[Any] | None = None
+    if any(other != shape for other in varying[1:]):
+        shape, rows = recall.product(varying)
+        sources = iter(rows)
+    return shape, [
+        diagram.values.repeat(shape.slots, axis=0)
+        if diagram.is_constant
+        else diagram.values[next(sources)]
+        if sources
+        else diagram.values
+        for diagram in diagrams
+    ]
+
+
+def combine(function: Callable[..., Any], *diagrams: Diagram) -> Diagram:
+    """The diagram of `function(*diagrams)`, for any function of their values."""
+    shape, vectors = align(diagrams)
+    return Diagram.of(shape, map(function, *(each.tolist() for each in vectors)))
+
+
+def reduce(symbol: str, diagrams: Iterable[Diagram], neutral: Any) -> Diagram:
+    """An associative operator over many diagrams, paired as a balanced tree to keep the parts small."""
+    layer = sorted(diagrams, key=lambda diagram: diagram.variables[0].rank if diagram.variables else -np.inf)
+    while len(layer) > 1:
+        layer = [a.apply(symbol, b) for a, b in zip(layer[::2], layer[1::2])] + layer[len(layer) & ~1 :]
+    return layer[0] if layer else Diagram.constant(neutral)
+
+
+@cache
+def _single_test(arity: int) -> MMADD:
+    return MMADD([arity], [0], ~np.array(branch_order(arity)))
+
+
+def _is_ordered(meta: MMADD) -> bool:
+    inner = meta.children >= 0
+    parents = np.repeat(meta.levels, np.diff(meta.starts))
+    return bool((meta.levels[meta.children[inner]] > parents[inner]).all())

@@ -1,0 +1,214 @@
+"""What a slot can hold exactly: a rational, or an expression over parameters that were left open."""
+
+import math
+import operator
+import re
+from collections.abc import Callable, Iterable, Mapping
+from decimal import Decimal
+from fractions import Fraction
+from numbers import Integral, Rational, Real
+from typing import Any
+
+import numpy as np
+from gmpy2 import mpq
+
+from madd.runtime.errors import InputError, UndefinedValue
+
+Number = Any  # int, mpq, Expression, or a float that came from exp, ln or the like
+
+NUMERAL = re.compile(r"[+-]?(?:\d+/\d+|(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,3})?)", re.ASCII)
+MAX_DIGITS = 4000
+
+
+def exact(value: Any) -> Number:
+    """A number as it was written: the text "0.7" and the float 0.7 are both 7/10."""
+    if isinstance(value, mpq | Expression):
+        return value
+    if isinstance(value, Integral | np.bool_):
+        return int(value)
+    if isinstance(value, Rational):
+        return mpq(value.numerator, value.denominator)
+    text = str(value).strip() if isinstance(value, str | Real | Decimal) else ""
+    if len(text) > MAX_DIGITS or not NUMERAL.fullmatch(text) or re.search(r"/0+$", text):
+        raise InputError(f"expected a finite number, found {str(value)[:40]!r}")
+    return mpq(Fraction(text))
+
+
+def fraction(value: Number) -> Fraction:
+    """A rational in the type that users know."""
+    return Fraction(int(value.numerator), int(value.denominator))
+
+
+def show(value: Any) -> str:
+    """A slot's value for people: a short decimal where that is exact, else a fraction."""
+    if isinstance(value, mpq | Fraction) and abs(value) < 1e15:
+        decimal = f"{float(value):.15g}"
+        return decimal if Fraction(decimal) == value else str(value)
+    return f"{value:.10g}" if isinstance(value, float) else str(value)
+
+
+def divide(a: Number, b: Number) -> Number:
+    """Division that keeps integers exact. As for ADDs, x/0 is infinite and 0/0 is an error."""
+    if isinstance(a, Expression) or isinstance(b, Expression):
+        return a / b
+    if b == 0:
+        if a == 0:
+            raise UndefinedValue("0/0 is undefined")
+        return math.inf if a > 0 else -math.inf
+    if isinstance(a, float) or isinstance(b, float):
+        return float(a) / float(b)
+    return mpq(a) / b
+
+
+# The operations that an expression can hold, on floats or arrays of them.
+FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": np.divide,
+    "pow": np.power,
+    "min": np.minimum,
+    "max": np.maximum,
+    "abs": np.abs,
+    "exp": np.exp,
+    "ln": np.log,
+    "sqrt": np.sqrt,
+}
+_EXACT: dict[str, Callable[..., Any]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": divide,
+    "min": min,
+    "max": max,
+    "abs": abs,
+}
+
+
+def call(function: str, *arguments: Number) -> Number:
+    """One of FUNCTIONS on slot values: open if an argument is, else exact where the function allows."""
+    if any(isinstance(argument, Expression) for argument in arguments):
+        return Expression(function, arguments)
+    if function in _EXACT:
+        return _EXACT[function](*arguments)
+    with np.errstate(all="ignore"):
+        result = float(FUNCTIONS[function](*map(float, arguments)))
+    if math.isnan(result):
+        raise UndefinedValue(f"{function}({', '.join(map(show, arguments))}) is undefined")
+    return result
+
+
+class Expression:
+    """A formula over open parameters. Two are equal only if they are written alike."""
+
+    __slots__ = ("_hash", "arguments", "function")
+
+    def __init__(self, function: str, arguments: tuple[Any, ...]) -> None:
+        self.function = function
+        self.arguments = arguments
+        self._hash = hash((function, arguments))
+
+    @classmethod
+    def parameter(cls, name: str) -> "Expression":
+        return cls("parameter", (name,))
+
+    def __add__(self, other: Any) -> Number:
+        return self if _is(other, 0) else _node("+", self, other)
+
+    def __radd__(self, other: Any) -> Number:
+        return self if _is(other, 0) else _node("+", other, self)
+
+    def __sub__(self, other: Any) -> Number:
+        return self if _is(other, 0) else 0 if self == other else _node("-", self, other)
+
+    def __rsub__(self, other: Any) -> Number:
+        if self.function == "-" and self.arguments[0] == other:  # 1 - (1 - p)
+            return self.arguments[1]
+        return _node("-", other, self)
+
+    def __mul__(self, other: Any) -> Number:
+        return 0 if _is(other, 0) else self if _is(other, 1) else _node("*", self, other)
+
+    def __rmul__(self, other: Any) -> Number:
+        return 0 if _is(other, 0) else self if _is(other, 1) else _node("*", other, self)
+
+    def __truediv__(self, other: Any) -> Number:
+        return self if _is(other, 1) else _node("/", self, other)
+
+    def __rtruediv__(self, other: Any) -> Number:
+        return _node("/", other, self)
+
+    def __pow__(self, other: Any) -> Number:
+        return _node("pow", self, other)
+
+    def __rpow__(self, other: Any) -> Number:
+        return _node("pow", other, self)
+
+    def __neg__(self) -> Number:
+        return 0 - self
+
+    def __abs__(self) -> Number:
+        return Expression("abs", (self,))
+
+    def _undecidable(self, *_: object) -> bool:
+        raise InputError(f"a test depends on the open parameter in {self}; give that parameter a value")
+
+    __bool__ = __lt__ = __le__ = __gt__ = __ge__ = _undecidable
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (
+            isinstance(other, Expression)
+            and self._hash == other._hash
+            and (self.function, self.arguments) == (other.function, other.arguments)
+        )
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Expression, (self.function, self.arguments)
+
+    def __repr__(self) -> str:
+        if self.function == "parameter":
+            return str(self.arguments[0])
+        parts = [show(argument) for argument in self.arguments]
+        return (
+            f"{self.function}({', '.join(parts)})"
+            if self.function.isalpha()
+            else f"({f' {self.function} '.join(parts)})"
+        )
+
+
+def _is(value: Any, constant: int) -> bool:
+    return isinstance(value, Real) and value == constant
+
+
+def _node(function: str, *arguments: Any) -> Any:
+    if not all(isinstance(argument, Real | Expression) for argument in arguments):
+        return NotImplemented  # a diagram, which knows how to spread an expression over its slots
+    return Expression(function, arguments)
+
+
+def subexpressions(values: Iterable[Number]) -> list[Expression]:
+    """Every expression within these values, each once and after its arguments."""
+    done: dict[Expression, None] = {}
+    stack = [value for value in values if isinstance(value, Expression)]
+    while stack:
+        waiting = [a for a in stack[-1].arguments if isinstance(a, Expression) and a not in done]
+        if waiting:
+            stack.extend(waiting)
+        else:
+            done[stack.pop()] = None
+    return list(done)
+
+
+def substitute(values: Iterable[Number], parameters: Mapping[str, Number]) -> list[Number]:
+    """The values with these parameters given; the others stay open."""
+    values = list(values)
+    known: dict[Any, Number] = {}
+    for expression in subexpressions(values):
+        if expression.function == "parameter":
+            known[expression] = parameters.get(expression.arguments[0], expression)
+        else:
+            known[expression] = call(expression.function, *(known.get(a, a) for a in expression.arguments))
+    return [known.get(value, value) for value in values] if known else values

@@ -1,0 +1,131 @@
+"""The operators, as they act on vectors. At infinity and zero they agree with the ADDs of CUDD."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from madd.meta import numbers
+from madd.meta.mixture import Vector
+from madd.runtime.errors import InputError, UndefinedValue, unknown
+
+
+def objects(values: Iterable[Any]) -> Vector:
+    """A vector that keeps each value as the object that it is."""
+    return np.fromiter(values, object)
+
+
+def vector(values: Any) -> Vector:
+    """Floats as a float array; anything exact as an array of objects. A batch has a row per slot."""
+    array = np.asarray(values)
+    if array.dtype.kind in "biu":
+        return array.astype(float)
+    if array.dtype.kind not in "fO" or array.ndim == 0:
+        raise InputError(f"expected a vector of numbers, found {values!r}")
+    return array
+
+
+@dataclass(frozen=True)
+class Operator:
+    """A binary operator: its symbol, and what it does to floats and to exact values."""
+
+    symbol: str
+    on_floats: Callable[[Vector, Vector], Vector]
+    on_objects: Callable[[Any, Any], Any]
+
+    def __call__(self, a: Vector, b: Vector) -> Vector:
+        if a.dtype == object or b.dtype == object:
+            return np.frompyfunc(self.on_objects, 2, 1)(a, b)
+        try:
+            with np.errstate(all="ignore", invalid="raise"):
+                return self.on_floats(a, b).astype(float, copy=False)
+        except FloatingPointError:
+            if self.symbol != "*":
+                raise UndefinedValue(
+                    f"'{self.symbol}' meets an undefined case, such as 0/0 or inf - inf"
+                ) from None
+        with np.errstate(all="ignore"):
+            return np.where((a == 0) | (b == 0), 0.0, a * b)
+
+    def write(self, terms: list[str]) -> str:
+        return (
+            f"{self.symbol}({', '.join(terms)})" if self.symbol.isalpha() else f" {self.symbol} ".join(terms)
+        )
+
+
+def _checked(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    """Floats among exact values make the result a float, and must not make it NaN."""
+
+    def apply(a: Any, b: Any) -> Any:
+        if type(a) is not float and type(b) is not float:
+            return function(a, b)
+        result = function(a, b)
+        if isinstance(result, numbers.Expression):
+            return result
+        if result != result:
+            raise UndefinedValue(f"an operation on {a} and {b} is undefined")
+        return float(result)
+
+    return apply
+
+
+def _times(a: Any, b: Any) -> Any:
+    return a if a == 0 else b if b == 0 else a * b
+
+
+def _divide(a: Any, b: Any) -> Any:
+    quotient = numbers.divide(a, b)
+    stay_fractions = (isinstance(a, Fraction) or isinstance(b, Fraction)) and isinstance(
+        quotient, numbers.mpq
+    )
+    return numbers.fraction(quotient) if stay_fractions else quotient
+
+
+def _test(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], int]:
+    return lambda a, b: int(function(a, b))
+
+
+def _equal(a: Any, b: Any) -> bool:
+    undecided = a != b and (isinstance(a, numbers.Expression) or isinstance(b, numbers.Expression))
+    return bool(a - b) if undecided else a == b  # the truth of an open expression raises
+
+
+OPERATORS = {
+    each.symbol: each
+    for each in (
+        Operator("+", np.add, _checked(lambda a, b: a + b)),
+        Operator("-", np.subtract, _checked(lambda a, b: a - b)),
+        Operator("*", np.multiply, _checked(_times)),
+        Operator("/", lambda a, b: a / (b + 0.0), _checked(_divide)),  # adding 0.0 clears the sign of -0.0
+        Operator("min", np.minimum, lambda a, b: numbers.call("min", a, b)),
+        Operator("max", np.maximum, lambda a, b: numbers.call("max", a, b)),
+        Operator("<", np.less, _test(lambda a, b: a < b)),
+        Operator("<=", np.less_equal, _test(lambda a, b: a <= b)),
+        Operator(">", np.greater, _test(lambda a, b: a > b)),
+        Operator(">=", np.greater_equal, _test(lambda a, b: a >= b)),
+        Operator("==", np.equal, _test(_equal)),
+        Operator("!=", np.not_equal, _test(lambda a, b: not _equal(a, b))),
+        Operator("&", np.logical_and, _test(lambda a, b: bool(a and b))),
+        Operator("|", np.logical_or, _test(lambda a, b: bool(a or b))),
+        Operator("^", np.logical_xor, _test(lambda a, b: bool(a) != bool(b))),
+    )
+}
+_ALIASES = {"sum": "+", "product": "*", "minimum": "min", "maximum": "max", "and": "&", "or": "|", "xor": "^"}
+
+
+def operator_named(symbol: str) -> Operator:
+    try:
+        return OPERATORS[_ALIASES.get(symbol, symbol)]
+    except KeyError:
+        raise unknown("operator", symbol, OPERATORS) from None
+
+
+def fold(operator: Operator, rows: Vector) -> Vector:
+    """The operator over the first axis, pairing halves so that long axes take few calls."""
+    while len(rows) > 1:
+        half = len(rows) // 2
+        folded = operator(rows[:half], rows[half : 2 * half])
+        rows = np.concatenate((folded, rows[-1:])) if len(rows) % 2 else folded
+    return rows[0]

@@ -1,0 +1,63 @@
+"""Reading text, and writing files so that a failure loses nothing."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from madd.runtime.errors import InputError, Place
+
+PathLike = str | os.PathLike[str]
+
+MAX_FILE_BYTES = 256 * 2**20
+
+
+def read_bytes(path: PathLike) -> bytes:
+    try:
+        with open(path, "rb") as file:
+            data = file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"cannot read the file: {error.strerror}", Place(str(path))) from None
+    if len(data) > MAX_FILE_BYTES:
+        raise InputError(f"the file is over the limit of {MAX_FILE_BYTES >> 20} MB", Place(str(path)))
+    return data
+
+
+def read_text(path: PathLike) -> str:
+    """A UTF-8 file's text, with every line end as a newline.
+
+    Other bytes become U+FFFD, which is harmless in a comment; readers refuse it anywhere else.
+    """
+    text = read_bytes(path).decode("utf-8-sig", errors="replace")
+    if "\0" in text:
+        raise InputError("expected UTF-8 text, found UTF-16 or binary data", Place(str(path)))
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[Path]:
+    """A draft to write, with the same suffix, that takes the place of `path` if the block succeeds."""
+    target = Path(path).resolve()
+    if target.exists() and not target.is_file():
+        raise InputError("cannot write there: it is not a regular file", Place(str(path)))
+    draft = target.with_name(f".{os.urandom(6).hex()}{target.suffix}")
+    try:
+        draft.touch(exist_ok=False)
+        try:
+            if target.exists():
+                draft.chmod(target.stat().st_mode)
+            yield draft
+            with draft.open("rb") as file:
+                os.fsync(file.fileno())
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        if error.errno is None:  # a TimeLimit, say, and not the system's complaint
+            raise
+        raise InputError(f"cannot write the file: {error.strerror}", Place(str(path))) from None
+
+
+def write_text(path: PathLike, text: str) -> None:
+    with replacing(path) as draft:
+        draft.write_text(text, encoding="utf-8", newline="")

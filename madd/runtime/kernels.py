@@ -1,0 +1,124 @@
+"""Loops that are written once, and run in the interpreter until numba is worth its start-up.
+
+Loading numba takes longer than a small job does. A kernel is therefore plain Python in numba's subset.
+It is interpreted until kernels have used `PATIENCE` seconds in all, and compiled (and cached) from then on.
+"""
+
+import threading
+from collections.abc import Callable
+from functools import cache
+from time import perf_counter
+from typing import Any, ClassVar, TypeVar
+
+import numpy as np
+
+from madd.runtime import limits
+from madd.runtime.clock import setting_up
+
+PATIENCE = 0.25
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_unregistered: list[Callable[..., Any]] = []
+_compiling = threading.RLock()
+
+
+class _PerThread(threading.local):
+    def __init__(self) -> None:
+        self.watch = limits.Watch()
+        self.impatient_at = 0.0
+
+
+_thread = _PerThread()
+
+
+class _Impatient(Exception):
+    """An interpreted run has used up the patience."""
+
+
+def helper(function: F) -> F:
+    """Mark a function that kernels call. Keep it in their file: numba's cache watches only that one."""
+    _unregistered.append(function)
+    return function
+
+
+def stopped(watch: int) -> bool:
+    """Whether a kernel must return at once, with any result of the right type."""
+    limits.check()
+    if perf_counter() > _thread.impatient_at:
+        raise _Impatient
+    return False
+
+
+@cache
+def _numba() -> Any:
+    import numba
+    from llvmlite import ir
+    from numba.extending import intrinsic, overload
+
+    @intrinsic
+    def poll(_: Any, address: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            kind = ir.FunctionType(ir.IntType(32), [ir.IntType(64)])
+            return builder.call(builder.inttoptr(arguments[0], kind.as_pointer()), [ir.IntType(64)(0)])
+
+        return numba.int32(numba.int64), emit
+
+    overload(stopped, strict=False)(lambda watch: lambda watch: poll(watch) != 0)
+    return numba
+
+
+def compiled(function: F, **options: Any) -> F:
+    """The function under numba, for loops that are only ever run on large inputs."""
+    with _compiling, setting_up():
+        numba = _numba()
+        while _unregistered:
+            numba.extending.register_jitable(_unregistered.pop())
+        try:
+            dispatcher = numba.njit(cache=True, nogil=True, **options)(function)
+        except RuntimeError:  # no folder can hold the cache
+            dispatcher = numba.njit(nogil=True, **options)(function)
+    compile_for = dispatcher.compile
+
+    def compile_off_the_clock(signature: Any) -> Any:
+        with setting_up():
+            return compile_for(signature)
+
+    dispatcher.compile = compile_off_the_clock
+    return dispatcher
+
+
+class Kernel:
+    """A function `(watch, *arguments)` that changes no argument and asks `stopped(watch)` now and then.
+
+    Callers leave out `watch`. The interpreted run sees arrays as lists, which it indexes faster.
+    """
+
+    interpreted_seconds: ClassVar[float] = 0.0
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        self._compiled: Callable[..., Any] | None = None
+
+    @classmethod
+    def expect_heavy_use(cls) -> None:
+        """Skip the interpreted runs, when it is already clear that they would be wasted."""
+        cls.interpreted_seconds = PATIENCE
+
+    def __call__(self, *arguments: Any) -> Any:
+        if Kernel.interpreted_seconds < PATIENCE:
+            start = perf_counter()
+            _thread.impatient_at = start + PATIENCE - Kernel.interpreted_seconds
+            try:
+                return self._function(0, *[a.tolist() if isinstance(a, np.ndarray) else a for a in arguments])
+            except _Impatient:
+                pass
+            finally:
+                Kernel.interpreted_seconds += perf_counter() - start
+        if self._compiled is None:
+            self._compiled = compiled(self._function)
+        watch = _thread.watch
+        try:
+            return self._compiled(watch.address, *arguments)
+        finally:
+            watch.raise_if_tripped()

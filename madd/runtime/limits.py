@@ -1,0 +1,157 @@
+"""Time and memory limits, enforced one way for Python loops, arrays, compiled loops and CUDD."""
+
+import ctypes
+import math
+from collections.abc import Callable, Generator, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from time import monotonic
+
+from madd.runtime.errors import InputError, MemoryLimit, TimeLimit
+
+MEGABYTE = 2**20
+DEFAULT_SHARE = 0.75  # of the machine's memory
+_MEASURE_EVERY = 0.01  # seconds; asking the system for the resident size costs microseconds
+
+
+@dataclass
+class _Budget:
+    deadline: float = math.inf
+    seconds: float = math.inf
+    ceiling: float = math.inf  # on the process's resident bytes
+    next_measure: float = 0.0
+
+
+_unlimited = _Budget()
+_budget: ContextVar[_Budget] = ContextVar("budget", default=_unlimited)
+
+
+def resident() -> int:
+    """The bytes of memory that this process occupies."""
+    import psutil
+
+    return int(psutil.Process().memory_info().rss)
+
+
+@cache
+def _default_ceiling() -> float:
+    import psutil
+
+    total = psutil.virtual_memory().total
+    # In a container, the control group runs out before the machine does.
+    for file in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
+        if Path(file).exists() and (text := Path(file).read_text().strip()).isdigit():
+            total = min(total, int(text))
+    return DEFAULT_SHARE * total
+
+
+@contextmanager
+def limits(seconds: float | None = None, megabytes: float | None = None) -> Iterator[None]:
+    """Bound the time that a block may take and the memory that it may add to the process.
+
+    Work past a bound raises TimeLimit or MemoryLimit. Nested blocks obey the tighter bound.
+    With no bound on memory, the process may fill three quarters of the machine.
+    """
+    for name, bound in (("time", seconds), ("memory", megabytes)):
+        if bound is not None and not bound >= 0:
+            raise InputError(f"the {name} limit must be zero or more, not {bound}")
+    outer = _budget.get()
+    budget = _Budget(outer.deadline, outer.seconds, outer.ceiling)
+    if seconds is not None and monotonic() + seconds < outer.deadline:
+        budget.deadline, budget.seconds = monotonic() + seconds, seconds
+    if megabytes is not None:
+        budget.ceiling = min(outer.ceiling, resident() + megabytes * MEGABYTE)
+    token = _budget.set(budget)
+    try:
+        yield
+    finally:
+        _budget.reset(token)
+
+
+def seconds_left() -> float:
+    return _budget.get().deadline - monotonic()
+
+
+def _ceiling() -> float:
+    ceiling = _budget.get().ceiling
+    return ceiling if ceiling < math.inf else _default_ceiling()
+
+
+def bytes_left() -> float:
+    return _ceiling() - resident()
+
+
+def check(doing: str = "") -> None:
+    """Raise if a limit has been passed. Cheap enough for every turn of a Python loop."""
+    budget, now = _budget.get(), monotonic()
+    if now > budget.deadline:
+        raise TimeLimit(f"the time limit of {budget.seconds:g} s was reached{_while(doing)}")
+    if now > budget.next_measure:
+        _require(0, doing)
+        budget.next_measure = now + _MEASURE_EVERY
+
+
+def reserve(size: float, doing: str = "") -> None:
+    """Raise before allocating `size` bytes that would not fit."""
+    check(doing)
+    if size > MEGABYTE:
+        _require(size, doing)
+
+
+def _require(size: float, doing: str) -> None:
+    if size > bytes_left():
+        raise MemoryLimit(f"the memory limit of {_ceiling() / MEGABYTE:,.0f} MB was reached{_while(doing)}")
+
+
+def _while(doing: str) -> str:
+    return f" while {doing}" if doing else ""
+
+
+class Watch:
+    """A C function `int (void *)` that native code polls, and that answers 1 when it should stop.
+
+    An exception cannot pass through C, so the reason for stopping waits in `error`. Each poll runs
+    `look`, which raises to ask for a stop; from then on the answer is what `stop` returns.
+    """
+
+    def __init__(self, look: Callable[[], None] = check, stop: Callable[[], bool] = lambda: True) -> None:
+        self._errors: list[BaseException] = []
+        answers = _answers(self._errors, look, stop)
+        next(answers)
+        self.callback = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)(answers.send)
+        self.address: int = ctypes.cast(self.callback, ctypes.c_void_p).value or 0
+
+    @property
+    def tripped(self) -> bool:
+        return bool(self._errors)
+
+    def raise_if_tripped(self) -> None:
+        if self._errors:
+            try:
+                raise self._errors[0]
+            finally:
+                self._errors.clear()
+
+
+def _answers(
+    errors: list[BaseException], look: Callable[[], None], stop: Callable[[], bool]
+) -> Generator[bool, object, None]:
+    # A generator resumes inside its `try`, so it also catches what a pending signal handler raises.
+    # A function would meet Ctrl-C on entry, where ctypes prints the exception and drops it.
+    started = False
+    while True:
+        try:
+            if not started:
+                started = True
+                yield False
+            while True:
+                if not errors:
+                    look()
+                yield stop() if errors else False
+        except GeneratorExit:
+            return
+        except BaseException as error:
+            errors.append(error)

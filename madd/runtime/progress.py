@@ -1,0 +1,28 @@
+"""Long work says how far it is; whoever listens decides how to show that."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+from madd.runtime import limits
+
+Listener = Callable[[str, float, float | None], None]
+
+_listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
+
+
+def report(doing: str, done: float, total: float | None = None) -> None:
+    """Note that `done` of `total` is done, and check the limits. `doing` reads after "while"."""
+    limits.check(doing)
+    if listener := _listener.get():
+        listener(doing, done, total)
+
+
+@contextmanager
+def listening(listener: Listener) -> Iterator[None]:
+    """Send the reports of this block to `listener(doing, done, total)`."""
+    token = _listener.set(listener)
+    try:
+        yield
+    finally:
+        _listener.reset(token)
