@@ -1,7 +1,7 @@
 """The factored model that every reader produces, and that solvers, similarity and `cpp` work on."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from typing import Any, Literal, get_args
@@ -60,6 +60,8 @@ class MDP:
     tolerance: float | None = None  # as the file asks; followed only if tighter than the default
     threshold: Number | None = None  # the probability with which a conformant plan should reach the goal
     parameters: Mapping[str, Number] = field(default_factory=dict)
+    facts: Mapping[str, bool] = field(default_factory=dict)  # atoms that never change, so are no variables
+    impossible_actions: Container[str] = ()  # actions that were left out because they never apply
     notes: tuple[str, ...] = ()  # what the reader assumed, for the user to see
 
     def __post_init__(self) -> None:

@@ -101,7 +101,7 @@ def _load(table: Table, levels: Ints, children: Ints, sizes: Ints, arities: Ints
 
 @helper
 def _narrow(cursors: list[int], supports: Table) -> int:
-    """With a guide as first cursor, drop the cursors that it rules out; if the rest agree, that is the answer."""
+    """Drop the cursors that the first one, a guide, rules out. If the rest agree, that is the answer."""
     if cursors[0] < 0:
         values, starts, _ = supports
         wanted, end = starts[~cursors[0]], starts[~cursors[0] + 1]
