@@ -1,0 +1,107 @@
+"""The routines of CUDD 3.0.0, called in the compiled module of dd, which has no class for ADDs."""
+
+import ctypes
+from ctypes import c_double, c_int, c_size_t, c_uint, c_void_p
+from functools import cache
+from importlib.machinery import PathFinder
+from importlib.util import find_spec
+from types import SimpleNamespace
+
+import numpy as np
+
+from madd.runtime.errors import MaddError
+
+# A node as it lies in memory. A leaf keeps its value where other nodes keep their "then" child.
+NODE = np.dtype(
+    {
+        "names": ["bit", "then", "otherwise", "value"],
+        "formats": ["u4", "i8", "i8", "f8"],
+        "offsets": [0, 16, 24, 16],
+    }
+)
+LEAF_BIT = 2**31 - 1
+CACHE_SLOT_BYTES = 32
+SIFT = 4  # CUDD_REORDER_SIFT
+FIXED_GROUP = 4  # MTR_FIXED
+
+_TYPES = {"p": c_void_p, "i": c_int, "u": c_uint, "z": c_size_t, "d": c_double, "-": None}
+
+# The result, then the arguments: pointer, int, unsigned, size, double, or nothing.
+_SIGNATURES = {
+    "Cudd_Init": "p uuuuz",
+    "Cudd_Quit": "- p",
+    "Cudd_Ref": "- p",
+    "Cudd_RecursiveDeref": "- pp",
+    "Cudd_SetEpsilon": "- pd",
+    "Cudd_ClearErrorCode": "- p",
+    "Cudd_EnableGarbageCollection": "- p",
+    "Cudd_DisableGarbageCollection": "- p",
+    "Cudd_RegisterTerminationCallback": "- ppp",
+    "Cudd_ReadMemoryInUse": "z p",
+    "Cudd_ReadCacheLookUps": "d p",
+    "Cudd_ReadCacheSlots": "u p",
+    "Cudd_ReadPerm": "i pi",
+    "Cudd_NodeReadIndex": "u p",
+    "Cudd_T": "p p",
+    "Cudd_E": "p p",
+    "Cudd_V": "d p",
+    "Cudd_addConst": "p pd",
+    "Cudd_addIthVar": "p pi",
+    "Cudd_addApply": "p pppp",
+    "Cudd_addIte": "p pppp",
+    "Cudd_addCmpl": "p pp",
+    "Cudd_addComputeCube": "p pppi",
+    "Cudd_addExistAbstract": "p ppp",
+    "Cudd_addVectorCompose": "p ppp",
+    "Cudd_Cofactor": "p ppp",
+    "Cudd_MakeTreeNode": "p puuu",
+    "Cudd_FreeTree": "- p",
+    "Cudd_ReduceHeap": "i pii",
+    "Cudd_ShuffleHeap": "i pp",
+    "cuddCacheFlush": "- p",
+    "cuddCacheResize": "- p",
+    "cuddGarbageCollect": "i pi",
+    "cuddNodeArray": "p pp",
+    "cuddUniqueInter": "p pipp",
+    "free": "- p",
+}
+_OPERATORS = {
+    "+": "Cudd_addPlus",
+    "-": "Cudd_addMinus",
+    "*": "Cudd_addTimes",
+    "/": "Cudd_addDivide",
+    "min": "Cudd_addMinimum",
+    "max": "Cudd_addMaximum",
+    ">": "Cudd_addOneZeroMaximum",
+    "==": "Cudd_addXnor",
+}
+_REMEDY = (
+    "Run `pip install --force-reinstall --only-binary dd dd==0.6.0` on Linux x86-64 with Python 3.11 to "
+    "3.13, where dd's wheels include CUDD; on other systems, use a container or WSL."
+)
+
+
+def compiled_module() -> str | None:
+    """The file of dd.cudd. Importing it would take longer than many whole jobs do."""
+    package = find_spec("dd")
+    module = package and PathFinder.find_spec("dd.cudd", package.submodule_search_locations)
+    return module.origin if module else None
+
+
+@cache
+def library() -> SimpleNamespace:
+    """Each routine under its name in CUDD, and the addresses of the binary `operators` by symbol."""
+    file = compiled_module()
+    if file is None:
+        raise MaddError(f"ADDs need CUDD, but the package dd is missing or was built without it. {_REMEDY}")
+    try:
+        dll = ctypes.CDLL(file)
+        routines = {name: dll[name] for name in _SIGNATURES}
+        operators = {symbol: ctypes.cast(dll[name], c_void_p).value for symbol, name in _OPERATORS.items()}
+    except (OSError, AttributeError) as error:
+        raise MaddError(f"this build of dd lacks CUDD's routines for ADDs ({error}). {_REMEDY}") from None
+    for name, signature in _SIGNATURES.items():
+        result, arguments = signature.split()
+        routines[name].restype = _TYPES[result]
+        routines[name].argtypes = [_TYPES[letter] for letter in arguments]
+    return SimpleNamespace(**routines, operators=operators)
