@@ -1,0 +1,93 @@
+"""One reader for PPDDL, the dialect of Probabilistic-FF, and conformant PDDL."""
+
+import re
+from pathlib import Path
+
+from madd.formats.domains import find_domain
+from madd.formats.pddl.definitions import read_task
+from madd.formats.pddl.lists import COMMENT, List, parse
+from madd.formats.pddl.translate import translate
+from madd.formats.request import Request
+from madd.mdp.model import MDP
+from madd.runtime.errors import InputError, Place, unknown
+from madd.runtime.files import read_text
+
+__all__ = ["read"]
+
+_DEFINITION = re.compile(r"\(\s*define\s*\(\s*(domain|problem)\s+([^\s()]+)", re.IGNORECASE)
+
+
+def read(text: str, path: Path, request: Request) -> MDP:
+    """The model of the problem in a file's text."""
+    request.refuse_parameters("PDDL")
+    domains, problems = _definitions(text, path)
+    problem = _pick_problem(problems, domains, path, request.problem)
+    domain, note = _pick_domain(problem, domains, path, request.domain)
+    return translate(*read_task(domain, problem), notes=(note,) if note else ())
+
+
+def _definitions(text: str, path: Path) -> tuple[dict[str, List], dict[str, List]]:
+    """A file's domains and its problems, by name."""
+    found: dict[str, dict[str, List]] = {"domain": {}, "problem": {}}
+    top = parse(text, path)
+    for index in range(len(top)):
+        form = top.sublist(index, "(define ...)")
+        if form.head == "in-package":  # the Lisp header of early competition files
+            continue
+        if form.head != "define":
+            raise form.expected("(define ...)")
+        title = form.sublist(1, "(domain NAME) or (problem NAME)")
+        if title.head not in found or len(title) != 2:
+            raise title.expected("(domain NAME) or (problem NAME)")
+        if found[title.head].setdefault(title.word(1, "a name"), form) is not form:
+            raise InputError(f"{title.head} '{title[1]}' is defined twice", title.place())
+    return found["domain"], found["problem"]
+
+
+def _pick_problem(problems: dict[str, List], domains: dict[str, List], path: Path, name: str | None) -> List:
+    if not problems:
+        found = f"only domain '{next(iter(domains))}'" if domains else "no definition"
+        advice = "; give the problem's file instead, and this one with --domain" if domains else ""
+        raise InputError(f"expected a problem, found {found}{advice}", Place(str(path)))
+    if name is not None:
+        if name.lower() not in problems:
+            raise unknown("problem", name, problems, Place(str(path)))
+        return problems[name.lower()]
+    if len(problems) > 1:
+        names = ", ".join(list(problems)[:8]) + (", ..." if len(problems) > 8 else "")
+        raise InputError(
+            f"found {len(problems)} problems ({names}); pick one with --problem", Place(str(path))
+        )
+    return next(iter(problems.values()))
+
+
+def _pick_domain(
+    problem: List, own: dict[str, List], path: Path, file: Path | None
+) -> tuple[List, str | None]:
+    """The problem's domain, and a note if that took a guess."""
+    section = next((each for each in problem if isinstance(each, List) and each.head == ":domain"), None)
+    if section is None:
+        raise InputError("expected (:domain NAME) in the problem, found none", problem.place())
+    section.require(2, "(:domain NAME)")
+    name, note = section.word(1, "a domain's name"), None
+    if file is None and name not in own and len(own) != 1:
+        try:
+            file, note = find_domain(path, name, _survey)
+        except InputError as error:
+            raise InputError(error.reason, section.place(1)) from None
+    domains = own if file is None else _definitions(read_text(file), file)[0]
+    if name in domains:
+        return domains[name], note
+    if len(domains) != 1:
+        raise InputError(f"{file} does not define domain '{name}'", section.place(1))
+    ((other, domain),) = domains.items()
+    return (
+        domain,
+        note or f"the problem names domain '{name}', but domain '{other}' of {file or path} was used",
+    )
+
+
+def _survey(text: str) -> tuple[list[str], bool]:
+    found = [(kind.lower(), name) for kind, name in _DEFINITION.findall(COMMENT.sub("", text))]
+    names = [name for kind, name in found if kind == "domain"]
+    return names, len(names) == len(found)

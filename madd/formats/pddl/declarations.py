@@ -1,0 +1,120 @@
+"""The sections of a definition, and the types, objects and predicates that they declare."""
+
+import re
+from collections.abc import Collection, Iterator
+
+from madd.formats.pddl.lists import List
+from madd.formats.pddl.syntax import OBJECT, Type, Vocabulary
+from madd.runtime.errors import InputError, unknown
+
+Sections = dict[str, list[List]]
+
+_NAME = re.compile(r"\w[\w.+-]*")
+_VARIABLE = re.compile(r"\?+\w[\w.+-]*")
+_UNSUPPORTED = {
+    ":durative-action": "durative actions",
+    ":derived": "derived predicates",
+    ":axiom": "axioms",
+    ":constraints": "trajectory constraints",
+    ":process": "processes",
+    ":event": "events",
+    ":observation": "observations",
+    ":observations": "observations",
+    ":observables": "observations",
+    ":sensor": "observations",
+    ":hidden": "observations",
+}
+
+
+def sections(definition: List, single: Collection[str], repeated: Collection[str]) -> Sections:
+    """The sections of a `define` by keyword."""
+    found: Sections = {keyword: [] for keyword in (*single, *repeated)}
+    for index in range(2, len(definition)):
+        section = definition.sublist(index, "a section such as (:keyword ...)")
+        if section.head in _UNSUPPORTED:
+            raise section.unsupported(_UNSUPPORTED[section.head])
+        if section.head not in found:
+            raise unknown("section", section.word(0, "a keyword"), found, section.place())
+        if section.head in single and found[section.head]:
+            raise InputError(f"section '{section.head}' is given twice", section.place())
+        found[section.head].append(section)
+    return found
+
+
+def name_at(form: List, index: int, what: str) -> str:
+    if not _NAME.fullmatch(form.word(index, what)):
+        raise form.expected(what, index)
+    return str(form[index])
+
+
+def variable_at(form: List, index: int) -> str:
+    if not _VARIABLE.fullmatch(form.word(index, "a variable")):
+        raise form.expected("a variable such as ?x", index)
+    return "?" + str(form[index]).lstrip("?")
+
+
+def typed(form: List, start: int, known: Collection[str] | None) -> Iterator[tuple[int, Type]]:
+    """The position and type of each entry of a list like `a b - t c`. Types must be `known`, if given."""
+    waiting: list[int] = []
+    positions = iter(range(start, len(form)))
+    for index in positions:
+        word = form.word(index, "a name")
+        if not word.startswith("-"):
+            waiting.append(index)
+            continue
+        where = next(positions, len(form)) if word == "-" else index
+        kind = _type(form, where)
+        for each in kind:
+            if known is not None and each not in known:
+                raise unknown("type", each, known, form.place(where))
+        yield from ((position, kind) for position in waiting)
+        waiting = []
+    yield from ((position, OBJECT) for position in waiting)
+
+
+def _type(form: List, index: int) -> Type:
+    written = form.form(index, "a type")
+    if written.head == "either" and len(written) > 1:
+        return tuple(name_at(written, i, "a type") for i in range(1, len(written)))
+    if len(written) != 1 or not _NAME.fullmatch(name := written.head.removeprefix("-")):
+        raise form.expected("a type", index)
+    return (name,)
+
+
+def declare(domain: Sections, problem: Sections) -> Vocabulary:
+    """The names of a domain and its problem."""
+    parents: dict[str, list[str]] = {"object": []}
+    for section in domain[":types"]:
+        for index, kind in typed(section, 1, None):
+            parents.setdefault(name_at(section, index, "a type"), []).extend(kind)
+            for parent in kind:
+                parents.setdefault(parent, ["object"])
+    vocabulary = Vocabulary({name: {} for name in parents})
+    for section in (*domain[":constants"], *problem[":objects"]):
+        for index, kind in typed(section, 1, parents):
+            name, kinds = name_at(section, index, "an object's name"), [*kind, "object"]
+            for each in kinds:
+                if name not in vocabulary.types[each]:
+                    vocabulary.types[each][name] = None
+                    kinds += parents[each]
+    for section in domain[":predicates"]:
+        for index in range(1, len(section)):
+            _declare_signature(
+                section.form(index, "a predicate"), "predicate", vocabulary.predicates, parents
+            )
+    for section in domain[":functions"]:
+        for index in range(1, len(section)):
+            if section[index] not in ("-", "number", "-number"):
+                _declare_signature(
+                    section.form(index, "a function"), "function", vocabulary.functions, parents
+                )
+    return vocabulary
+
+
+def _declare_signature(
+    form: List, what: str, known: dict[str, tuple[Type, ...]], types: Collection[str]
+) -> None:
+    name = name_at(form, 0, f"a {what}'s name")
+    signature = tuple(kind for index, kind in typed(form, 1, types) if variable_at(form, index))
+    if known.setdefault(name, signature) != signature:
+        raise InputError(f"{what} '{name}' is declared twice", form.place())

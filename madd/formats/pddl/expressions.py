@@ -1,0 +1,248 @@
+"""Formulas, effects and numbers, parsed against the declared names."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
+from itertools import count
+
+from madd.formats.pddl.declarations import typed, variable_at
+from madd.formats.pddl.lists import List
+from madd.formats.pddl.syntax import (
+    TRUE,
+    Alternative,
+    And,
+    Atom,
+    Binding,
+    Each,
+    Earn,
+    Effects,
+    Exists,
+    Forall,
+    Formula,
+    Literal,
+    Or,
+    Parameters,
+    Probabilistic,
+    Type,
+    Vocabulary,
+    When,
+    spell,
+)
+from madd.mdp.distribution import FLOAT_SLACK, rounding_slack
+from madd.meta.numbers import NUMERAL, Number, divide, exact, show
+from madd.runtime import limits
+from madd.runtime.errors import InputError, unknown
+
+Scope = Mapping[str, str]  # the unique name of each variable that is bound here
+
+ACCOUNTS = {"reward": 1, "total-cost": -1}  # the quantities that actions may change, and their worth
+_ARITHMETIC = ("+", "-", "*", "/")
+_NUMERIC = ("<", "<=", ">", ">=", "assign", "scale-up", "scale-down")
+
+_exact = lru_cache(4096)(exact)
+
+
+def number_at(form: List, index: int, what: str = "a number") -> Number:
+    try:
+        return _exact(form.word(index, what))
+    except InputError:
+        raise form.expected(what, index) from None
+
+
+def probability_at(form: List, index: int) -> Number:
+    value = number_at(form, index, "a probability")
+    if not -FLOAT_SLACK <= value <= 1 + FLOAT_SLACK:
+        raise form.expected("a probability from 0 to 1", index)
+    return min(max(value, 0), 1)
+
+
+def with_rest(probabilities: Sequence[Number], over: float, under: float, form: List) -> list[Number]:
+    """The probabilities, and then what is left of 1. A sum at most `over` or `under` 1 is rescaled."""
+    total = sum(probabilities)
+    if total > 1 + over:
+        raise InputError(f"expected probabilities that sum to at most 1, found {show(total)}", form.place())
+    if total == 1 or total < 1 - under:
+        return [*probabilities, 1 - total]
+    return [*(divide(p, total) for p in probabilities), 0]
+
+
+class Parser:
+    """Parses the expressions of one task. `account` is the quantity that counts as reward."""
+
+    def __init__(self, vocabulary: Vocabulary, account: str) -> None:
+        self.vocabulary = vocabulary
+        self.account = account
+        self.values: dict[Atom, Number] = {}  # of the numeric functions, which never change
+        self.is_conformant = False
+        self._serial = count()
+        self._literals: dict[tuple[Atom, bool], Literal] = {}
+
+    def parameters(self, form: List, scope: Scope) -> tuple[Parameters, Scope]:
+        """The variables that a list declares, and the scope inside them."""
+        names: dict[str, str] = {}
+        parameters: dict[str, Type] = {}
+        for index, kind in typed(form, 0, self.vocabulary.types):
+            name = variable_at(form, index)
+            if name in names:
+                raise InputError(f"variable '{name}' is declared twice", form.place(index))
+            names[name] = f"{name}#{next(self._serial)}"
+            parameters[names[name]] = kind
+        return parameters, {**scope, **names}
+
+    def atom(self, form: List, scope: Scope) -> Atom:
+        return self.application(form, scope, "predicate", self.vocabulary.predicates)
+
+    def application(self, form: List, scope: Scope, what: str, known: Mapping[str, tuple[Type, ...]]) -> Atom:
+        """A predicate or function with its arguments."""
+        name = form.head
+        if name not in known:
+            if name in _NUMERIC:
+                raise form.unsupported("numeric fluents")
+            if name == "preference":
+                raise form.unsupported("preferences")
+            raise unknown(what, form.word(0, f"a {what}"), known, form.place(0))
+        if len(form) - 1 != len(known[name]):
+            raise form.expected(f"{len(known[name])} argument{'s' * (len(known[name]) != 1)} for '{name}'")
+        return (name, *[self._term(form, index, scope) for index in range(1, len(form))])
+
+    def _term(self, form: List, index: int, scope: Scope) -> str:
+        word = form.word(index, "an object or a variable")
+        if word in self.vocabulary.objects:
+            return word
+        if word in scope:
+            return scope[word]
+        if not word.startswith("?"):
+            raise unknown("object", word, self.vocabulary.objects, form.place(index))
+        if (name := variable_at(form, index)) not in scope:
+            raise unknown("variable", name, scope, form.place(index))
+        return scope[name]
+
+    def _literal(self, atom: Atom, positive: bool) -> Literal:
+        found = self._literals.get((atom, positive))
+        if found is None:
+            found = self._literals[atom, positive] = Literal(atom, positive)
+        return found
+
+    def formula(self, form: List, scope: Scope, positive: bool = True) -> Formula:
+        """A formula, or its negation if not `positive`."""
+        head = form.head
+        if head == "not":
+            form.require(2, "(not FORMULA)")
+            return self.formula(form.form(1, "a formula"), scope, not positive)
+        if head in ("and", "or") or not form:
+            parts = [self.formula(form.form(i, "a formula"), scope, positive) for i in range(1, len(form))]
+            return _connect(And if (head != "or") == positive else Or, parts)
+        if head in ("imply", "implies") and head not in self.vocabulary.predicates:
+            form.require(3, "(imply FORMULA FORMULA)")
+            premise = self.formula(form.form(1, "a formula"), scope, not positive)
+            conclusion = self.formula(form.form(2, "a formula"), scope, positive)
+            return _connect(Or if positive else And, [premise, conclusion])
+        if head in ("forall", "exists"):
+            form.require(3, f"({head} (VARIABLES) FORMULA)")
+            parameters, inner = self.parameters(form.sublist(1, "a list of variables"), scope)
+            body = self.formula(form.form(2, "a formula"), inner, positive)
+            return (Forall if (head == "forall") == positive else Exists)(parameters, body)
+        if head == "=":
+            form.require(3, "(= TERM TERM)")
+            if not all(isinstance(term, str) and term not in self.vocabulary.functions for term in form):
+                raise form.unsupported("numeric fluents")
+            return self._literal(("=", self._term(form, 1, scope), self._term(form, 2, scope)), positive)
+        return self._literal(self.atom(form, scope), positive)
+
+    def effects(self, form: List, scope: Scope) -> Effects:
+        """The parts of an effect, which all happen at once."""
+        head = form.head
+        if head == "and" or not form:
+            limits.check("reading PDDL")
+            return tuple([part for i in range(1, len(form)) for part in self._effects_at(form, i, scope)])
+        if head == "not":
+            form.require(2, "(not ATOM)")
+            return (self._literal(self.atom(form.form(1, "an atom"), scope), False),)
+        if head == "when":
+            form.require(3, "(when CONDITION EFFECT)")
+            return (When(self.formula(form.form(1, "a condition"), scope), self._effects_at(form, 2, scope)),)
+        if head == "forall":
+            form.require(3, "(forall (VARIABLES) EFFECT)")
+            parameters, inner = self.parameters(form.sublist(1, "a list of variables"), scope)
+            return tuple(Each(parameters, part) for part in self._effects_at(form, 2, inner))
+        if head == "probabilistic":
+            return self._probabilistic(form, scope)
+        if head == "oneof":
+            form.form(1, "an effect")
+            self.is_conformant, share = True, divide(1, len(form) - 1)
+            outcomes = [(share, self._effects_at(form, i, scope)) for i in range(1, len(form))]
+            return (Probabilistic(tuple(outcomes)),)
+        if head in ("whenp", "whenpc"):
+            return (self._alternative(form, scope),)
+        if head in ("increase", "decrease") and head not in self.vocabulary.predicates:
+            return self._earn(form, scope)
+        return (self._literal(self.atom(form, scope), True),)
+
+    def _effects_at(self, form: List, index: int, scope: Scope) -> Effects:
+        return self.effects(form.form(index, "an effect"), scope)
+
+    def _probabilistic(self, form: List, scope: Scope) -> Effects:
+        positions = range(1, len(form), 2)
+        written = [probability_at(form, i) for i in positions]
+        # A shortfall means "no change" in PPDDL, so only an excess can be put down to rounding.
+        over = rounding_slack(form[1::2]) if sum(written) > 1 else 0
+        branches = [*(self._effects_at(form, i + 1, scope) for i in positions), ()]
+        outcomes = tuple((p, e) for p, e in zip(with_rest(written, over, FLOAT_SLACK, form), branches) if p)
+        return outcomes[0][1] if len(outcomes) == 1 else (Probabilistic(outcomes),)
+
+    def _alternative(self, form: List, scope: Scope) -> Alternative:
+        if form.head == "whenp":
+            form.require(3, "(whenp PROBABILITY EFFECT)")
+            condition: Formula = TRUE
+        else:
+            form.require(4, "(whenpc PROBABILITY CONDITION EFFECT)")
+            condition = self.formula(form.form(2, "a condition"), scope)
+        return Alternative(
+            probability_at(form, 1), condition, self._effects_at(form, len(form) - 1, scope), form
+        )
+
+    def _earn(self, form: List, scope: Scope) -> Effects:
+        form.require(3, f"({form.head} (reward) AMOUNT)")
+        target = form.form(1, "(reward)")
+        if len(target) != 1 or target.head not in ACCOUNTS:
+            raise form.unsupported("numeric fluents other than (reward) and (total-cost)")
+        sign = ACCOUNTS[target.head] * (1 if form.head == "increase" else -1)
+        amount = self.amount(form, 2, scope)
+        return (Earn(lambda binding: sign * amount(binding)),) if target.head == self.account else ()
+
+    def amount(self, parent: List, index: int, scope: Scope) -> Callable[[Binding], Number]:
+        """Arithmetic over numbers and the functions that `:init` fixes."""
+        form = parent.form(index, "a number")
+        if len(form) == 1 and NUMERAL.fullmatch(form.head):
+            value = number_at(form, 0)
+            return lambda _: value
+        if form.head in _ARITHMETIC:
+            form.form(1, "a number")
+            operands = [self.amount(form, i, scope) for i in range(1, len(form))]
+            return lambda binding: _calculate(form, [operand(binding) for operand in operands])
+        if form.head in ACCOUNTS:
+            raise parent.unsupported("numeric fluents")
+        term = Literal(self.application(form, scope, "function", self.vocabulary.functions), True)
+
+        def look_up(binding: Binding) -> Number:
+            if (ground := term.ground(binding)) not in self.values:
+                raise InputError(f"':init' gives no value to '{spell(ground)}'", form.place())
+            return self.values[ground]
+
+        return look_up
+
+
+def _connect(kind: type[And] | type[Or], parts: list[Formula]) -> Formula:
+    flat = [each for part in parts for each in (part.parts if isinstance(part, kind) else (part,))]
+    return flat[0] if len(flat) == 1 else kind(tuple(flat))
+
+
+def _calculate(form: List, operands: list[Number]) -> Number:
+    first, *rest = operands
+    if form.head == "-":
+        return first - sum(rest) if rest else -first
+    if form.head == "/":
+        if not all(rest):
+            raise InputError("division by zero", form.place())
+        return divide(first, math.prod(rest))
+    return sum(operands) if form.head == "+" else math.prod(operands)

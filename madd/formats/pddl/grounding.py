@@ -1,0 +1,190 @@
+"""Formulas and effects with objects for their variables, and without the atoms that never change.
+
+Ground things are nested tuples of integers, which are cheap to compare. The literal on the state variable
+of rank r is 2r + 1, or 2r if negative. A *condition* is a tuple of conjuncts, each a literal or a tuple of
+alternative conditions; None stands for false. A *rule* is a condition and what follows from it: a literal,
+a `Chance` or a `Gain`.
+"""
+
+from collections.abc import Hashable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from madd.formats.pddl.expressions import with_rest
+from madd.formats.pddl.joins import Query, Relations, Row
+from madd.formats.pddl.syntax import (
+    Alternative,
+    And,
+    Atom,
+    Binding,
+    Each,
+    Earn,
+    Effects,
+    Exists,
+    Forall,
+    Formula,
+    Literal,
+    Or,
+    Probabilistic,
+    Vocabulary,
+    When,
+    conjuncts,
+)
+from madd.mdp.distribution import rounding_slack
+from madd.meta.numbers import Number
+from madd.runtime import limits
+
+Condition = tuple[Any, ...]
+Rule = tuple[Condition, Any]
+Rules = tuple[Rule, ...]
+Quantifier = Exists | Forall | Each
+
+ALWAYS = -1  # in place of a rank, for an atom that is always true
+
+
+class Chance(NamedTuple):
+    """One of the outcomes happens."""
+
+    probabilities: tuple[Number, ...]
+    outcomes: tuple[Rules, ...]
+
+
+class Gain(NamedTuple):
+    amount: Number
+
+
+class Grounder:
+    """Grounds under its `binding`. `ranks` has every atom that can be true, and `relations` lists them."""
+
+    def __init__(self, vocabulary: Vocabulary, ranks: Mapping[Atom, int], relations: Relations) -> None:
+        names = (*vocabulary.objects, *vocabulary.predicates, *vocabulary.functions, "=")
+        self.binding: Binding = dict(zip(names, names))
+        self._ranks, self._relations = ranks, relations
+        self._queries: dict[Quantifier, tuple[Row, Query, Row]] = {}
+
+    def condition(self, formula: Formula) -> Condition | None:
+        found: list[Any] = []
+        return tuple(found) if self._conjoin(formula, found) else None
+
+    def _conjoin(self, formula: Formula, found: list[Any]) -> bool:
+        """Add the formula's conjuncts to those found, and say whether it can hold."""
+        for part in formula.parts if type(formula) is And else (formula,):
+            if type(part) is Literal:
+                rank = self._ranks.get(part.ground(self.binding))
+                if rank is None or rank == ALWAYS:
+                    if (rank is None) == part.positive:
+                        return False
+                else:
+                    found.append(2 * rank + part.positive)
+            elif isinstance(part, Forall):
+                if not all(self._conjoin(part.body, found) for _ in self._instances(part)):
+                    return False
+            elif isinstance(part, Or | Exists):
+                cases = self._cases(part)
+                if not cases:
+                    return False
+                found += cases[0] if len(cases) == 1 else (cases,)
+        return True
+
+    def _cases(self, formula: Or | Exists) -> tuple[Condition, ...]:
+        parts = formula.parts if isinstance(formula, Or) else (formula.body for _ in self._instances(formula))
+        cases: dict[Condition, None] = {}
+        for part in parts:
+            case = self.condition(part)
+            if case == ():
+                return ((),)
+            if case is not None:
+                cases[case] = None
+        return tuple(cases)
+
+    def _instances(self, quantifier: Quantifier) -> Iterator[None]:
+        """Bind the quantified variables in every way that can matter."""
+        if quantifier not in self._queries:
+            atoms = _guards(quantifier)
+            given = tuple(
+                dict.fromkeys(x for atom in atoms for x in atom[1:] if x not in quantifier.parameters)
+            )
+            query = Query(
+                self._relations, atoms + self._relations.typing(quantifier.parameters, atoms), given
+            )
+            self._queries[quantifier] = given, query, tuple(query.columns)
+        given, query, columns = self._queries[quantifier]
+        for row in query.run(tuple([self.binding[term] for term in given])):
+            limits.check("grounding")
+            self.binding.update(zip(columns, row))
+            yield
+
+    def rules(self, effects: Effects, guard: Condition = ()) -> list[Rule]:
+        """What the effects do where the guard holds."""
+        found: list[Rule] = []
+        groups: dict[Hashable, tuple[Condition, list[tuple[Alternative, Rules]]]] = {}
+        self._gather(effects, guard, found, groups)
+        for condition, members in groups.values():
+            slack = rounding_slack(member.written[1] for member, _ in members)
+            written = [member.probability for member, _ in members]
+            probabilities = with_rest(written, slack, slack, members[-1][0].written)
+            found += _choose(condition, list(zip(probabilities, [*(rules for _, rules in members), ()])))
+        return found
+
+    def _gather(
+        self, effects: Effects, guard: Condition, found: list[Rule], groups: dict[Hashable, Any]
+    ) -> None:
+        for effect in effects:
+            if type(effect) is Literal:
+                rank = self._ranks.get(effect.ground(self.binding), ALWAYS)
+                if rank != ALWAYS:
+                    found.append((guard, 2 * rank + effect.positive))
+            elif type(effect) is When:
+                if (condition := self.condition(effect.condition)) is not None:
+                    self._gather(effect.effects, guard + condition, found, groups)
+            elif isinstance(effect, Each):
+                for _ in self._instances(effect):
+                    self._gather((effect.effect,), guard, found, groups)
+            elif isinstance(effect, Probabilistic):
+                found += _choose(guard, [(p, tuple(self.rules(each))) for p, each in effect.outcomes])
+            elif isinstance(effect, Earn):
+                found.append((guard, Gain(effect.amount(self.binding))))
+            elif (
+                isinstance(effect, Alternative)
+                and (condition := self.condition(effect.condition)) is not None
+            ):
+                key = frozenset(guard), frozenset(map(self._as_written, conjuncts(effect.condition)))
+                members = groups.setdefault(key, (guard + condition, []))[1]
+                members.append((effect, tuple(self.rules(effect.effects))))
+
+    def _as_written(self, formula: Formula) -> Hashable:
+        """A ground conjunct that keeps its static atoms: two conditions may differ in nothing else."""
+        if isinstance(formula, Literal):
+            return formula.ground(self.binding), formula.positive
+        return self.condition(formula)
+
+
+def _guards(quantifier: Quantifier) -> list[Atom]:
+    """Atoms without which an instance of the quantifier's body is false, true or idle, so adds nothing."""
+    body = quantifier.effect if isinstance(quantifier, Each) else quantifier.body
+    if isinstance(quantifier, Exists):
+        parts, positive = conjuncts(quantifier.body), True
+    elif isinstance(body, When | Alternative):
+        parts, positive = conjuncts(body.condition), True
+    elif isinstance(body, Or | Literal):
+        parts, positive = body.parts if isinstance(body, Or) else (body,), False
+    else:
+        return []
+    return [part.atom for part in parts if isinstance(part, Literal) and part.positive == positive]
+
+
+def _choose(guard: Condition, outcomes: list[tuple[Number, Rules]]) -> list[Rule]:
+    """The rules for a random choice, with the changes that all outcomes share taken out of it."""
+    outcomes = [outcome for outcome in outcomes if outcome[0]]
+    shared = [
+        rule
+        for rule in outcomes[0][1]
+        if type(rule[1]) is int and all(rule in rules for _, rules in outcomes[1:])
+    ]
+    masses: dict[Rules, Number] = {}
+    for probability, rules in outcomes:
+        rest = tuple([rule for rule in rules if rule not in shared]) if shared else rules
+        masses[rest] = masses.get(rest, 0) + probability
+    chosen = (
+        next(iter(masses)) if len(masses) == 1 else (((), Chance(tuple(masses.values()), tuple(masses))),)
+    )
+    return [(guard + condition, consequence) for condition, consequence in (*shared, *chosen)]

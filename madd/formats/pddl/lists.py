@@ -1,0 +1,134 @@
+"""PDDL text as nested lists of lower-case words, which can say where they stand."""
+
+import re
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from madd.runtime import limits
+from madd.runtime.errors import InputError, Place
+
+MAX_DEPTH = 150
+
+COMMENT = re.compile(r";.*")
+_TOKEN = re.compile(r"[()]|\?*[^\s()?\ufeff]+|\?+")
+
+
+class Source:
+    """A file's text. Places are counted in tokens, and become lines and columns only for an error."""
+
+    def __init__(self, text: str, path: Path) -> None:
+        self.code = COMMENT.sub("", text)
+        self.path = path
+
+    def place(self, token: int) -> Place:
+        match = next(islice(_TOKEN.finditer(self.code), token, None), None)
+        offset = match.start() if match else 0
+        line, column = self.code.count("\n", 0, offset) + 1, offset - self.code.rfind("\n", 0, offset)
+        return Place(str(self.path), line, column)
+
+
+class List(list[Any]):
+    """The words and lists between a pair of parentheses, which are tokens `start` and `end` of the source."""
+
+    __slots__ = ("end", "source", "start")
+    source: Source
+    start: int
+    end: int
+
+    @property
+    def head(self) -> str:
+        """The first item, if that is a word."""
+        return self[0] if self and isinstance(self[0], str) else ""
+
+    def place(self, index: int | None = None) -> Place:
+        """Where the list stands, or one of its items; past the last item is the closing parenthesis."""
+        if index is None:
+            return self.source.place(self.start)
+        widths = (1 if isinstance(item, str) else item.end - item.start + 1 for item in self[:index])
+        return self.source.place(self.start + 1 + sum(widths))
+
+    def expected(self, what: str, index: int | None = None) -> InputError:
+        """The error for this list, or one of its items, being something else."""
+        found = sketch(self) if index is None else sketch(self[index]) if index < len(self) else ")"
+        return InputError(f"expected {what}, found '{found}'", self.place(index))
+
+    def unsupported(self, what: str) -> InputError:
+        return InputError(f"{what} are not supported: '{sketch(self)}'", self.place())
+
+    def require(self, length: int, form: str) -> None:
+        if len(self) != length:
+            raise self.expected(form)
+
+    def word(self, index: int, what: str) -> str:
+        if index >= len(self) or not isinstance(self[index], str):
+            raise self.expected(what, index)
+        return str(self[index])
+
+    def sublist(self, index: int, what: str) -> "List":
+        if index >= len(self) or not isinstance(self[index], List):
+            raise self.expected(what, index)
+        found: List = self[index]
+        return found
+
+    def form(self, index: int, what: str) -> "List":
+        """An item that may be written without its parentheses, as `dead` for `(dead)`."""
+        if index >= len(self):
+            raise self.expected(what, index)
+        item: str | List = self[index]
+        return item if isinstance(item, List) else _Bare(self, index)
+
+
+class _Bare(List):
+    """A word that stands for the list of itself."""
+
+    __slots__ = ("parent", "position")
+
+    def __init__(self, parent: List, position: int) -> None:
+        super().__init__([parent[position]])
+        self.parent, self.position = parent, position
+
+    def place(self, index: int | None = None) -> Place:
+        return self.parent.place(self.position)
+
+
+def sketch(item: str | List) -> str:
+    """The start of an item, for a message."""
+    if isinstance(item, str):
+        return item[:40]
+    if isinstance(item, _Bare):
+        return sketch(item[0])
+    parts = [sketch(part if isinstance(part, str) else f"({part.head} ...)") for part in item[:4]]
+    return f"({' '.join(parts)}{' ...' if len(item) > 4 else ''})"
+
+
+def parse(text: str, path: Path) -> List:
+    """The list of a file's outermost items."""
+    source = Source(text, path)
+    limits.reserve(40 * len(source.code), "reading PDDL")
+    current = top = List()
+    top.source, top.start = source, -1
+    enclosing: list[List] = []
+    for position, token in enumerate(_TOKEN.findall(source.code.lower())):
+        if token == "(":
+            inner = List()
+            inner.source, inner.start = source, position
+            current.append(inner)
+            enclosing.append(current)
+            current = inner
+            if len(enclosing) > MAX_DEPTH:
+                raise InputError(f"parentheses nest deeper than the limit of {MAX_DEPTH}", inner.place())
+        elif token != ")":
+            current.append(token)
+        elif enclosing:
+            current.end = position
+            current = enclosing.pop()
+        else:
+            raise InputError("found a ')' that closes nothing", source.place(position))
+        if not position & 0xFFFF:
+            limits.check("reading PDDL")
+    if enclosing:
+        raise InputError(
+            f"expected ')' to close '{sketch(current)}', found the end of the file", current.place()
+        )
+    return top

@@ -1,0 +1,82 @@
+"""From a task to the factored model."""
+
+from collections.abc import Iterator
+
+from madd.base.variables import Variable
+from madd.formats.pddl.constraints import components
+from madd.formats.pddl.grounding import ALWAYS, Grounder
+from madd.formats.pddl.initial import Start
+from madd.formats.pddl.joins import Relations
+from madd.formats.pddl.pruned import Facts, LeftOut
+from madd.formats.pddl.reachability import applies, deleted, explore
+from madd.formats.pddl.syntax import Atom, Task, literals, spell
+from madd.formats.pddl.tables import Tables
+from madd.mdp.model import MDP, Action
+from madd.mdp.network import Network
+from madd.runtime import progress
+
+
+def translate(task: Task, start: Start, notes: tuple[str, ...]) -> MDP:
+    vocabulary = task.vocabulary
+    relations = explore(task, start.certain, start.uncertain)
+    constant = [atom for atom in start.certain if deleted(atom) not in relations.atoms]
+    ranks = dict.fromkeys([*constant, *relations.of["="]], ALWAYS)
+    atoms = _ordered(
+        [x for name in vocabulary.predicates for x in relations.of[name] if x not in ranks], task
+    )
+    ranks.update({atom: rank for rank, atom in enumerate(atoms)})
+    variables = {atom: Variable(spell(atom), rank=rank) for rank, atom in enumerate(atoms)}
+    grounder, tables = Grounder(vocabulary, ranks, relations), Tables(list(variables.values()))
+    actions = tuple(_actions(task, relations, grounder, tables))
+    known = Network.certain({x: atom in start.certain for atom, x in variables.items()}).effects
+    initial = {x: start.uncertain.get(atom, known[x]) for atom, x in variables.items()}
+    signatures = {schema.name: tuple(schema.parameters.values()) for schema in task.schemas}
+    return MDP(
+        task.name,
+        tuple(variables.values()),
+        actions,
+        goal=None if task.goal is None else tables.conjunction(grounder.condition(task.goal)),
+        goal_reward=task.goal_reward,
+        initial=Network(initial, start.draws),
+        horizon=task.horizon,
+        discount=task.discount,
+        objective=task.objective,
+        threshold=task.threshold,
+        facts=Facts(list(map(spell, constant)), LeftOut(vocabulary, vocabulary.predicates, set(initial))),
+        impossible_actions=LeftOut(vocabulary, signatures, {action.name for action in actions}),
+        notes=notes,
+    )
+
+
+def _ordered(atoms: list[Atom], task: Task) -> list[Atom]:
+    """The atoms, with those that interact near each other.
+
+    Predicates that no action links stay apart. Among the others, the atoms about one object come together.
+    """
+    uses: dict[str, list[str]] = {atom[0]: [] for atom in atoms}
+    for schema in task.schemas:
+        parts = (schema.precondition, *schema.effects)
+        for predicate in {literal.atom[0] for part in parts for literal in literals(part)}.intersection(uses):
+            uses[predicate].append(schema.name)
+    family = {name: i for i, group in enumerate(components(uses, uses.__getitem__)) for name in group}
+    place = {name: i for i, name in enumerate(task.vocabulary.objects)}
+    return sorted(atoms, key=lambda atom: (family[atom[0]], [place[name] for name in atom[1:]]))
+
+
+def _actions(task: Task, relations: Relations, grounder: Grounder, tables: Tables) -> Iterator[Action]:
+    place = {name: i for i, name in enumerate(task.vocabulary.objects)}.__getitem__
+    done, total = 0, sum(len(relations.of[applies(schema)]) for schema in task.schemas)
+    for schema in task.schemas:
+        instances = [atom[1:] for atom in relations.of[applies(schema)]]
+        for arguments in sorted(instances, key=lambda names: tuple(map(place, names))):
+            if not done & 0x3F:
+                progress.report("grounding actions", done, total)
+            done += 1
+            grounder.binding.update(zip(schema.parameters, arguments))
+            condition = grounder.condition(schema.precondition)
+            if condition is None or any(
+                type(part) is int and part ^ 1 in condition for part in condition[:8]
+            ):
+                continue
+            transition, reward = tables.outcome(grounder.rules(schema.effects))
+            yield Action(spell((schema.name, *arguments)), transition, tables.conjunction(condition), reward)
