@@ -1,0 +1,158 @@
+"""An instance as ground terms: one for each state atom's next value, the reward, and the constraints."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from madd.formats.rddl.expressions import Code, Expressions
+from madd.formats.rddl.instance import Fluent, Instance, Objects, arity_reason, ground_name
+from madd.formats.rddl.syntax import Node, Word
+from madd.formats.rddl.terms import Term, Terms, is_random, operands
+from madd.runtime import limits
+from madd.runtime.errors import unknown
+
+_DEFINED = ("state-fluent", "interm-fluent", "derived-fluent")
+_PENDING = object()
+
+
+@dataclass(frozen=True, eq=False)
+class Atom:
+    fluent: Fluent
+    objects: Objects
+
+    @property
+    def name(self) -> str:
+        return ground_name(self.fluent.name, self.objects)
+
+    @property
+    def default(self) -> Any:
+        """An action atom's value when it is not used, or a state atom's at first."""
+        return self.fluent.value(self.objects)
+
+
+class Grounding:
+    def __init__(self, instance: Instance) -> None:
+        self.instance, self.terms = instance, Terms()
+        self._atoms: dict[tuple[Fluent, Objects], Term] = {}
+        for kind in ("state", "action"):
+            for fluent in instance.of_kind(f"{kind}-fluent"):
+                for objects in instance.groundings(fluent):
+                    limits.check("grounding")
+                    self._atoms[fluent, objects] = Term(kind, (), Atom(fluent, objects))
+        self.actions = [atom for atom in self._atoms.values() if atom.operator == "action"]
+        self.ordered = self._order()
+        self.states = [atom for atom in self.ordered if atom.operator == "state"]
+        self._expressions = Expressions(instance, self.terms, self._atom)
+        self._definitions: dict[Fluent, tuple[Word, list[Word], Code]] = {}
+        self._defined: dict[tuple[Fluent, Objects], Any] = {}
+        self._observed: set[str] = set()  # the fluents whose next value an expression mentions
+
+    def _order(self) -> list[Term]:
+        """The atoms, with those of one object together, as they are what expressions relate.
+
+        An atom goes with its object of the largest type, which also sweeps a grid along its longer side.
+        Atoms of small types or none are like modes, and come first.
+        """
+        types = self.instance.types
+        rank = {name: (len(types[name]), -i) for i, name in enumerate(types)}
+
+        def key(term: Term) -> Any:
+            pairs = sorted(
+                zip(term.tag.fluent.parameters, term.tag.objects),
+                key=lambda pair: rank[pair[0]],
+                reverse=True,
+            )
+            return [(rank[type_name], types[type_name][name]) for type_name, name in pairs]
+
+        return sorted(self._atoms.values(), key=key)
+
+    def define(self) -> None:
+        """Check the cpfs. Non-fluents must have their final values, which from here on are folded in."""
+        domain, fluents = self.instance.domain, self.instance.fluents
+        for cpf in domain.listed("cpfs"):
+            word, variables = cpf.pvar[1][0], cpf.pvar[1][1] or []
+            fluent = fluents.get(word.removesuffix("'"))
+            if fluent is None:
+                raise unknown("fluent", word, fluents, word.place)
+            if fluent.kind not in _DEFINED:
+                raise word.error(f"'{fluent.name}' is a {fluent.kind}, which cannot have a cpf")
+            if word != (wanted := fluent.name + "'" * (fluent.kind == "state-fluent")):
+                raise word.error(f"expected {wanted} on the left of this cpf, found {word}")
+            if fluent in self._definitions:
+                raise word.error(f"'{fluent.name}' has two cpfs")
+            if len(variables) != len(fluent.parameters):
+                raise word.error(arity_reason(fluent, len(variables)))
+            if len(set(variables)) < len(variables):
+                raise word.error(f"the cpf of '{fluent.name}' binds a variable twice")
+            type_named = self._expressions.type_named
+            scope = dict(zip(variables, map(type_named, fluent.parameters)))
+            code = self._expressions.expect(cpf.expr, scope, type_named(fluent.type))
+            self._definitions[fluent] = word, variables, code
+        for fluent in self.instance.of_kind(*_DEFINED):
+            if fluent not in self._definitions:
+                raise fluent.name.error(f"'{fluent.name}' has no cpf")
+        if "reward" not in domain.sections:
+            raise domain.name.error(f"domain '{domain.name}' has no reward")
+        for root in (domain.sections["reward"], *(cpf.expr for cpf in domain.listed("cpfs"))):
+            self._observed |= {node.word[:-1] for node in root.walk() if node.word[-1:] == "'"}
+
+    def _atom(self, fluent: Fluent, primed: bool, objects: Objects) -> Any:
+        key = fluent, objects
+        if not primed and key in self._atoms:
+            return self._atoms[key]
+        word, variables, code = self._definitions[fluent]
+        if key not in self._defined:
+            limits.check("grounding")
+            self._defined[key] = _PENDING
+            term = code(dict(zip(variables, objects)))
+            if not primed or fluent.name in self._observed:
+                term = self.terms.shared(ground_name(word, objects), term)
+            self._defined[key] = term
+        if self._defined[key] is _PENDING:
+            raise word.error(f"{ground_name(word, objects)} depends on itself")
+        return self._defined[key]
+
+    def next_value(self, state: Term) -> Any:
+        return self._atom(state.tag.fluent, True, state.tag.objects)
+
+    def cpf_word(self, state: Term) -> Word:
+        return self._definitions[state.tag.fluent][0]
+
+    def reward(self) -> Any:
+        return self._expressions.expect(self.instance.domain.sections["reward"], {}, "real")({})
+
+    def is_static(self, node: Node) -> bool:
+        fluents = (
+            self.instance.fluents.get(each.word.removesuffix("'"))
+            for each in node.walk()
+            if each.kind == "name"
+        )
+        return all(fluent is None or fluent.kind == "non-fluent" for fluent in fluents)
+
+    def condition(self, node: Node, may_test_actions: bool = True) -> Any:
+        for each in node.walk():
+            if each.kind == "name" and each.word[-1] == "'":
+                raise each.word.error(f"a condition cannot mention the next value {each.word}")
+        term = self._expressions.expect(node, {}, "bool")({})
+        if is_random(term):
+            raise node.word.error("a condition cannot be random")
+        if not may_test_actions and type(term) is Term and term.actions:
+            raise node.word.error("a condition on states cannot mention an action")
+        return term
+
+    def conjuncts(self, nodes: list[Node], may_test_actions: bool = True) -> Iterator[Any]:
+        """The conjuncts of those conditions that mention a state or an action."""
+        for node in nodes:
+            if not self.is_static(node):
+                yield from operands("and", self.condition(node, may_test_actions))
+
+    def check_initially(self, invariant: Node) -> None:
+        @cache
+        def initially(term: Any) -> Any:
+            if type(term) is not Term:
+                return term
+            return self.terms.rebuild(term, initially) if term.parts else term.tag.default
+
+        if any(initially(part) != 1 for part in self.conjuncts([invariant], False)):
+            raise invariant.word.error("the initial state breaks this invariant")

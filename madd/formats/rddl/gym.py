@@ -1,0 +1,35 @@
+"""Actions and states as a pyRDDLGym environment spells them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from madd.formats.rddl.actions import NOOP
+from madd.mdp.model import MDP
+from madd.runtime.errors import InputError
+
+
+def gym_name(atom: str) -> str:
+    """`at(x1,y2)` as `at___x1__y2`."""
+    return atom.replace("(", "___").replace(",", "__").removesuffix(")")
+
+
+def gym_action(name: str) -> dict[str, Any]:
+    """The argument of an environment's `step` for the action of this name."""
+    action: dict[str, Any] = {}
+    for part in name.split("+") if name != NOOP else ():
+        atom, _, text = part.partition("=")
+        if text in ("", "true", "false"):
+            action[gym_name(atom)] = text != "false"
+        else:
+            action[gym_name(atom)] = text[1:] if text[0] == "@" else int(text)
+    return action
+
+
+def gym_state(mdp: MDP, observation: Mapping[str, Any]) -> dict[str, Any]:
+    """The model's state for what an environment that is not vectorized returns from `reset` and `step`."""
+    state = {}
+    for variable in mdp.variables:
+        if (key := gym_name(variable)) not in observation:
+            raise InputError(f"the observation has no value for '{key}'")
+        state[variable.name] = variable.values[variable.position(observation[key])]
+    return state

@@ -1,0 +1,209 @@
+"""An instance's objects and fluents, with the values that its files and the user give them."""
+
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import product
+from typing import Any
+
+from madd.base.variables import spell
+from madd.formats.rddl.syntax import Block, Word
+from madd.formats.request import Request
+from madd.meta.numbers import Expression, Number, exact, show
+from madd.runtime.errors import InputError, unknown
+
+Objects = tuple[str, ...]
+
+MAX_ATOMS = 1_000_000  # of one state or action fluent
+NUMERIC = ("bool", "int", "real")
+_INFINITE = {"pos-inf": math.inf, "neg-inf": -math.inf}
+
+
+def ground_name(name: str, objects: Objects) -> str:
+    return f"{name}({','.join(objects)})" if objects else str(name)
+
+
+@dataclass(eq=False)
+class Fluent:
+    """A declared pvariable. Truth values are 0 and 1, and objects are their names, without any @."""
+
+    name: Word
+    kind: str  # non-fluent, state-fluent, action-fluent, interm-fluent or derived-fluent
+    parameters: tuple[str, ...]
+    type: str
+    default: Any = None
+    given: dict[Objects, Any] = field(default_factory=dict)  # a non-fluent's values, or the initial state's
+
+    def value(self, objects: Objects) -> Any:
+        value = self.given.get(objects, self.default)
+        if value is None:
+            raise self.name.error(f"'{ground_name(self.name, objects)}' has no value and no default")
+        return value
+
+
+class Instance:
+    def __init__(self, domain: Block, instance: Block, non_fluents: Block | None) -> None:
+        self.domain, self.block = domain, instance
+        blocks = [block for block in (non_fluents, instance) if block]
+        self.types: dict[str, dict[str, int]] = {}  # the position of each object in its type
+        self.fluents: dict[str, Fluent] = {}
+        self.notes: list[str] = []
+        self._declare_types(blocks)
+        for declaration in domain.listed("pvariables"):
+            self._declare_fluent(declaration)
+        for block in blocks:
+            self._assign(block.listed("init_non_fluent"), "non-fluent")
+        self._assign(instance.listed("init_state"), "state-fluent")
+
+    def objects(self, type_name: Word) -> dict[str, int]:
+        if type_name not in self.types:
+            raise unknown("type", type_name, self.types, type_name.place)
+        return self.types[type_name]
+
+    def of_kind(self, *kinds: str) -> list[Fluent]:
+        return [fluent for fluent in self.fluents.values() if fluent.kind in kinds]
+
+    def groundings(self, fluent: Fluent) -> Iterator[Objects]:
+        types = [self.types[name] for name in fluent.parameters]
+        if (count := math.prod(map(len, types))) > MAX_ATOMS:
+            raise fluent.name.error(f"'{fluent.name}' has {count:,} ground atoms; the limit is {MAX_ATOMS:,}")
+        return product(*types)
+
+    def _declare_types(self, blocks: list[Block]) -> None:
+        listable = []
+        for name, members in self.domain.listed("types"):
+            if name in self.types:
+                raise name.error(f"type '{name}' is declared twice")
+            self.types[name] = {}
+            if members == "object":
+                listable.append(name)
+            else:
+                self._add_objects(name, members)
+        for block in blocks:
+            for name, members in block.listed("objects"):
+                if name not in listable:
+                    raise unknown("object type", name, listable, name.place)
+                if list(self.types[name]) != members:  # both blocks may list the same objects
+                    self._add_objects(name, members)
+
+    def _add_objects(self, type_name: str, members: list[Word]) -> None:
+        known = self.types[type_name]
+        for member in members:
+            if member.lstrip("@") in known:
+                raise member.error(f"'{member}' is listed twice in type '{type_name}'")
+            known[member.lstrip("@")] = len(known)
+
+    def _declare_fluent(self, declaration: Any) -> None:
+        name, kind, type_name = declaration.name, declaration.fluent_type, declaration.range
+        if kind == "observ-fluent":
+            raise name.error(
+                f"'{name}' is an observation fluent, so this is a POMDP; only MDPs are supported"
+            )
+        if type_name == "real" and kind in ("state-fluent", "action-fluent"):
+            what = kind.removesuffix("-fluent")
+            raise name.error(f"{what} fluent '{name}' is real-valued; continuous {what}s are not supported")
+        if name in self.fluents:
+            raise name.error(f"fluent '{name}' is declared twice")
+        parameters = tuple(declaration.param_types or ())
+        for each in parameters if type_name in NUMERIC else (*parameters, type_name):
+            self.objects(each)
+        fluent = self.fluents[name] = Fluent(name, kind, parameters, str(type_name))
+        if declaration.default is not None:
+            try:
+                fluent.default = self._typed(fluent, declaration.default)
+            except InputError as error:
+                raise error.at(name.place) from None
+
+    def _assign(self, assignments: list[Any], kind: str) -> None:
+        seen: dict[tuple[str, Objects], Any] = {}
+        for (name, arguments), written in assignments:
+            try:
+                fluent = self._fluent(name, kind)
+                objects, value = self._arguments(fluent, arguments or ()), self._typed(fluent, written)
+            except InputError as error:
+                raise error.at(name.place) from None
+            if seen.setdefault((name, objects), value) != value:
+                raise name.error(f"'{ground_name(name, objects)}' is given two different values")
+            fluent.given[objects] = value
+
+    def _fluent(self, name: str, kind: str) -> Fluent:
+        fluent = self.fluents.get(name)
+        if fluent is None:
+            raise unknown(kind, name, (each.name for each in self.of_kind(kind)))
+        if fluent.kind != kind:
+            raise InputError(f"expected a {kind}, found the {fluent.kind} '{name}'")
+        return fluent
+
+    def _arguments(self, fluent: Fluent, arguments: Any) -> Objects:
+        if len(arguments) != len(fluent.parameters):
+            raise InputError(arity_reason(fluent, len(arguments)))
+        objects = tuple([argument.lstrip("@$") for argument in arguments])
+        for name, type_name in zip(objects, fluent.parameters):
+            if name not in self.types[type_name]:
+                raise unknown(type_name, name, self.types[type_name])
+        return objects
+
+    def _typed(self, fluent: Fluent, value: Any) -> Any:
+        """A value from a file, the command line or Python, checked against the fluent's type."""
+        text = spell(value).strip()
+        if fluent.type not in NUMERIC:
+            if text.lstrip("@$") not in self.types[fluent.type]:
+                raise unknown(f"value of '{fluent.name}'", text, self.types[fluent.type])
+            return text.lstrip("@$")
+        if fluent.type == "bool":
+            if text.lower() in ("true", "false", "1", "0"):
+                return int(text.lower() in ("true", "1"))
+        elif text in _INFINITE and fluent.kind == "non-fluent":
+            return _INFINITE[text]
+        elif not isinstance(value, bool) and re.match(r"[-+.\d]", text):
+            number = exact(value)
+            if fluent.type == "real" or number % 1 == 0:
+                return number if number % 1 else int(number)
+        wanted = {"bool": "true or false", "int": "a whole number", "real": "a number"}[fluent.type]
+        found = text if isinstance(value, str | bool) else show(value)
+        raise InputError(f"expected {wanted} for '{fluent.name}', found '{found}'")
+
+    def _setting(self, name: str) -> tuple[Fluent, Objects | None]:
+        """The non-fluent that a user names, and the atom's objects unless all atoms are meant."""
+        match = re.fullmatch(r"([^()]*)\(([^()]*)\)", "".join(name.split()))
+        fluent = self._fluent(match[1] if match else name.strip(), "non-fluent")
+        return fluent, self._arguments(fluent, match[2].split(",") if match[2] else ()) if match else None
+
+    def override(self, request: Request) -> None:
+        """Give non-fluents the user's values. A setting for one atom wins over one for the whole fluent."""
+        for name in sorted(request.parameters, key=lambda name: "(" in name):
+            fluent, objects = self._setting(name)
+            value = self._typed(fluent, request.parameters[name])
+            if objects is None:
+                fluent.default, fluent.given = value, {}
+            else:
+                fluent.given[objects] = value
+
+    def leave_open(self, names: tuple[str, ...]) -> dict[str, Number]:
+        """Make these non-fluents symbolic, and return their present values."""
+        settings = {name: self._setting(name) for name in sorted(names, key=lambda name: "(" in name)}
+        present = {}
+        for name, (fluent, objects) in settings.items():
+            if fluent.type not in ("int", "real"):
+                raise InputError(
+                    f"only numbers can be left open, and '{fluent.name}' is of type {fluent.type}"
+                )
+            atoms = self.groundings(fluent) if objects is None else [objects]
+            values = list(dict.fromkeys(map(fluent.value, atoms))) or [fluent.default or 0]
+            present[name] = values[0] if len(values) == 1 or fluent.default is None else fluent.default
+            if len(values) > 1:
+                self.notes.append(
+                    f"the atoms of {name} differ, but are now one parameter, at {show(present[name])}"
+                )
+        for name, (fluent, objects) in settings.items():
+            if objects is None:
+                fluent.default, fluent.given = Expression.parameter(name), {}
+            else:
+                fluent.given[objects] = Expression.parameter(name)
+        return {name: present[name] for name in names}
+
+
+def arity_reason(fluent: Fluent, found: int) -> str:
+    count = len(fluent.parameters)
+    return f"'{fluent.name}' takes {count} argument{'s' * (count != 1)}, found {found}"

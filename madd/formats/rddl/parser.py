@@ -1,0 +1,199 @@
+"""pyRDDLGym's grammar, fed with tokens that know their place and numerals that stay exact."""
+
+import re
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from copy import copy
+from functools import cache
+from importlib import import_module
+from importlib.util import find_spec, module_from_spec
+from typing import Any, NoReturn
+
+from madd.formats.rddl.syntax import Block, Node, Source, Word, expression
+from madd.meta.numbers import exact
+from madd.runtime import limits
+from madd.runtime.clock import setting_up
+from madd.runtime.errors import InputError
+
+_TOKEN = re.compile(
+    r"""(?:[\s\ufeff\u200b]+|//.*)*+(?:
+        (?P<IDENT>[A-Za-z](?:[A-Za-z0-9_-]*[A-Za-z0-9])?'?)
+      | (?P<VAR>\?[A-Za-z0-9_-]*[A-Za-z0-9])
+      | (?P<ENUM_VAL>@[A-Za-z0-9_-]*[A-Za-z0-9])
+      | (?P<DOUBLE>(?:[0-9]+\.[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?|[0-9]+[eE][+-]?[0-9]+)
+      | (?P<INTEGER>[0-9]+)
+      | (?P<symbol><=>|=>|[~<>=]=|.|\Z))""",
+    re.VERBOSE,
+)
+_KINDS = {"IDENT": "a name", "VAR": "a ?variable", "ENUM_VAL": "an @value"} | dict.fromkeys(
+    ("INTEGER", "DOUBLE"), "a number"
+)
+_building = threading.Lock()
+
+
+class _Token:
+    __slots__ = ("lexer", "type", "value", "word")
+
+    def __init__(self, kind: str, value: Any, word: Word) -> None:
+        self.type, self.value, self.word = kind, value, word
+
+
+class _Lexer:
+    """The tokens of a text, with forms that RDDL allows and the grammar lacks put into the grammar's."""
+
+    def __init__(self, source: Source, spelt: dict[str, str]) -> None:
+        self._tokens: list[_Token] = []
+        for count, match in enumerate(_TOKEN.finditer(source.text)):
+            kind = str(match.lastgroup)
+            self.last = word = Word(match[kind])
+            word.source, word.offset = source, match.start(kind)
+            if word:
+                self._add(spelt.get(word, kind), word)
+            if not count & 0xFFF:
+                limits.check("reading RDDL")
+        self._tokens.reverse()
+
+    def _add(self, kind: str, word: Word) -> None:
+        tokens, value = self._tokens, word
+        if kind == "symbol":
+            raise word.error(f"expected RDDL, found the character {word!r}")
+        if kind in ("INTEGER", "DOUBLE"):
+            try:
+                value = exact(word) if kind == "DOUBLE" or len(word) > 18 else int(word)
+            except InputError as error:
+                raise error.at(word.place) from None
+            if self._ends_with("DISCOUNT", "ASSIGN_EQUAL"):
+                kind = "DOUBLE"
+        elif kind == "IDENT" and self._ends_with("DOLLAR_SIGN"):  # $c1 is the object c1
+            tokens.pop()
+        elif kind == "SEMI" and any(
+            self._ends_with(section, "LCURLY", "RCURLY")
+            for section in ("INIT_STATE", "NON_FLUENTS", "OBJECTS")
+        ):
+            del tokens[-3:]
+            return
+        tokens.append(_Token(kind, value, word))
+
+    def _ends_with(self, *kinds: str) -> bool:
+        tokens = self._tokens
+        return (
+            bool(tokens)
+            and tokens[-1].type == kinds[-1]
+            and kinds == tuple(t.type for t in tokens[-len(kinds) :])
+        )
+
+    def token(self) -> _Token | None:
+        if not self._tokens:
+            return None
+        token = self._tokens.pop()
+        self.last = token.word
+        return token
+
+
+def parse(text: str, file: str) -> list[Block]:
+    """The blocks of a file, in order."""
+    with _building:
+        shared, spelt = _grammar()
+    parser, lexer = copy(shared), _Lexer(Source(file, text), spelt)
+
+    def refuse(token: _Token | None) -> NoReturn:
+        found = "the end of the file" if token is None else f"'{token.word[:40]}'"
+        if token and token.word.isalpha() and token.word in spelt and "IDENT" in parser.action[parser.state]:
+            found += ", which is a reserved word"
+        raise lexer.last.error(f"expected {_expected(parser, spelt)}, found {found}")
+
+    parser.errorfunc = refuse
+    blocks: list[Block] = parser.parse(lexer=lexer)
+    return blocks
+
+
+def _expected(parser: Any, spelt: dict[str, str]) -> str:
+    kinds = [kind for kind in parser.action[parser.state] if _can_shift(parser, kind)]
+    if "BERNOULLI" in kinds:
+        return "an expression"
+    names = {kind: f"'{text}'" for text, kind in spelt.items()} | _KINDS | {"$end": "the end of the file"}
+    if "TIMES" in kinds:
+        names = {kind: names[kind] for kind in ("SEMI", "COMMA", "RPAREN", "RBRACK", "RCURLY", "ELSE")}
+    *most, last = sorted({names.get(kind, "an operator") for kind in kinds}) or ["something else"]
+    return f"{', '.join(most)} or {last}" if most else last
+
+
+def _can_shift(parser: Any, kind: str) -> bool:
+    """Whether a token fits here. The table alone also lists tokens that fit only in other contexts."""
+    stack = list(parser.statestack)
+    while (move := parser.action[stack[-1]].get(kind)) is not None and move < 0:
+        rule = parser.productions[-move]
+        del stack[len(stack) - rule.len :]
+        stack.append(parser.goto[stack[-1]][rule.name])
+    return move is not None
+
+
+@cache
+def _grammar() -> tuple[Any, dict[str, str]]:
+    """The LALR parser, and the kind of token for each keyword and symbol."""
+    with setting_up(), _bare_package("pyRDDLGym"):
+        module = import_module("pyRDDLGym.core.parser.parser")
+        grammar, yacc = module.RDDLParser(), module.yacc
+        parser = yacc.yacc(module=grammar, debug=False, write_tables=False, errorlog=yacc.NullLogger())
+    for production in parser.productions:
+        production.callable = _REDUCTIONS.get(production.name, production.callable)
+    patterns = {kind: getattr(grammar.lexer, f"t_{kind}", None) for kind in grammar.tokens}
+    symbols = {text.replace("\\", ""): kind for kind, text in patterns.items() if isinstance(text, str)}
+    return parser, symbols | grammar.lexer.reserved
+
+
+@contextmanager
+def _bare_package(package: str) -> Iterator[None]:
+    """Lets a block import a package's modules without its __init__, which here loads a graphics stack."""
+    if package in sys.modules or (spec := find_spec(package)) is None:
+        yield
+        return
+    sys.modules[package] = module_from_spec(spec)
+    try:
+        yield
+    finally:  # a later import gets the whole package
+        for name in [name for name in sys.modules if name.partition(".")[0] == package]:
+            del sys.modules[name]
+
+
+def _same(p: Any) -> None:
+    p[0] = p[1]
+
+
+def _gather(p: Any) -> None:
+    p[0] = [] if p[1] is None else [*p[1], p[2]]
+
+
+def _block(p: Any) -> None:
+    sections: dict[str, Any] = {}
+    for name, section in p[len(p) - 2]:
+        content = section[1] if name == "cpfs" else section
+        if name in sections and not (isinstance(content, list) and isinstance(sections[name], list)):
+            raise p[2].error(f"{p[1]} '{p[2]}' gives its {name.replace('_', '-')} twice")
+        sections[name] = sections[name] + content if name in sections else content
+    p[0] = Block(str(p[1]), p[2], sections)
+
+
+def _expression(p: Any) -> None:
+    p[0] = expression(p[1], p.lexer.last)
+
+
+def _discrete_over(p: Any) -> None:
+    p[0] = Node("aggregate", p[1], [p[6]], [pair for _, pair in p[4]])
+
+
+def _random_vector(p: Any) -> None:
+    raise p[1].error(f"the distribution '{p[1]}' is not supported")
+
+
+# In place of pyRDDLGym's own, which keep one block of each kind, and drop repeated sections.
+_REDUCTIONS: dict[str, Callable[[Any], None]] = {
+    "rddl": _same,
+    **dict.fromkeys(("rddl_block", "domain_list", "instance_list", "nonfluent_list", "policy_list"), _gather),
+    **dict.fromkeys(("domain_block", "instance_block", "nonfluent_block", "policy_block"), _block),
+    **dict.fromkeys(("expr", "term_list_item"), _expression),
+    "randomvar_from_pvar_expr": _discrete_over,
+    "randomvector_expr": _random_vector,
+}

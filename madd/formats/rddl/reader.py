@@ -1,0 +1,91 @@
+"""Finds the blocks that make up an instance, in one file or several, and reads them as a model."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from madd.formats.domains import find_domain
+from madd.formats.rddl.competitions import competition_files
+from madd.formats.rddl.instance import Instance
+from madd.formats.rddl.parser import parse
+from madd.formats.rddl.syntax import Block, Word
+from madd.formats.rddl.translation import translate
+from madd.formats.request import Request
+from madd.mdp.model import MDP
+from madd.runtime.errors import InputError, Place, unknown
+from madd.runtime.files import read_text
+
+
+def read_competition(name: str, request: Request) -> MDP:
+    domain, path = competition_files(name)
+    return read(read_text(path), path, replace(request, domain=request.domain or domain))
+
+
+def read(text: str, path: Path, request: Request) -> MDP:
+    blocks = parse(text, str(path))
+    block = _instance_block(blocks, request.problem, path)
+    wanted = _reference(block, "domain")
+    notes, file = [], request.domain
+    if file is None and not any(each.kind == "domain" for each in blocks):
+        try:
+            file, note = find_domain(path, wanted, _survey)
+        except InputError as error:
+            raise wanted.error(error.reason) from None
+        notes += [note] if note else []
+    beside = blocks if file is None else parse(read_text(file), str(file))
+    domain = _domain_block(beside, wanted, file or path)
+    if domain.name != wanted and not notes:
+        notes.append(f"the instance names domain '{wanted}', but domain '{domain.name}' was used")
+    instance = Instance(domain, block, _non_fluents_block(block, blocks + beside))
+    instance.notes += notes
+    try:
+        return translate(instance, request)
+    except RecursionError:
+        raise domain.name.error("the expressions of this domain are nested too deeply") from None
+
+
+def _survey(text: str) -> tuple[list[str], bool]:
+    code = re.sub(r"//.*", "", text)
+    return re.findall(r"\bdomain\s+([\w-]+)\s*\{", code), not re.search(r"\binstance\s+[\w-]+\s*\{", code)
+
+
+def _instance_block(blocks: list[Block], name: str | None, path: Path) -> Block:
+    instances: dict[str, Block] = {}
+    for block in blocks:
+        if block.kind == "instance" and instances.setdefault(block.name, block) is not block:
+            raise block.name.error(f"instance '{block.name}' is defined twice")
+    if not instances:
+        found = f"only {blocks[0].kind} '{blocks[0].name}'; give the instance's file" if blocks else "nothing"
+        raise InputError(f"expected an RDDL instance, found {found}", Place(str(path)))
+    if name is None and len(instances) > 1:
+        raise InputError(f"the file holds several instances; pick one with --problem: {', '.join(instances)}")
+    if name is not None and name not in instances:
+        raise unknown("instance", name, instances)
+    return instances[name or next(iter(instances))]
+
+
+def _reference(block: Block, section: str) -> Word:
+    if section not in block.sections:
+        raise block.name.error(f"instance '{block.name}' names no {section}")
+    word: Word = block.sections[section]
+    return word
+
+
+def _domain_block(blocks: list[Block], wanted: Word, file: Path) -> Block:
+    domains = [block for block in blocks if block.kind == "domain"]
+    matches = [block for block in domains if block.name == wanted] or domains
+    if len(matches) != 1:
+        found = ", ".join(f"'{block.name}'" for block in matches) or "none"
+        raise InputError(f"expected one domain '{wanted}', found {found}", Place(str(file)))
+    return matches[0]
+
+
+def _non_fluents_block(instance: Block, blocks: list[Block]) -> Block | None:
+    if "non_fluents" not in instance.sections:
+        return None
+    wanted = _reference(instance, "non_fluents")
+    known = [block for block in blocks if block.kind == "non-fluents"]
+    for block in known:
+        if block.name == wanted:
+            return block
+    raise unknown("non-fluents block", wanted, (block.name for block in known), wanted.place)

@@ -1,0 +1,211 @@
+"""What an expression can come to in one state: a number, an object's name, a lottery, or nothing defined."""
+
+import math
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+from madd.mdp.distribution import Distribution, rounding_slack
+from madd.meta import numbers
+from madd.meta.numbers import Expression, Number, exact, show
+from madd.meta.operators import OPERATORS
+from madd.runtime.errors import InputError, Place, UndefinedValue
+
+Function = Callable[..., Any]
+
+MAX_TRIALS = 1000
+MAX_EXACT_POWER = 1000
+
+
+@dataclass(frozen=True)
+class Undefined:
+    """The result of a division by zero or the like. It is an error only where it decides something."""
+
+    reason: str
+    place: Place
+
+
+class Lottery:
+    """Two or more values with their probabilities. Every use of it is a draw of its own."""
+
+    __slots__ = ("_hash", "chances")
+
+    def __init__(self, chances: dict[Any, Number]) -> None:
+        self.chances = chances
+        self._hash = hash(frozenset(chances.items()))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Lottery) and self.chances == other.chances
+
+    def __hash__(self) -> int:
+        return self._hash
+
+
+def outcomes(value: Any) -> Iterable[tuple[Any, Number]]:
+    return value.chances.items() if type(value) is Lottery else ((value, 1),)
+
+
+def mixture(parts: Iterable[tuple[Any, Number]]) -> Any:
+    """The value that is each of these values, which may be lotteries, with its probability."""
+    chances: dict[Any, Number] = {}
+    for part, p in parts:
+        if type(part) is Undefined:
+            return part
+        for value, q in outcomes(part):
+            chances[value] = chances.get(value, 0) + p * q
+    return Lottery(chances) if len(chances) > 1 else next(iter(chances))
+
+
+def lifted(function: Function, absorbing: int | None = None) -> Function:
+    """The function on independent lotteries. An undefined operand spreads, unless another one absorbs it."""
+
+    def apply(*operands: Any) -> Any:
+        if _SPECIAL.isdisjoint(map(type, operands)):
+            return function(*operands)
+        for operand in operands:
+            if type(operand) is Undefined:
+                return absorbing if absorbing in operands else operand
+        return mixture(
+            (function(*(value for value, _ in picked)), math.prod(p for _, p in picked))
+            for picked in product(*map(outcomes, operands))
+        )
+
+    return apply
+
+
+def choose(test: Any, then: Any, otherwise: Any) -> Any:
+    if type(test) is Lottery:
+        return then if then == otherwise else mixture([(then, test.chances[1]), (otherwise, test.chances[0])])
+    return test if type(test) is Undefined else then if test else otherwise
+
+
+def expected(value: Any) -> Any:
+    return sum(outcome * p for outcome, p in value.chances.items()) if type(value) is Lottery else value
+
+
+def guarded(function: Function, name: str, place: Callable[[], Place]) -> Function:
+    """The lifted function, which is undefined where it fails."""
+
+    def apply(*operands: Any) -> Any:
+        try:
+            return function(*operands)
+        except UndefinedValue as error:
+            return Undefined(f"{name}: {error.reason}", place())
+        except InputError as error:
+            raise error.at(place()) from None
+        except (ArithmeticError, ValueError, TypeError):
+            shown = [show(operand) for operand in operands]
+            call = f"{name}[{', '.join(shown)}]" if name.isalpha() else f" {name} ".join(shown)
+            return Undefined(f"{call} is undefined", place())
+
+    return lifted(apply)
+
+
+def discrete(labels: Sequence[Any], *chances: Number) -> Any:
+    slack = (
+        rounding_slack(show(p) for p in chances if not isinstance(p, Expression)) if sum(chances) != 1 else 0
+    )
+    try:
+        distribution = Distribution.checked(enumerate(chances), slack or 1e-9)
+    except InputError as error:
+        raise UndefinedValue(error.reason) from None
+    return mixture((labels[i], p) for i, p in distribution.items())
+
+
+def unnormalised(labels: Sequence[Any], *weights: Number) -> Any:
+    if sum(weights) == 0 or any(not isinstance(weight, Expression) and weight < 0 for weight in weights):
+        raise UndefinedValue("expected weights of zero or more, with a positive sum")
+    return discrete(labels, *(numbers.divide(weight, sum(weights)) for weight in weights))
+
+
+def bernoulli(p: Number) -> Any:
+    if not isinstance(p, Expression) and not -1e-9 <= p <= 1 + 1e-9:
+        raise UndefinedValue(f"expected a probability from 0 to 1, found {show(p)}")
+    return Lottery({0: 1 - p, 1: p}) if isinstance(p, Expression) or 0 < p < 1 else int(p >= 1)
+
+
+def binomial(trials: Number, p: Number) -> Any:
+    if trials not in range(MAX_TRIALS + 1):
+        raise UndefinedValue(f"expected from 0 to {MAX_TRIALS} trials, found {show(trials)}")
+    n, trial = int(trials), bernoulli(p)
+    if type(trial) is not Lottery:
+        return n * trial
+    return mixture((k, math.comb(n, k) * p**k * (1 - p) ** (n - k)) for k in range(n + 1))
+
+
+def _divide(a: Number, b: Number) -> Number:
+    if b == 0:
+        raise ZeroDivisionError
+    return numbers.divide(a, b)
+
+
+def _real(function: Function, symbolic: str | None = None) -> Function:
+    """A function that is computed in floats, and can stay open under its `symbolic` name."""
+
+    def apply(*operands: Number) -> Number:
+        if any(isinstance(operand, Expression) for operand in operands):
+            if symbolic is None:
+                raise InputError("this function cannot take an open parameter; give that parameter a value")
+            return numbers.call(symbolic, *operands)
+        result = function(*map(float, operands))
+        if not math.isfinite(result):
+            raise OverflowError
+        return exact(result)
+
+    return apply
+
+
+def _power(base: Number, exponent: Number) -> Number:
+    if not isinstance(base, Expression) and exponent in range(MAX_EXACT_POWER) and abs(base) < 2**64:
+        return base ** int(exponent)
+    return _real(math.pow, "pow")(base, exponent)
+
+
+def _closed(function: Function) -> Function:
+    """An exact function with steps, which an open parameter cannot pass through."""
+    return lambda *xs: _real(function)(*xs) if any(isinstance(x, Expression) for x in xs) else function(*xs)
+
+
+_SPECIAL = {Lottery, Undefined}
+_ln = _real(math.log, "ln")
+
+# For each associative operator: its function, its neutral value, and the value that settles it alone.
+CHAINS: dict[str, tuple[Function, Any, int | None]] = {
+    "and": (lifted(min, 0), 1, 0),
+    "or": (lifted(max, 1), 0, 1),
+    "+": (lifted(operator.add), 0, None),
+    "*": (lifted(operator.mul, 0), 1, 0),
+    "min": (lifted(OPERATORS["min"].on_objects), math.inf, None),
+    "max": (lifted(OPERATORS["max"].on_objects), -math.inf, None),
+}
+TESTS: dict[str, Function] = {
+    **{symbol: lifted(OPERATORS[symbol].on_objects) for symbol in ("<", "<=", ">", ">=", "==", "!=")},
+    "not": lifted(lambda a: 1 - a),
+}
+# For each function: what it computes, how many arguments it takes, and its type, or None for theirs.
+FUNCTIONS: dict[str, tuple[Function, int, str | None]] = {
+    "/": (_divide, 2, "real"),
+    "abs": (abs, 1, None),
+    "sgn": (_closed(lambda x: (x > 0) - (x < 0)), 1, "int"),
+    "round": (_closed(lambda x: int(round(x))), 1, "int"),  # noqa: RUF046 (a rational rounds to gmpy2's integer)
+    "floor": (_closed(lambda x: int(x // 1)), 1, "int"),
+    "ceil": (_closed(lambda x: -int(-x // 1)), 1, "int"),
+    "div": (_closed(lambda a, b: int(a // b)), 2, "int"),
+    "mod": (_closed(operator.mod), 2, "int"),
+    "fmod": (_closed(operator.mod), 2, "real"),
+    "pow": (_power, 2, None),
+    "exp": (_real(math.exp, "exp"), 1, "real"),
+    "sqrt": (_real(math.sqrt, "sqrt"), 1, "real"),
+    "ln": (_ln, 1, "real"),
+    "log": (lambda x, base: _divide(_ln(x), _ln(base)), 2, "real"),
+    "hypot": (_real(math.hypot), 2, "real"),
+    "lngamma": (_real(math.lgamma), 1, "real"),
+    **{
+        name: (_real(getattr(math, name)), 1, "real")
+        for name in ("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "gamma")
+    },
+    "Bernoulli": (bernoulli, 1, "bool"),
+    "Binomial": (binomial, 2, "int"),
+}
