@@ -13,6 +13,12 @@ _EXPORTS = {
     "base.structure": ["MADD", "MMADD"],
     "base.variables": ["Variable"],
     "mdp.model": ["MDP", "Action"],
+    "mdp.policy": ["Policy", "ValueFunction"],
+    "mdp.solution": ["Solution"],
+    "mdp.solver": ["solve"],
+    "meta.abr": ["ABR"],
+    "meta.knowledge": ["KnowledgeBase"],
+    "meta.recurring": ["recurring"],
     "meta.diagram": ["Diagram"],
     "runtime.errors": [
         "InputError",

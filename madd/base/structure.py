@@ -86,6 +86,12 @@ class MMADD:
             raise InputError(f"expected {len(self.arities)} different names, found {list(names)}")
         return MADD(self, tuple(self._variable(i, name) for i, name in enumerate(names)), self.home)
 
+    def anonymous(self) -> "MADD":
+        """The MADD whose variables are called x1, x2, and so on."""
+        return MMADD(self.arities, self.levels, self.children).bind(
+            [f"x{i + 1}" for i in range(len(self.arities))]
+        )
+
     def _variable(self, placeholder: int, name: str) -> Variable:
         arity = self.arities[placeholder]
         variable = name if isinstance(name, Variable) else self.home.lookup(name) if self.home else None
@@ -107,9 +113,11 @@ class MMADD:
         return MMADD, (self.arities, self.levels, self.children)
 
     def __repr__(self) -> str:
-        return f"MMADD({self.sketch([f'x{i + 1}' for i in range(len(self.arities))])})"
+        return f"MMADD({self.sketch(self.anonymous().variables)})"
 
-    def sketch(self, names: Sequence[str], leaf: Callable[[int], str] = lambda slot: f"v{slot + 1}") -> str:
+    def sketch(
+        self, names: Sequence[Variable], leaf: Callable[[int], str] = lambda slot: f"v{slot + 1}"
+    ) -> str:
         """The diagram as nested conditionals if that fits a line, else its dimensions."""
         summary = f"{len(self.levels):,} nodes and {self.slots:,} leaves over {len(names)} variables"
         if len(self.children) > 40:
@@ -118,11 +126,10 @@ class MMADD:
         for level, children in self.nodes():
             name = names[level]
             parts = [leaf(~child) if child < 0 else f"({texts[child]})" for child in children]
-            values = name.values if isinstance(name, Variable) else range(len(parts))
-            if tuple(values) == BOOLEAN:
+            if name.is_boolean:
                 texts.append(f"{name} ? {parts[1]} : {parts[0]}")
             else:
-                texts.append(f"{name} is {', '.join(f'{v}: {part}' for v, part in zip(values, parts))}")
+                texts.append(f"{name} is {', '.join(f'{v}: {part}' for v, part in zip(name.values, parts))}")
             if len(texts[-1]) > 160:
                 return summary
         return texts[-1] if texts else leaf(0)

@@ -5,10 +5,11 @@ from typing import Annotated
 import typer
 
 from madd import __version__
-from madd.cli import models
+from madd.cli import models, solving
 from madd.cli.command import group
 
 app = group("Planning under uncertainty on algebraic decision diagrams.")
+app.add_typer(solving.commands)
 app.add_typer(models.commands)
 
 

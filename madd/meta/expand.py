@@ -4,15 +4,18 @@ Operands come with `places`: where each of their placeholders stands in one comm
 their variables interleave and which they share, and is all that an expansion knows about names.
 """
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, chain
+from typing import Any
 
 import numpy as np
 
 from madd.base.structure import MMADD, Indices
 from madd.meta import traversal
 from madd.meta.mixture import Mixture
+from madd.runtime import limits
 from madd.runtime.errors import InputError
 
 Places = tuple[int, ...]
@@ -77,21 +80,29 @@ def regress(
     `supports` has a row for each slot of each guide in turn: the values that are possible there, rising.
     The mixture's weights are their probabilities, in the same order. The operand need not be ordered.
     """
-    arities = _arities(guides, places)
+    arities = arities_of(guides, places)
     outcome_starts = _ints([0, *accumulate(map(len, supports))])
-    (levels, children, used, slots), leaves, starts = traversal.regress(
+    first_rows = [0, *accumulate(guide.slots for guide in guides)]
+    levels, children, sizes = _end_to_end(guides, places)
+    shift = np.repeat(first_rows[:-1], [len(guide.children) for guide in guides]) if guides else 0
+    nodes, slots, (starts, leaves) = _run(
+        traversal.regress,
+        24 * len(operand.children) + 3 * len(children) + 8 * int(arities.sum()),
         operand.levels,
         operand.children,
         operand.slots,
-        *_end_to_end(guides, places),
-        _ints([0, *accumulate(guide.slots for guide in guides)]),
+        _ints(operand.arities),
+        levels,
+        np.where(children < 0, children - shift, children).astype(np.int32),
+        sizes,
+        _ints(first_rows),
         _ints(list(chain.from_iterable(supports))),
         outcome_starts,
-        _ints(operand.arities),
         arities,
+        np.full(len(arities), traversal.BRANCH, np.int64),
     )
-    mixture = Mixture.from_tuples(operand.slots, leaves, starts, outcome_starts, slots)
-    return Regression(MMADD(arities[used].tolist(), levels, children), tuple(used.tolist()), mixture)
+    mixture = Mixture.from_tuples(operand.slots, leaves, starts, outcome_starts, slots.astype(np.intp))
+    return Regression(*_structure(arities, *nodes), mixture)
 
 
 def _traverse(
@@ -100,13 +111,39 @@ def _traverse(
     fixed: Mapping[int, int] | None = None,
     copies: int = 1,
 ) -> Expansion:
-    arities = _arities(operands, places)
+    arities, width = arities_of(operands, places), len(operands) * copies
     picks = np.full(len(arities), traversal.BRANCH, np.int64)
     for place, pick in (fixed or {}).items():
         picks[place] = pick
-    levels, children, used, slots = traversal.product(*_end_to_end(operands, places), copies, arities, picks)
-    sources = np.ascontiguousarray(slots.reshape(-1, len(operands) * copies).T)
-    return Expansion(MMADD(arities[used].tolist(), levels, children), tuple(used.tolist()), sources)
+    levels, children, sizes = _end_to_end(operands, places)
+    guess = (6 + 2 * len(operands)) * len(children) + 8 * int(arities.sum())
+    nodes, slots = _run(traversal.product, guess, levels, children, sizes, copies, arities, picks)
+    return Expansion(*_structure(arities, *nodes), slots.reshape(-1, width).T.astype(np.intp, order="C"))
+
+
+def _run(kernel: Callable[..., Any], guess: int, *arguments: Any) -> Any:
+    """Run a kernel on ever larger heaps until it fits. The first must hold the operands."""
+    capacity = 1 << max(8, guess.bit_length())
+    while True:
+        limits.reserve(8 * capacity if capacity <= 2**30 else math.inf, "expanding a diagram")
+        fitted, *results = kernel(capacity, *arguments)
+        if fitted:
+            return results
+        capacity *= 4 if capacity < 2**26 else 2
+
+
+def _structure(arities: Indices, places: Indices, children: Indices) -> tuple[MMADD, Places]:
+    """The MMADD whose nodes test these places, and the place of each of its placeholders."""
+    tested = np.zeros(len(arities), bool)
+    tested[places] = True
+    levels = (tested.cumsum() - 1)[places]
+    return MMADD(arities[tested].tolist(), levels, children), tuple(np.flatnonzero(tested).tolist())
+
+
+def packed(places: Sequence[Sequence[int]]) -> tuple[Places, ...]:
+    """The same interleaving, with the places numbered from 0 and none left out."""
+    number = {place: i for i, place in enumerate(sorted(set().union(*places)))}
+    return tuple(tuple(number[place] for place in own) for own in places)
 
 
 def _own_places(operand: MMADD) -> Places:
@@ -117,7 +154,8 @@ def _ints(values: Sequence[int]) -> Indices:
     return np.array(values, np.int64)
 
 
-def _arities(operands: Sequence[MMADD], places: Sequence[Places]) -> Indices:
+def arities_of(operands: Sequence[MMADD], places: Sequence[Places]) -> Indices:
+    """The number of values of the variable at each place."""
     arities: dict[int, int] = {}
     for operand, own in zip(operands, places):
         for place, arity in zip(own, operand.arities):

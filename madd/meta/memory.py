@@ -5,7 +5,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from hashlib import blake2b
 from typing import Any, Protocol, Self, TypeVar
 
@@ -48,6 +48,9 @@ class Counts:
     def reused(self) -> int:
         return self.second_order + self.third_order
 
+    def copy(self) -> "Counts":
+        return replace(self)
+
     def __sub__(self, other: "Counts") -> "Counts":
         return Counts(
             self.computed - other.computed,
@@ -84,8 +87,9 @@ class Memory:
                 self.counts.third_order += 1
             return entry[0]
 
-    def __contains__(self, key: Key) -> bool:
-        return key in self._entries
+    def peek(self, key: Key) -> Any:
+        """The result stored under the key, or None, without counting a use."""
+        return self._entries.get(key, (None,))[0]
 
     def store(self, key: Key, result: Sized, names: Hashable = None) -> None:
         size = result.nbytes + _OVERHEAD

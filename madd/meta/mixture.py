@@ -1,6 +1,6 @@
 """Mixtures: the abstract result of taking expectations, as stages of weighted sums."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -39,10 +39,9 @@ class Stage:
         return len(self.starts) - 1
 
     @cached_property
-    def width(self) -> int:
-        """The number of terms that every sum has, or 0 if they differ."""
-        counts = np.diff(self.starts)
-        return int(counts[0]) if len(counts) and (counts == counts[0]).all() else 0
+    def widest(self) -> int:
+        """The most terms that a sum has. Each has at least two."""
+        return int(np.diff(self.starts).max(initial=0))
 
     def bind(self, weight: Vector, cells: int, sparse: bool) -> Callable[[Vector], Vector]:
         """The function from the cells to this stage's sums."""
@@ -52,7 +51,7 @@ class Stage:
             starts = self.starts.astype(self.sources.dtype) if len(self.sources) < 2**31 else self.starts
             return csr_array((weight[self.weights], self.sources, starts), (len(self), cells)).dot
         factors, sources = weight[self.weights], self.sources.astype(np.intp)
-        if self.width != 2:
+        if self.widest > 2:
             return lambda cell: np.add.reduceat(factors * cell[sources], self.starts[:-1])
         p, q, i, j = (part.copy() for part in (factors[::2], factors[1::2], sources[::2], sources[1::2]))
         return lambda cell: p * cell.take(i, axis=0) + q * cell.take(j, axis=0)
@@ -100,21 +99,47 @@ class Mixture:
 
         return replay
 
+    def then(self, other: "Mixture") -> "Mixture":
+        """The other mixture fed with this one's outputs. Both index the same weights."""
+        cells = np.concatenate((self.outputs, np.arange(self.cells, self.cells + other.cells - other.inputs)))
+        stages = (Stage(s.starts, cells[s.sources], s.weights) for s in other.stages)
+        return Mixture(self.inputs, (*self.stages, *stages), cells[other.outputs])
+
+    @classmethod
+    def side_by_side(cls, parts: Sequence["Mixture"], weight_offsets: Sequence[int]) -> "Mixture":
+        """Mixtures of the same inputs as one, whose outputs are theirs end to end."""
+        inputs = filled = parts[0].inputs
+        cells = [np.arange(part.cells) for part in parts]
+        done = [inputs] * len(parts)
+        stages = []
+        for depth in range(max(len(part.stages) for part in parts)):
+            level = [(i, part.stages[depth]) for i, part in enumerate(parts) if depth < len(part.stages)]
+            for i, stage in level:
+                cells[i][done[i] : done[i] + len(stage)] += filled - done[i]
+                done[i], filled = done[i] + len(stage), filled + len(stage)
+            sizes = np.concatenate([np.diff(stage.starts) for _, stage in level])
+            sources = np.concatenate([cells[i][stage.sources] for i, stage in level])
+            weights = np.concatenate([stage.weights + weight_offsets[i] for i, stage in level])
+            stages.append(Stage(offsets(sizes), sources, weights))
+        return cls(
+            inputs, tuple(stages), np.concatenate([own[part.outputs] for own, part in zip(cells, parts)])
+        )
+
     @classmethod
     def from_tuples(
         cls, inputs: int, items: Indices, starts: Indices, weight_starts: Indices, outputs: Indices
     ) -> "Mixture":
-        """From the leaves of a regression, each (row of weights, *cells), keeping those that outputs need.
+        """From a regression's mixtures, each (row of weights, *cells), keeping those that outputs need.
 
         Cells that the row gives no weight are far out of range, and are skipped.
         """
-        count = len(starts) - 1
         if outputs.max() < inputs:
             return cls(inputs, (), outputs)
+        count = inputs + len(starts)
         is_term = items < count
-        is_term[starts[:-1]] = False
+        is_term[starts] = False
         sources = items[is_term]
-        sizes = np.add.reduceat(is_term, starts[:-1], dtype=np.int64)
+        sizes = np.concatenate((np.zeros(inputs, int), np.add.reduceat(is_term, starts, dtype=np.int64)))
         firsts = offsets(sizes)
 
         # A cell's stage is its greatest distance from an output, so it runs before all that use it.
@@ -130,6 +155,6 @@ class Mixture:
             renumbered[members] = np.arange(filled, filled + len(members))
             filled += len(members)
             terms = renumbered[sources[spans(firsts[members], sizes[members])]]
-            weights = spans(weight_starts[items[starts[members]]], sizes[members])
+            weights = spans(weight_starts[items[starts[members - inputs]]], sizes[members])
             stages.append(Stage(offsets(sizes[members]), terms, weights))
         return cls(inputs, tuple(stages), renumbered[outputs])

@@ -3,115 +3,89 @@
 `descend` walks several diagrams in step, with one cursor in each, and builds the reduced diagram whose
 leaves are the tuples of leaves that the cursors reach together. `product` and `regress` only set it up.
 
-A table holds distinct integer tuples: tuple i is `items[starts[i]:starts[i + 1]]`, found again through
-open-addressed `buckets`. A node is the tuple (level, *children); a child is a node, or `~leaf`.
+All lives in one `heap` of entries (header, payload, *items), named by their offsets and found again
+through open-addressed `buckets`. A node's items are its level and children; a child is a node, or `~leaf`.
+A visit's items are cursors, and its payload is the answer for them. The heap never grows: a kernel that
+fills it says so, and is run again with a larger one.
 """
 
 from typing import Any
 
 import numpy as np
 
-from madd.runtime.kernels import Kernel, helper, stopped
+from madd.runtime.kernels import Kernel, allocating_helper, helper, stopped, zeros
 
-Table = tuple[list[int], list[int], list[int]]
 Ints = Any  # an array when compiled, a list when interpreted
 
 BRANCH = -1  # at this level the result tests the variable
 DIAGONAL = -2  # at this level cursor i takes branch i; any other pick is the branch that all take
-_NONE = -(2**40)  # no answer yet, or a cursor that has been dropped
-_BOTTOM = 2**40  # the level of leaves
+
+_NONE = -(2**31)  # no answer, or a cursor that has been dropped
+_BOTTOM = 2**31  # the level of leaves
+_OPERAND, _NODE, _VISIT, _KINDS = 0, 2, 4, 8  # add 1 to _NODE and _VISIT in a guided walk
+_USED, _LEAVES, _VISITS, _COUNTERS = 0, 1, 2, 3  # the first cells of the heap
 
 
 @helper
-def _no_ints() -> list[int]:
-    return [0][:0]  # numba cannot type an empty literal
-
-
-@helper
-def _table() -> Table:
-    return _no_ints(), [0], [-1] * 16
-
-
-@helper
-def _hash(items: list[int], start: int, stop: int) -> int:
-    code = 0
+def _append(heap: Ints, kind: int, items: Ints, start: int, stop: int) -> int:
+    entry = heap[_USED]
+    heap[entry], heap[entry + 1] = (stop - start) * _KINDS + kind, _NONE
     for i in range(start, stop):
-        code = ((code + items[i] + 1) & 0xFFFFFFFF) * 0x5BD1E995
-        code ^= code >> 29
-    return code
-
-
-@helper
-def _grow(table: Table) -> None:
-    items, starts, buckets = table
-    size = 4 * len(buckets)
-    buckets.clear()
-    buckets.extend([-1] * size)
-    for entry in range(len(starts) - 1):
-        bucket = _hash(items, starts[entry], starts[entry + 1]) & (size - 1)
-        while buckets[bucket] >= 0:
-            bucket = (bucket + 1) & (size - 1)
-        buckets[bucket] = entry
-
-
-@helper
-def _intern(table: Table, source: list[int], start: int, stop: int) -> int:
-    """The number of the tuple `source[start:stop]`, which is added if it is new."""
-    items, starts, buckets = table
-    mask = len(buckets) - 1
-    bucket = _hash(source, start, stop) & mask
-    while buckets[bucket] >= 0:
-        entry = buckets[bucket]
-        shift = starts[entry] - start
-        if starts[entry + 1] - shift == stop:
-            i = start
-            while i < stop and items[i + shift] == source[i]:
-                i += 1
-            if i == stop:
-                return entry
-        bucket = (bucket + 1) & mask
-    entry = len(starts) - 1
-    buckets[bucket] = entry
-    for i in range(start, stop):
-        items.append(source[i])
-    starts.append(len(items))
-    if 2 * entry > mask:
-        _grow(table)
+        heap[entry + 2 + i - start] = items[i]
+    heap[_USED] = entry + 2 + stop - start
     return entry
 
 
 @helper
-def _load(table: Table, levels: Ints, children: Ints, sizes: Ints, arities: Ints) -> list[int]:
-    """Copy structures that lie end to end into a table, and return their roots."""
-    items, starts, _ = table
-    roots = _no_ints()
-    node = edge = 0
-    for size in sizes:
-        base = len(starts) - 1
-        for _ in range(size):
-            items.append(levels[node])
-            for _ in range(arities[levels[node]]):
-                items.append(children[edge] + base if children[edge] >= 0 else children[edge])
-                edge += 1
-            starts.append(len(items))
-            node += 1
-        roots.append(base + size - 1 if size else -1)
-    return roots
+def _intern(heap: Ints, buckets: Ints, kind: int, items: Ints, start: int, stop: int) -> int:
+    """The entry of this kind for `items[start:stop]`, which is added if it is new."""
+    header, code = (stop - start) * _KINDS + kind, kind
+    for i in range(start, stop):
+        code = ((code + items[i]) & 0xFFFFFFFF) * 0x5BD1E995
+        code ^= code >> 29
+    bucket = code & (len(buckets) - 1)
+    while buckets[bucket]:
+        entry = buckets[bucket]
+        if heap[entry] == header:
+            i = start
+            while i < stop and heap[entry + 2 + i - start] == items[i]:
+                i += 1
+            if i == stop:
+                return entry
+        bucket = (bucket + 1) & (len(buckets) - 1)
+    buckets[bucket] = heap[_USED]
+    return _append(heap, kind, items, start, stop)
 
 
 @helper
-def _narrow(cursors: list[int], supports: Table) -> int:
+def _load(
+    heap: Ints, levels: Ints, children: Ints, sizes: Ints, arities: Ints, roots: Ints, work: Ints
+) -> None:
+    """Copy structures that lie end to end into the heap, and note their roots."""
+    node = edge = 0
+    for operand in range(len(sizes)):
+        first, roots[operand] = node, -1
+        for _ in range(sizes[operand]):
+            row, work[len(levels)] = len(levels), levels[node]
+            for i in range(1, arities[levels[node]] + 1):
+                work[row + i] = work[first + children[edge]] if children[edge] >= 0 else children[edge]
+                edge += 1
+            roots[operand] = work[node] = _append(heap, _OPERAND, work, row, row + 1 + arities[levels[node]])
+            node += 1
+
+
+@helper
+def _narrow(cursors: Ints, width: int, outcomes: Ints, outcome_starts: Ints) -> int:
     """Drop the cursors that the first one, a guide, rules out. If the rest agree, that is the answer."""
     if cursors[0] < 0:
-        values, starts, _ = supports
-        wanted, end = starts[~cursors[0]], starts[~cursors[0] + 1]
-        for i in range(1, len(cursors)):
-            if wanted < end and values[wanted] == i - 1:
+        wanted, end = outcome_starts[~cursors[0]], outcome_starts[~cursors[0] + 1]
+        for i in range(1, width):
+            if wanted < end and outcomes[wanted] == i - 1:
                 wanted += 1
             else:
                 cursors[i] = _NONE
     answer = _NONE
-    for i in range(1, len(cursors)):
+    for i in range(1, width):
         if cursors[i] != _NONE:
             if answer != _NONE and cursors[i] != answer:
                 return _NONE
@@ -122,177 +96,216 @@ def _narrow(cursors: list[int], supports: Table) -> int:
 @helper
 def descend(
     watch: int,
-    cursors: list[int],
-    source: Table,
-    target: Table,
-    leaves: Table,
-    visits: Table,
-    answers: list[int],
+    heap: Ints,
+    buckets: Ints,
+    cursors: Ints,
+    width: int,
     arities: Ints,
     picks: Ints,
-    supports: Table,
-    stack: list[int],
-    built: list[int],
+    guided: int,
+    outcomes: Ints,
+    outcome_starts: Ints,
+    stack: Ints,
+    built: Ints,
 ) -> int:
-    """The node of `target` that pairs up the nodes `cursors` of `source`, or _NONE if told to stop.
+    """The node that pairs up the first `width` cursors, or _NONE if the heap is full or a limit reached.
 
-    If there are `supports`, the first cursor is a guide whose leaves say which other cursors matter.
-    `stack` and `built` are scratch space: (visit, level, branches taken), and the nodes under construction.
+    `stack` holds (visit, level, branches taken) for each open node, and `built` its level and children.
     """
-    items, starts, _ = source
-    seen, seen_starts, _ = visits
-    width = len(cursors)
-    guided = len(supports[1]) > 1
+    depth = top = 0
     while True:
-        answer = _narrow(cursors, supports) if guided else _NONE
+        answer = _narrow(cursors, width, outcomes, outcome_starts) if guided else _NONE
         if answer == _NONE:
-            visit = _intern(visits, cursors, 0, width)
-            if visit < len(answers):
-                answer = answers[visit]
-            else:
-                if visit & 0x3FF == 0x3FF and (watch == 0 or visit & 0x7FFF == 0x7FFF) and stopped(watch):
+            if heap[_USED] + width + 4 * len(built) > len(heap):
+                return _NONE
+            visit = _intern(heap, buckets, _VISIT + guided, cursors, 0, width)
+            answer = heap[visit + 1]
+            if answer == _NONE:
+                heap[_VISITS] += 1
+                if heap[_VISITS] & (0xFFFF if watch else 0x3FF) == 0 and stopped(watch):
                     return _NONE
                 level = _BOTTOM
-                for cursor in cursors:
-                    if cursor >= 0:
-                        level = min(level, items[starts[cursor]])
+                for i in range(width):
+                    if cursors[i] >= 0:
+                        level = min(level, heap[cursors[i] + 2])
                 if level == _BOTTOM:
-                    answer = ~_intern(leaves, cursors, 0, width)
+                    answer = heap[visit + 1] = ~heap[_LEAVES]
+                    heap[_LEAVES] += 1
                 else:
-                    stack.append(visit)
-                    stack.append(level)
-                    stack.append(0)
-                    built.append(level)
-                answers.append(answer)
+                    stack[depth], stack[depth + 1], stack[depth + 2], built[top] = visit, level, 0, level
+                    depth, top = depth + 3, top + 1
         while answer != _NONE:  # hand the answer up, finishing every node that it completes
-            if len(stack) == 0:
+            if depth == 0:
                 return answer
-            built.append(answer)
-            level = stack[-2]
+            built[top], top = answer, top + 1
+            level = stack[depth - 2]
             arity = arities[level] if picks[level] == BRANCH else 1
-            if stack[-1] < arity:
+            if stack[depth - 1] < arity:
                 break
-            first = len(built) - arity
             if arity == 2:
-                built[first], built[first + 1] = built[first + 1], built[first]
-            for i in range(first, len(built)):
-                if built[i] != built[-1]:
-                    answer = _intern(target, built, first - 1, len(built))
+                built[top - 2], built[top - 1] = built[top - 1], built[top - 2]
+            for i in range(top - arity, top):
+                if built[i] != answer:
+                    answer = _intern(heap, buckets, _NODE + guided, built, top - arity - 1, top)
                     break
-            for _ in range(arity + 1):
-                built.pop()
-            stack.pop()
-            stack.pop()
-            answers[stack.pop()] = answer
-        start, level, taken = seen_starts[stack[-3]], stack[-2], stack[-1]
-        stack[-1] += 1
+            depth, top = depth - 3, top - arity - 1
+            heap[stack[depth] + 1] = answer
+        visit, level, taken = stack[depth - 3], stack[depth - 2], stack[depth - 1]
+        stack[depth - 1] += 1
         pick = picks[level]
         if pick == BRANCH:
             pick = 1 - taken if arities[level] == 2 else taken  # as in branch_order
         for i in range(width):
-            cursor = seen[start + i]
-            if cursor >= 0 and items[starts[cursor]] == level:
-                cursor = items[starts[cursor] + 1 + (i if pick == DIAGONAL else pick)]
+            cursor = heap[visit + 2 + i]
+            if cursor >= 0 and heap[cursor + 2] == level:
+                cursor = heap[cursor + 3 + (i if pick == DIAGONAL else pick)]
             cursors[i] = cursor
 
 
 @helper
-def _pair_up(watch: int, source: Table, roots: list[int], arities: Ints, picks: Ints) -> tuple[Any, ...]:
-    """The canonical structure for a tuple of roots: its levels, children, places, and its slots' tuples."""
-    nodes, leaves = _table(), _table()
-    descend(
-        watch,
-        roots,
-        source,
-        nodes,
-        leaves,
-        _table(),
-        _no_ints(),
-        arities,
-        picks,
-        _table(),
-        _no_ints(),
-        _no_ints(),
-    )
-    items, starts, _ = nodes
-    count = len(starts) - 1
-    placeholder = [-1] * len(arities)
-    for node in range(count):
-        placeholder[items[starts[node]]] = 0
-    places = _no_ints()
-    for place in range(len(arities)):
-        if placeholder[place] == 0:
-            placeholder[place] = len(places)
-            places.append(place)
-    levels, children = np.empty(count, np.int32), np.empty(len(items) - count, np.int32)
-    for node in range(count):
-        levels[node] = placeholder[items[starts[node]]]
-        for i in range(starts[node] + 1, starts[node + 1]):
-            children[i - node - 1] = items[i]
-    return levels, children, np.array(places, np.int64), ~np.array(leaves[0], np.int64)
+def _collect(heap: Ints, start: int, kind: int, heads: Ints, items: Ints) -> tuple[int, int]:
+    """List the nodes, or the visits that are leaves, from `start` on. Returns the counts of both outputs.
+
+    A node's head is its level, and its items are its children. A leaf's head is the offset of its items.
+    """
+    entry, count, filled = start, 0, 0
+    while entry < heap[_USED]:
+        end = entry + 2 + heap[entry] // _KINDS
+        if heap[entry] % _KINDS == kind == _NODE:
+            heap[entry + 1], heads[count], count = count, heap[entry + 2], count + 1
+            for i in range(entry + 3, end):
+                items[filled], filled = (heap[heap[i] + 1] if heap[i] >= 0 else heap[i]), filled + 1
+        elif heap[entry] % _KINDS == kind and heap[entry + 1] < 0:
+            i = entry + 2
+            while i < end and heap[i] < 0:
+                i += 1
+            if i == end:
+                heads[count], count = filled, count + 1
+                for i in range(entry + 2, end):
+                    items[filled], filled = ~heap[i], filled + 1
+        entry = end
+    return count, filled
+
+
+@allocating_helper
+def _listing(heap: Ints, start: int, kind: int) -> tuple[Any, Any]:
+    heads, items = zeros((heap[_USED] - start) // 3), zeros(heap[_USED] - start)
+    count, filled = _collect(heap, start, kind, heads, items)
+    return np.asarray(heads[:count], np.int32).copy(), np.asarray(items[:filled], np.int32).copy()
 
 
 @Kernel
 def product(
-    watch: int, levels: Ints, children: Ints, sizes: Ints, copies: int, arities: Ints, picks: Ints
+    watch: int,
+    capacity: int,
+    levels: Ints,
+    children: Ints,
+    sizes: Ints,
+    copies: int,
+    arities: Ints,
+    picks: Ints,
 ) -> Any:
-    """Pair up `copies` cursors in each of the structures that lie end to end in `levels` and `children`."""
-    source = _table()
-    roots = _load(source, levels, children, sizes, arities)
-    return _pair_up(watch, source, roots * copies, arities, picks)
+    """Pair up `copies` cursors in each of the structures that lie end to end in `levels` and `children`.
+
+    Returns whether that fitted, the result's levels and children, and its slots' tuples end to end.
+    """
+    heap, buckets, reach = zeros(capacity), zeros(capacity // 2), sum(arities) + len(arities) + 1
+    cursors, stack, built = zeros(len(sizes) * copies), zeros(3 * len(arities)), zeros(reach)
+    heap[_USED] = _COUNTERS
+    _load(heap, levels, children, sizes, arities, cursors, zeros(len(levels) + reach))
+    for i in range(len(sizes), len(cursors)):
+        cursors[i] = cursors[i - len(sizes)]
+    start = heap[_USED]
+    done = (
+        descend(
+            watch, heap, buckets, cursors, len(cursors), arities, picks, 0, arities, arities, stack, built
+        )
+        != _NONE
+    )
+    start = start if done else heap[_USED]
+    return done, _listing(heap, start, _NODE), _listing(heap, start, _VISIT)[1]
 
 
 @Kernel
 def regress(
     watch: int,
+    capacity: int,
     levels: Ints,
     children: Ints,
     slots: int,
+    branches: Ints,
     guide_levels: Ints,
     guide_children: Ints,
     guide_sizes: Ints,
-    guide_slots: Ints,
+    guide_rows: Ints,
     outcomes: Ints,
     outcome_starts: Ints,
-    branches: Ints,
     arities: Ints,
+    picks: Ints,
 ) -> Any:
     """Replace each test of a structure by a mixture of its branches, as that level's guide directs.
 
-    Guide i is a structure whose slot j stands for row `guide_slots[i] + j` of `outcomes`: the branches
-    that are possible there. Leaves past the `slots` given ones are mixtures (row, *one leaf per branch).
-    Returns the result's arrays as `product` does, and the table of leaves.
+    Guide i's leaves are rows of `outcomes`, from `guide_rows[i]` on: the branches that are possible there.
+    Leaves past the `slots` given ones are mixtures: a row, then a leaf for each branch. Returns what
+    `product` does, and the offsets and items of the mixtures.
     """
-    loaded, nodes, leaves, visits = _table(), _table(), _table(), _table()
-    guides = _load(loaded, guide_levels, guide_children, guide_sizes, arities)
-    supports = ([outcome for outcome in outcomes], [start for start in outcome_starts], _no_ints())  # noqa: C416
-    picks = np.full(len(arities), BRANCH, np.int64)
-    answers, stack, built, cursors = _no_ints(), _no_ints(), _no_ints(), _no_ints()
-    for slot in range(slots):
-        cursors.append(slot)
-        _intern(leaves, cursors, slot, slot + 1)
+    heap, buckets, reach = zeros(capacity), zeros(capacity // 2), sum(arities) + len(arities) + 1
+    cursors, stack, built = zeros(sum(branches) + 1), zeros(3 * len(arities)), zeros(reach)
+    guides, results = zeros(len(guide_sizes)), zeros(len(levels) + 1)
+    heap[_USED], heap[_LEAVES] = _COUNTERS, slots
+    _load(heap, guide_levels, guide_children, guide_sizes, arities, guides, zeros(len(guide_levels) + reach))
+    start = heap[_USED]
 
-    moved = _no_ints()  # guides join the table that holds the results, with their slots as rows
-    for guide in range(len(guides)):
-        for _ in range(guide_sizes[guide]):
-            row = loaded[0][loaded[1][len(moved)] : loaded[1][len(moved) + 1]]
-            for i in range(1, len(row)):
-                row[i] = moved[row[i]] if row[i] >= 0 else row[i] - guide_slots[guide]
-            moved.append(_intern(nodes, row, 0, len(row)))
-        guides[guide] = moved[guides[guide]] if guides[guide] >= 0 else ~guide_slots[guide]
+    first_branch, possible = zeros(len(branches) + 1), zeros(len(cursors))
+    for level in range(len(branches)):
+        first_branch[level + 1] = first_branch[level] + branches[level]
+        guides[level] = guides[level] if guide_sizes[level] else ~guide_rows[level]
+        for i in range(outcome_starts[guide_rows[level]], outcome_starts[guide_rows[level + 1]]):
+            possible[first_branch[level] + outcomes[i]] = 1
+    edge, results[len(levels) - 1] = len(children), 1  # at first, whether the node can be reached at all
+    for node in range(len(levels) - 1, -1, -1):
+        edge -= branches[levels[node]]
+        for i in range(branches[levels[node]]):
+            if results[node] and children[edge + i] >= 0 and possible[first_branch[levels[node]] + i]:
+                results[children[edge + i]] = 1
 
-    results = [-1] * (len(levels) + 1)  # the spare entry is the root of a constant
-    edge = 0
+    root = -1
     for node in range(len(levels)):
-        cursors.clear()
-        cursors.append(guides[levels[node]])
-        for _ in range(branches[levels[node]]):
-            cursors.append(results[children[edge]] if children[edge] >= 0 else children[edge])
-            edge += 1
-        results[node] = descend(
-            watch, cursors, nodes, nodes, leaves, visits, answers, arities, picks, supports, stack, built
+        width = branches[levels[node]] + 1
+        if results[node] and root != _NONE:
+            cursors[0] = guides[levels[node]]
+            for i in range(1, width):
+                child = children[edge + i - 1]
+                cursors[i] = results[child] if child >= 0 else child
+                if not possible[first_branch[levels[node]] + i - 1]:
+                    cursors[i] = _NONE
+            root = results[node] = descend(
+                watch,
+                heap,
+                buckets,
+                cursors,
+                width,
+                arities,
+                picks,
+                1,
+                outcomes,
+                outcome_starts,
+                stack,
+                built,
+            )
+        edge += width - 1
+
+    middle = heap[_USED]
+    if root != _NONE:
+        cursors[0], heap[_LEAVES] = root, 0
+        root = descend(
+            watch, heap, buckets, cursors, 1, arities, picks, 0, outcomes, outcome_starts, stack, built
         )
-        if results[node] == _NONE:
-            break
-    result = _pair_up(watch, nodes, [results[len(levels) - 1]], arities, picks)
-    return result, ~np.array(leaves[0], np.int64), np.array(leaves[1], np.int64)
+    if root == _NONE:
+        start = middle = heap[_USED]
+    return (
+        root != _NONE,
+        _listing(heap, middle, _NODE),
+        _listing(heap, middle, _VISIT)[1],
+        _listing(heap, start, _VISIT + 1),
+    )

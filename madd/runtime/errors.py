@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 
 class MaddError(Exception):
@@ -49,7 +50,7 @@ class LimitReached(MaddError):
 
     def __init__(self, reason: str) -> None:
         super().__init__(reason)
-        self.best: dict[str, object] = {}
+        self.best: dict[str, Any] = {}
 
 
 class TimeLimit(LimitReached, TimeoutError):

@@ -19,7 +19,7 @@ PATIENCE = 0.25
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_unregistered: list[Callable[..., Any]] = []
+_unregistered: list[tuple[Callable[..., Any], bool]] = []
 _compiling = threading.RLock()
 
 
@@ -37,9 +37,22 @@ class _Impatient(Exception):
 
 
 def helper(function: F) -> F:
-    """Mark a function that kernels call. Keep it in their file: numba's cache watches only that one."""
-    _unregistered.append(function)
+    """Mark a function that kernels call. Keep it in their file: numba's cache watches only that one.
+
+    It may not allocate, which spares it the counting of references that would dominate its time.
+    """
+    _unregistered.append((function, False))
     return function
+
+
+def allocating_helper(function: F) -> F:
+    _unregistered.append((function, True))
+    return function
+
+
+def zeros(count: int) -> Any:
+    """Scratch space for 32-bit integers."""
+    return [0] * count
 
 
 def stopped(watch: int) -> bool:
@@ -65,6 +78,7 @@ def _numba() -> Any:
         return numba.int32(numba.int64), emit
 
     overload(stopped, strict=False)(lambda watch: lambda watch: poll(watch) != 0)
+    overload(zeros, strict=False)(lambda count: lambda count: np.zeros(count, np.int32))
     return numba
 
 
@@ -73,7 +87,8 @@ def compiled(function: F, **options: Any) -> F:
     with _compiling, setting_up():
         numba = _numba()
         while _unregistered:
-            numba.extending.register_jitable(_unregistered.pop())
+            helper, allocates = _unregistered.pop()
+            numba.extending.register_jitable(_nrt=allocates, forceinline=not allocates)(helper)
         try:
             dispatcher = numba.njit(cache=True, nogil=True, **options)(function)
         except RuntimeError:  # no folder can hold the cache

@@ -3,13 +3,14 @@
 import ctypes
 import math
 from collections.abc import Callable, Generator, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from time import monotonic
 
+from madd.runtime.clock import set_up_seconds
 from madd.runtime.errors import InputError, MemoryLimit, TimeLimit
 
 MEGABYTE = 2**20
@@ -22,6 +23,7 @@ class _Budget:
     deadline: float = math.inf
     seconds: float = math.inf
     ceiling: float = math.inf  # on the process's resident bytes
+    end_of_turn: float = math.inf  # on a clock that stands still during set-up
     next_measure: float = 0.0
 
 
@@ -59,11 +61,27 @@ def limits(seconds: float | None = None, megabytes: float | None = None) -> Iter
         if bound is not None and not bound >= 0:
             raise InputError(f"the {name} limit must be zero or more, not {bound}")
     outer = _budget.get()
-    budget = _Budget(outer.deadline, outer.seconds, outer.ceiling)
+    budget = replace(outer, next_measure=0.0)
     if seconds is not None and monotonic() + seconds < outer.deadline:
         budget.deadline, budget.seconds = monotonic() + seconds, seconds
     if megabytes is not None:
         budget.ceiling = min(outer.ceiling, resident() + megabytes * MEGABYTE)
+    with _within(budget):
+        yield
+
+
+def turn(seconds: float) -> AbstractContextManager[None]:
+    """A time limit for one of several attempts, against which importing and compiling do not count."""
+    return _within(replace(_budget.get(), end_of_turn=monotonic() - set_up_seconds() + seconds))
+
+
+def unlimited() -> AbstractContextManager[None]:
+    """Lift the user's limits, for the little work of saying what was found before one was reached."""
+    return _within(_Budget())
+
+
+@contextmanager
+def _within(budget: _Budget) -> Iterator[None]:
     token = _budget.set(budget)
     try:
         yield
@@ -89,6 +107,8 @@ def check(doing: str = "") -> None:
     budget, now = _budget.get(), monotonic()
     if now > budget.deadline:
         raise TimeLimit(f"the time limit of {budget.seconds:g} s was reached{_while(doing)}")
+    if now > budget.end_of_turn and now - set_up_seconds() > budget.end_of_turn:
+        raise TimeLimit("the turn is over")
     if now > budget.next_measure:
         _require(0, doing)
         budget.next_measure = now + _MEASURE_EVERY

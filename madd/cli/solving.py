@@ -1,0 +1,98 @@
+"""`madd solve`."""
+
+import math
+from typing import Annotated, Any
+
+import typer
+
+from madd.cli.command import Answer, Model, Reading, command, group, table
+from madd.runtime.clock import Stopwatch
+
+commands = group("")
+
+Objective = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME", help="reward, goal-probability, goal-steps or goal-cost. Default: the model's."
+    ),
+]
+Horizon = Annotated[
+    float | None, typer.Option(metavar="N", help="The number of steps; inf lifts the model's.")
+]
+Discount = Annotated[str | None, typer.Option(metavar="G", help="From 0 to 1. Default: the model's.")]
+Tolerance = Annotated[
+    float | None, typer.Option(metavar="E", help="The greatest error allowed. Default: 1e-6.")
+]
+
+
+@command(commands)
+def solve(
+    model: Model,
+    reading: Reading,
+    objective: Objective = None,
+    horizon: Horizon = None,
+    discount: Discount = None,
+    tolerance: Tolerance = None,
+    all_states: Annotated[bool, typer.Option("--all-states", help="Solve unreachable states too.")] = False,
+    method: Annotated[
+        str, typer.Option(metavar="NAME", help="meta, or first-order for plain CUDD.")
+    ] = "meta",
+) -> Answer:
+    """Find the optimal value and policy of an MDP."""
+    from madd.mdp.solver import solve
+
+    watch = Stopwatch()
+    mdp = reading.load(model)
+    read = watch.seconds
+    found = solve(
+        mdp,
+        objective=objective,
+        horizon=horizon,
+        discount=discount,
+        tolerance=tolerance,
+        all_states=all_states,
+        method=method,
+    )
+    summary = {"min": found.min, "max": found.max, "mean": found.mean} if found.all_states else {}
+    data: dict[str, Any] = {
+        "model": mdp.name,
+        "objective": found.objective,
+        "horizon": found.horizon,
+        "discount": found.discount,
+        "value": found.value,
+        "action": found.action,
+        **summary,
+        "error_bound": found.error_bound,
+        "route": found.route,
+        "iterations": len(found.changes),
+        "abr": {"computed": found.abr.computed, "reused": found.abr.reused},
+        "seconds": {"read": read, "solve": found.seconds},
+    }
+    rows = {
+        "model": mdp.name,
+        "objective": describe(found.problem),
+        "value": rounded(found.value, found.error_bound),
+        "first action": found.action,
+        **{f"{name} value": rounded(value, found.error_bound) for name, value in summary.items()},
+        "error bound": f"{found.error_bound:.1e}",
+        "work": f"{len(found.changes):,} backups on the {found.route} route; "
+        f"ABRs: {found.abr.computed:,} computed, {found.abr.reused:,} reused",
+        "seconds": f"{read:.3f} to read, {found.seconds:.3f} to solve",
+    }
+    if found.error_bound > found.problem.tolerance:
+        rows["error bound"] += " (floating point allows no closer bound for this model)"
+    return Answer(data, table(rows))
+
+
+def describe(problem: Any) -> str:
+    horizon = "" if problem.horizon is None else f", horizon {problem.horizon}"
+    return (
+        f"{problem.objective}{horizon}{'' if problem.discount == 1 else f', discount {problem.discount:g}'}"
+    )
+
+
+def rounded(value: float | None, error: float) -> str | None:
+    """A value without the digits that its error makes meaningless."""
+    if value is None:
+        return None
+    return f"{round(value, -math.ceil(math.log10(error))) + 0.0 if error > 0 else value:.12g}"

@@ -1,0 +1,256 @@
+"""SPUDD's decision trees, as diagrams."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from madd.base.variables import Variable, spell
+from madd.formats.spudd.scanner import END, Scanner
+from madd.mdp.distribution import Distribution, rounding_slack
+from madd.mdp.network import along, primed
+from madd.meta.diagram import Diagram, reduce
+from madd.meta.numbers import NUMERAL, Number, exact, show
+from madd.runtime import limits
+from madd.runtime.errors import InputError, unknown
+
+MAX_DEPTH = 250
+
+Test = tuple[Variable, tuple[int, ...]]
+
+
+@dataclass(frozen=True)
+class Declaration:
+    """A variable, and the positions of its values in the order in which the file lists them."""
+
+    variable: Variable
+    listed: tuple[int, ...]
+
+
+class Trees:
+    """Reads trees into one graph of numbers, in which equal subtrees are one node.
+
+    A probability vector is a test of its variable's next value, so that both notations meet.
+    """
+
+    def __init__(self, scanner: Scanner, declarations: Sequence[Declaration], labelled: bool) -> None:
+        self.unnormalised = False
+        self._in = scanner
+        self._labelled = labelled  # False in the old dialect
+        self._declared = {each.variable.name: each for each in declarations}
+        self._variables = {name: each.variable for name, each in self._declared.items()}
+        # Next values rank last here, as they do in the files' trees, which then need no reordering.
+        self._next = {
+            x: Variable(f"{x}'", x.values, len(declarations) + x.rank) for x in self._variables.values()
+        }
+        self._variables |= {x.name: x for x in self._next.values()}
+        self._nodes: list[Test | Number] = []
+        self._numbers: dict[Test | Number, int] = {}
+        self._leaves: dict[str, int] = {}
+        self._numerals: dict[Number, str] = {}
+        self._named: dict[str, int] = {}
+        self._read: dict[tuple[str, str | None], Diagram] = {}
+
+    def define(self, name: str) -> None:
+        """Read a tree that later ones may refer to."""
+        self._named[name] = self._tree(None, 0, whole=False)
+        self._read.clear()
+
+    def terms(self, symbol: str, depth: int = 0) -> list[Diagram]:
+        """A function of the state, as the terms of its outermost sum or product."""
+        scanner = self._in
+        if scanner.token[:1] + scanner.token[-1:] != "[" + symbol:
+            return [self._once(None)]
+        self._limit(depth)
+        scanner.take()
+        terms = self.terms(symbol, depth + 1)
+        while not scanner.skip("]"):
+            terms += self.terms(symbol, depth + 1)
+        return terms
+
+    def table(self, variable: Variable) -> Diagram:
+        """The distributions of a variable's next value."""
+        return self._once(variable)
+
+    def _once(self, variable: Variable | None) -> Diagram:
+        """Files repeat most trees in every action, so each text is parsed once."""
+        scanner = self._in
+        start, text = scanner.start, scanner.bracketed()
+        if text is not None and (text, variable) in self._read:
+            scanner.jump(start + len(text))
+            return self._read[text, variable]
+        limits.check("reading the model")
+        diagram = self._diagram(self._tree(variable, 0, whole=True))
+        try:
+            if variable is not None:
+                diagram = self._distributions(variable, diagram)
+            elif ahead := [x for x in diagram.variables if x not in self._next]:
+                raise InputError(f"expected a function of the current state, found a test of {ahead[0]}")
+        except InputError as error:
+            raise error.at(scanner.place(start)) from None
+        if text is not None:
+            self._read[text, variable] = diagram
+        return diagram
+
+    def _distributions(self, variable: Variable, weights: Diagram) -> Diagram:
+        if self._labelled or self._next[variable] in weights.variables:
+            table = along(self._next[variable], weights, lambda column: self._distribution(variable, column))
+        else:
+            table = weights.map(Distribution.bernoulli)
+        return table.rename(self._primed) if any(x not in self._next for x in table.variables) else table
+
+    @cached_property
+    def _primed(self) -> dict[Variable, Variable]:
+        return {ahead: primed(variable) for variable, ahead in self._next.items()}
+
+    def _distribution(self, variable: Variable, weights: Sequence[Number]) -> Distribution:
+        total = sum(weights)
+        if self.unnormalised and total > 0:
+            weights = [exact(weight) / exact(total) for weight in weights]
+        slack = 0.0 if total == 1 else rounding_slack(self._numerals.get(weight, "0") for weight in weights)
+        try:
+            return Distribution.checked(enumerate(weights), slack)
+        except InputError as error:
+            listed = " ".join(show(weights[i]) for i in self._declared[variable].listed[:12])
+            raise InputError(f"{error.reason}, for {variable} ({listed})") from None
+
+    def _tree(self, subject: Variable | None, depth: int, whole: bool) -> int:
+        """The next tree. It gives the chances of `subject`, if any: all of them if `whole`, else a part."""
+        scanner, start = self._in, self._in.start
+        self._limit(depth)
+        if scanner.token[:1] == "[" and scanner.token[-1] in "+*":
+            symbol = scanner.take()[-1]
+            operands = [self._tree(subject, depth + 1, whole=False)]
+            while not scanner.skip("]"):
+                operands.append(self._tree(subject, depth + 1, whole=False))
+            return self._graph(reduce(symbol, map(self._diagram, operands), None))
+        scanner.expect("(", "to open a tree")
+        head = scanner.token
+        if head[:1] in ("(", "["):
+            node = self._tree(subject, depth + 1, whole)
+        elif head in self._leaves or NUMERAL.fullmatch(head):
+            node = self._leaf(subject, start)
+        else:
+            offset, name = scanner.start, scanner.name("a variable, a number or the name of a tree")
+            if scanner.token == END:
+                raise scanner.expected("the rest of the tree")
+            if scanner.token == ")":
+                node = self._reference(name, offset)
+            elif name not in self._variables:
+                raise unknown("variable", name, self._variables, scanner.place(offset))
+            else:
+                variable = self._variables[name]
+                node = self._node((variable, self._branches(variable, subject, depth, whole, start)))
+        scanner.expect(")", "to close the tree")
+        if whole and subject is not None:
+            self._check(subject, node, start)
+        return node
+
+    def _branches(
+        self, variable: Variable, subject: Variable | None, depth: int, whole: bool, start: int
+    ) -> tuple[int, ...]:
+        scanner = self._in
+        whole = whole and (subject is None or variable is not self._next[subject])
+        if not self._labelled:
+            then = self._tree(subject, depth + 1, whole)
+            if scanner.token == ")":
+                raise scanner.error(f"the test of {variable} has no branch for false", start)
+            return self._tree(subject, depth + 1, whole), then
+        children: list[int | None] = [None] * variable.arity
+        while scanner.skip("("):
+            offset = scanner.start
+            try:
+                position = variable.position(scanner.name(f"a value of {variable}"))
+            except InputError as error:
+                raise error.at(scanner.place(offset)) from None
+            if children[position] is not None:
+                raise scanner.error(
+                    f"{variable} has two branches for {spell(variable.values[position])}", offset
+                )
+            children[position] = self._tree(subject, depth + 1, whole)
+            scanner.expect(")", "to close the branch")
+        if scanner.token != ")":
+            raise scanner.expected(f"a branch of {variable} or ')'")
+        if None in children:
+            missing = spell(variable.values[children.index(None)])
+            raise scanner.error(f"the test of {variable} has no branch for {missing}", start)
+        return tuple(children)  # type: ignore[arg-type]
+
+    def _leaf(self, subject: Variable | None, start: int) -> int:
+        scanner, leaves = self._in, []
+        while scanner.token != ")":
+            numeral = scanner.token
+            if numeral not in self._leaves:
+                try:
+                    self._leaves[numeral] = self._node(exact(numeral))
+                except InputError:
+                    raise scanner.expected("a number or ')'") from None
+            leaves.append(self._leaves[scanner.take()])
+            self._numerals[self._nodes[leaves[-1]]] = numeral
+        if len(leaves) == 1:
+            return leaves[0]
+        if subject is None or len(leaves) != subject.arity:
+            wanted = "one number" if subject is None else f"{subject.arity} probabilities for {subject}"
+            raise scanner.error(f"expected {wanted}, found {len(leaves)}", start)
+        by_position = sorted(zip(self._declared[subject].listed, leaves))
+        return self._node((self._next[subject], tuple(leaf for _, leaf in by_position)))
+
+    def _check(self, subject: Variable, node: int, start: int) -> None:
+        """Check a distribution where it is written, so that an error can point there."""
+        content = self._nodes[node]
+        try:
+            if not isinstance(content, tuple):
+                if not self._labelled:
+                    Distribution.bernoulli(content)
+            elif content[0] is self._next[subject]:
+                weights = [self._nodes[child] for child in content[1]]
+                if not any(isinstance(w, tuple) for w in weights) and (sum(weights) != 1 or min(weights) < 0):  # type: ignore[arg-type, operator]
+                    self._distribution(subject, weights)
+        except InputError as error:
+            raise error.at(self._in.place(start)) from None
+
+    def _reference(self, name: str, offset: int) -> int:
+        if name not in self._named:
+            self._named[name] = self._predefined(name, offset)
+        return self._named[name]
+
+    def _predefined(self, name: str, offset: int) -> int:
+        """`SAMEx` keeps the value of x, and `xv` sets it to v."""
+        zero, one = self._node(exact("0")), self._node(exact("1"))
+
+        def becomes(variable: Variable, position: int) -> int:
+            return self._node(
+                (self._next[variable], tuple(one if i == position else zero for i in range(variable.arity)))
+            )
+
+        for variable in self._next:
+            if name == f"SAME{variable}":
+                return self._node((variable, tuple(becomes(variable, i) for i in range(variable.arity))))
+            if name.startswith(variable) and name[len(variable) :] in map(spell, variable.values):
+                return becomes(variable, variable.position(name[len(variable) :]))
+        if name in self._variables:
+            raise self._in.error(f"the test of {name} has no branches", offset)
+        raise unknown("tree", name, self._named, self._in.place(offset))
+
+    def _limit(self, depth: int) -> None:
+        if depth > MAX_DEPTH:
+            raise self._in.error(f"the tree is nested deeper than the limit of {MAX_DEPTH}")
+
+    def _node(self, content: Test | Number) -> int:
+        number = self._numbers.setdefault(content, len(self._nodes))
+        if number == len(self._nodes):
+            self._nodes.append(content)
+        return number
+
+    def _diagram(self, root: int) -> Diagram:
+        nodes = self._nodes
+        return Diagram.from_graph(
+            root, lambda i: test if isinstance(test := nodes[i], tuple) else None, nodes.__getitem__
+        )
+
+    def _graph(self, diagram: Diagram) -> int:
+        leaves = [self._node(value) for value in diagram.values]
+        inner: list[int] = []
+        for level, children in diagram.shape.meta.nodes():
+            numbers = tuple(inner[child] if child >= 0 else leaves[~child] for child in children)
+            inner.append(self._node((diagram.variables[level], numbers)))
+        return (inner or leaves)[-1]

@@ -1,0 +1,81 @@
+"""The abstract result of a Bellman backup on listed states."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from madd.base.structure import Indices
+from madd.mdp.explicit.numbering import Keys, Numbering
+from madd.meta.mixture import Mixture, Vector
+
+
+@dataclass(frozen=True, eq=False)
+class Terms:
+    """A sum of rewards for each of `count` places: term t adds `rewards[slots[t]]` to place `places[t]`."""
+
+    count: int
+    places: Indices
+    slots: Indices
+
+    def total(self, rewards: Vector) -> Vector:
+        return np.bincount(self.places, rewards.take(self.slots), self.count).astype(float, copy=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Backup:
+    """States, their choices, and the mixture from the states' values to each choice's expected next value.
+
+    State s has the choices `starts[s] : starts[s + 1]`, and none if an episode ends there. A choice is left
+    out if the default action does and earns just the same. States come in order of their distance from
+    the first ones: `layers[d]` of them are at most d steps away. If `cut`, the last layer was not explored.
+    """
+
+    states: Keys
+    layers: Indices
+    cut: bool
+    goals: Indices
+    ended: Indices
+    starts: Indices
+    actions: Indices
+    mixture: Mixture
+    state_rewards: Indices  # a row of slots for each term that all actions share, a column for each state
+    final_rewards: Indices
+    choice_rewards: Terms
+
+    def __len__(self) -> int:
+        return self.states.shape[1]
+
+    @property
+    def nbytes(self) -> int:
+        arrays = (
+            self.states,
+            self.goals,
+            self.ended,
+            self.starts,
+            self.actions,
+            self.state_rewards,
+            self.final_rewards,
+        )
+        terms = self.choice_rewards
+        return self.mixture.nbytes + sum(array.nbytes for array in (*arrays, terms.places, terms.slots))
+
+    @cached_property
+    def owners(self) -> Indices:
+        """Each choice's state."""
+        return np.repeat(np.arange(len(self), dtype=np.int32), np.diff(self.starts))
+
+    @cached_property
+    def _index(self) -> tuple[Numbering, Indices]:
+        numbering = Numbering(len(self.states))
+        states = np.full(len(self) + 1, -1)
+        states[numbering.add(self.states)] = np.arange(len(self))
+        return numbering, states
+
+    def find(self, keys: Keys) -> Indices:
+        """The number of each state, or -1 for one that is not listed."""
+        first = int(self.layers[0])
+        if keys.shape[1] == first == 1 and (keys == self.states[:, :1]).all():
+            return np.zeros(1, int)
+        numbering, states = self._index
+        return states[numbering.find(keys)]

@@ -1,0 +1,153 @@
+"""Stochastic shortest paths, solved with a certificate.
+
+Add a small bonus to every step, and solve until a backup changes no value by more than half of it. Without
+the bonus, a backup then strictly lowers every value, so the values are an upper bound. A small charge
+gives a lower bound in the same way, and a greedy policy that must end, as it gains on every step.
+Neither claim depends on how the values were found.
+"""
+
+import numpy as np
+from scipy.sparse import csr_array, eye_array
+from scipy.sparse.csgraph import connected_components
+from scipy.sparse.linalg import bicgstab, splu
+
+from madd.base.structure import Indices
+from madd.mdp.explicit.graph import Graph, Mask, next_hops
+from madd.mdp.explicit.route import Explicit
+from madd.mdp.iteration import DOING
+from madd.meta.mixture import Vector, offsets
+from madd.runtime import limits, progress
+from madd.runtime.errors import InputError, LimitReached
+
+STOP = -1  # in place of a choice
+
+_SWEEPS = 400  # of value iteration, before policy iteration takes over
+_ROUNDS = 1000  # of policy iteration
+_FACTOR_UP_TO = 3000  # vertices in a cycle; a larger one may fill its factors, so iterating is tried first
+
+
+class ShortestPath:
+    """Some choices of a route, and a payoff for stopping where that is not NaN. Policies must stop.
+
+    States with one label in `blocks` are one state, which has the options of them all.
+    """
+
+    def __init__(
+        self,
+        route: Explicit,
+        graph: Graph,
+        choices: Mask,
+        rewards: Vector,
+        stops: Vector,
+        blocks: Indices | None = None,
+    ) -> None:
+        self._route, self._graph, self.changes = route, graph, list[float]()
+        self.blocks = np.arange(graph.states) if blocks is None else np.unique(blocks, return_inverse=True)[1]
+        self._count = int(self.blocks.max()) + 1
+        stopping, chosen = np.flatnonzero(~np.isnan(stops)), np.flatnonzero(choices)
+        owners = self.blocks[np.concatenate((stopping, route.listed.owners[chosen]))]
+        order = owners.argsort(kind="stable")
+        self._owners = owners[order]
+        self._choices = np.concatenate((np.full(len(stopping), STOP), chosen))[order]
+        self._rewards = np.concatenate((stops[stopping], rewards[chosen]))[order]
+        self._goes_on = route.problem.discount * (self._choices != STOP)
+        self._firsts = offsets(np.bincount(owners, minlength=self._count))[:-1]
+        self._largest_reward = float(np.abs(self._rewards).max())
+
+    def bound(self, side: int, start: Vector | None = None, bonus: float = 0) -> tuple[Vector, Indices]:
+        """Each state's upper (side 1) or lower (side -1) bound, and the choice that is best for its block."""
+        value = np.zeros(self._count)
+        if start is not None:
+            value[self.blocks] = start
+        policy = None
+        for turn in range(_SWEEPS + _ROUNDS):
+            progress.report(DOING, len(self.changes))
+            margin = max(bonus, 8 * self._route.noise * max(self._largest_reward, float(np.abs(value).max())))
+            q = self._q(value)
+            best = np.maximum.reduceat(q, self._firsts)
+            self.changes.append(float(np.abs(best - value).max()))
+            settled = np.abs(best + side * margin - value).max() <= margin / 2
+            if not settled and turn < _SWEEPS:
+                value = best + side * margin
+                continue
+            greedy = np.flatnonzero(q >= best[self._owners] - margin / 8)
+            greedy = greedy[greedy.searchsorted(self._firsts)]
+            if settled:
+                return value[self.blocks], self._choices[greedy][self.blocks]
+            if policy is None:
+                policy = self._made_to_end(greedy)
+            else:
+                policy = np.where(q[policy] >= best - margin / 4, policy, greedy)
+                if (self._made_to_end(policy) != policy).any():  # only a cycle that pays beats a way out
+                    raise unbounded()
+            value = self._evaluate(policy, side * margin, value)
+        raise LimitReached(
+            "floating point is too coarse to bound this model's values: its episodes last too long"
+        )
+
+    def _q(self, value: Vector) -> Vector:
+        if not self._graph.choices:
+            return self._rewards
+        q = self._route.expect(value.take(self.blocks)).take(self._choices)
+        q *= self._goes_on
+        q += self._rewards
+        return q
+
+    def _edges(self, options: Indices) -> tuple[Indices, Indices, Vector]:
+        """Tails, heads and weights for these options and then the sums. Blocks take the place of states."""
+        graph, stages = self._graph, self._route.listed.mixture.stages
+        vertex = np.concatenate((self.blocks, np.arange(graph.states, graph.vertices)))
+        tails = np.concatenate((self._owners[options], graph.tails[graph.choices :]))
+        heads = vertex[np.concatenate((graph.heads[self._choices[options]], graph.heads[graph.choices :]))]
+        weights = [self._goes_on[options], *(self._route.weights[stage.weights] for stage in stages)]
+        return tails, heads, np.concatenate(weights)
+
+    def _hops(self, options: Indices) -> tuple[Indices, Indices]:
+        """With only these options: each block's next vertex on a shortest way to a stop, and each option's."""
+        stops = self._choices[options] == STOP
+        tails, heads, _ = self._edges(options[~stops])
+        leads_to = np.full(len(options), self._graph.vertices)
+        leads_to[~stops] = heads[: (~stops).sum()]
+        return next_hops(tails, heads, self._owners[options[stops]], self._graph.vertices)[
+            : self._count
+        ], leads_to
+
+    def _made_to_end(self, policy: Indices) -> Indices:
+        """The policy, with the blocks from which it never stops sent on a shortest way out."""
+        if self._route.problem.discount < 1 or not (endless := self._hops(policy)[0] < 0).any():
+            return policy
+        hops, leads_to = self._hops(np.arange(len(self._choices)))
+        ways_out = np.flatnonzero(leads_to == hops[self._owners])
+        return np.where(endless, ways_out[ways_out.searchsorted(self._firsts)], policy)
+
+    def _evaluate(self, policy: Indices, bonus: float, guess: Vector) -> Vector:
+        """The policy's values, by solving (I - P) x = r over the vertices that it can visit."""
+        tails, heads, weights = self._edges(policy[self._choices[policy] != STOP])
+        used = next_hops(heads, tails, np.arange(self._count), self._graph.vertices) >= 0
+        number, kept, size = used.cumsum() - 1, used[tails], int(used.sum())
+        step = csr_array((weights[kept], (number[tails[kept]], number[heads[kept]])), (size, size))
+        system, earned = eye_array(size, format="csr") - step, np.zeros(size)
+        earned[: self._count] = self._rewards[policy] + bonus
+        solve = None
+        if np.bincount(connected_components(step, connection="strong")[1]).max() <= _FACTOR_UP_TO:
+            solve = splu(system.tocsc()).solve
+        values = np.concatenate((guess, np.zeros(size - self._count)))
+        for _ in range(3):  # each round solves for what the last one missed
+            missing = earned - system @ values
+            if solve is None:
+                scale = np.abs(missing).max() or 1.0
+                found, failed = bicgstab(
+                    system, missing / scale, rtol=1e-7, maxiter=500, callback=lambda _: limits.check(DOING)
+                )
+                if not failed:
+                    values += scale * found
+                    continue
+                solve = splu(system.tocsc()).solve
+            values += solve(missing)
+        return values[: self._count]
+
+
+def unbounded() -> InputError:
+    return InputError(
+        "the total reward is unbounded: some policy earns rewards for ever; give a horizon, or a discount below 1"
+    )

@@ -1,0 +1,109 @@
+"""Objectives without a horizon: graph analysis first, so that what is left is a shortest-path problem."""
+
+import numpy as np
+
+from madd.base.structure import Indices
+from madd.mdp.explicit.graph import Graph, Mask
+from madd.mdp.explicit.route import Explicit, Table
+from madd.mdp.explicit.shortest_path import STOP, ShortestPath
+from madd.mdp.iteration import Outcome
+from madd.meta.mixture import Vector
+from madd.runtime.errors import LimitReached
+
+_NEAR_ENOUGH = 0.01  # of a step, per step, when speed only breaks ties between policies that surely succeed
+
+
+def solve_total(route: Explicit) -> Outcome:
+    """The undiscounted optimum, with a policy that makes progress."""
+    listed, problem, graph = route.listed, route.problem, Graph(route.listed)
+    rewards = _rewards(route)
+    if problem.objective == "goal-probability":
+        possible = graph.towards(listed.goals, graph.edges())[0]
+        sure, safe = graph.surely_reaching(listed.goals)
+        known = np.where(sure, 1.0, np.where(possible, np.nan, 0.0))
+        outcome, policy = _optimise(route, graph, np.isnan(known)[listed.owners], rewards, known)
+        stops = np.where(sure & ~listed.goals, np.nan, 0.0)
+        quickest = ShortestPath(route, graph, safe, np.full(graph.choices, -1.0), stops).bound(
+            -1, bonus=_NEAR_ENOUGH
+        )[1]
+        policy = np.where(sure, quickest, policy)
+        outcome.value = outcome.value.clip(0, 1)
+    else:
+        if (rewards > 0).any():
+            _refuse_paying_cycles(route, graph, rewards)
+        if problem.needs_goal:
+            stops = np.where(listed.goals, 0.0, np.nan)
+        else:  # idling for ever at no cost is as good as stopping
+            stops = np.where(listed.ended, route.payoffs, np.nan)
+            stops[listed.owners[graph.end_components(rewards == 0)[1]]] = 0
+        finite = graph.surely_reaching(~np.isnan(stops))[0]
+        safe = _staying_within(route, finite)
+        outcome, policy = _optimise(route, graph, safe, rewards, np.where(finite, stops, 0.0))
+        outcome.value[~finite] = -np.inf
+    outcome.policy = Table(
+        route, route.actions_of(np.where(policy == STOP, listed.starts[:-1], policy)[route.going])
+    )
+    return outcome
+
+
+def iterate_policies(route: Explicit, start: Vector) -> Vector:
+    """Discounted values by policy iteration, for discounts so near 1 that value iteration crawls."""
+    stops = np.where(route.listed.ended, route.payoffs, np.nan)
+    choices = np.ones(len(route.listed.actions), bool)
+    return ShortestPath(route, Graph(route.listed), choices, _rewards(route), stops).bound(-1, start)[0]
+
+
+def _rewards(route: Explicit) -> Vector:
+    """What each choice earns. Terms that cancel must give exactly 0, since graph analysis rests on that."""
+    rewards = route.state_rewards[route.listed.owners] + route.choice_rewards
+    magnitudes = route.reward_magnitudes()
+    return np.where(np.abs(rewards) <= route.noise * magnitudes, 0.0, rewards)
+
+
+def _staying_within(route: Explicit, states: Mask) -> Mask:
+    """The choices, of these states, that cannot lead out of them."""
+    mixture = route.listed.mixture
+    return states[route.listed.owners] & (
+        mixture.bind(np.ones(len(route.weights)))((~states).astype(float)) == 0
+    )
+
+
+def _collapsed(
+    route: Explicit, graph: Graph, choices: Mask, rewards: Vector, stops: Vector
+) -> tuple[ShortestPath, Mask]:
+    """The problem in which each set of states that can be toured at no cost is one, and the choices for touring."""
+    free = choices & (rewards == 0)
+    if not free.any():
+        return ShortestPath(route, graph, choices, rewards, stops), free
+    blocks, inside = graph.end_components(free)
+    return ShortestPath(route, graph, choices & ~inside, rewards, stops, blocks), inside
+
+
+def _refuse_paying_cycles(route: Explicit, graph: Graph, rewards: Vector) -> None:
+    cyclic = graph.end_components(np.ones(graph.choices, bool))[1]
+    if (rewards[cyclic] > 0).any():  # with leave to stop anywhere, only a cycle that pays has no upper bound
+        _collapsed(route, graph, cyclic, rewards, np.zeros(graph.states))[0].bound(1)
+
+
+def _optimise(
+    route: Explicit, graph: Graph, choices: Mask, rewards: Vector, stops: Vector
+) -> tuple[Outcome, Indices]:
+    owners = route.listed.owners
+    problem, inside = _collapsed(route, graph, choices, rewards, stops)
+    lower, policy = problem.bound(-1)
+    try:
+        upper = problem.bound(1, lower)[0]
+    except LimitReached as error:
+        if route.problem.mdp.initial is not None:
+            error.best["lower"] = route.at_start(lower)
+        raise
+    value = np.where(np.bincount(owners[choices], minlength=graph.states) == 0, stops, (lower + upper) / 2)
+
+    # In a block, one state takes the way out and the others head for it; to stop there is to tour for ever.
+    if inside.any():
+        leaves = (policy != STOP) & (owners[policy] == np.arange(graph.states))
+        onward = graph.towards(leaves, graph.edges(inside))[1]
+        touring = np.full(graph.states, STOP)
+        touring[owners[inside]] = np.flatnonzero(inside)
+        policy = np.where(leaves, policy, np.where(policy == STOP, touring, onward))
+    return Outcome(route, value, float((upper - lower).max()) / 2, problem.changes), policy

@@ -1,0 +1,116 @@
+"""Value iteration with guaranteed bounds, on any route."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from madd.mdp.route import Route, StateFunction
+from madd.runtime import progress
+from madd.runtime.errors import LimitReached
+from madd.runtime.limits import unlimited
+
+DOING = "backing up values"
+
+_KEPT_IN_FULL = 64  # longer horizons keep every so many values, and compute the others again on demand
+
+
+@dataclass
+class Outcome:
+    """A value within `error` of the optimum, and the values with fewer steps to go."""
+
+    route: Route
+    value: Any
+    error: float
+    changes: list[float]  # the largest change of a value, by iteration
+    converged: bool = True
+    policy: StateFunction | None = None  # where being greedy is not enough
+    kept: dict[int, Any] = field(default_factory=dict)
+    _recent: dict[int, Any] = field(default_factory=dict)
+
+    def with_steps(self, steps: int | None) -> Any:
+        """The value with this many steps to go."""
+        if steps is None or steps >= max(self.kept):
+            return self.value
+        if steps not in self.kept and steps not in self._recent:
+            known = max(each for each in self.kept if each < steps)
+            self._recent = {known: self.kept[known]}
+            for each in range(known, steps):
+                self._recent[each + 1] = self.route.backup(self._recent[each])
+        return self.kept[steps] if steps in self.kept else self._recent[steps]
+
+
+def to_horizon(route: Route, horizon: int) -> Outcome:
+    """Backward induction, which stops early if the steps that remain can change nothing that matters."""
+    problem, value = route.problem, route.start()
+    outcome, stride = Outcome(route, value, 0.0, [], kept={0: value}), 1
+    with _reporting(route) as bounds:
+        for steps in range(1, horizon + 1):
+            progress.report(DOING, steps - 1, horizon)
+            previous, value = value, route.backup(value)
+            low, high = route.change(previous, value)
+            outcome.changes.append(max(-low, high))
+            outcome.error = problem.discount * outcome.error + _rounding(route, previous, value)
+            ahead = problem.discount * problem.weight_of(horizon - steps)
+            bounds[:] = value, ahead * low - outcome.error, ahead * high + outcome.error
+            if steps % stride == 0:
+                outcome.kept[steps] = value
+                if len(outcome.kept) > max(_KEPT_IN_FULL, stride):
+                    stride *= 2
+                    outcome.kept = {each: kept for each, kept in outcome.kept.items() if each % stride == 0}
+            rest = ahead * (max(-low, high) + _rounding(route, previous, value))
+            if steps >= _KEPT_IN_FULL and rest <= problem.tolerance / 1000:
+                outcome.error += rest
+                horizon = steps
+                break
+    outcome.value = outcome.kept[horizon] = value
+    return outcome
+
+
+def to_convergence(route: Route, value: Any = None, patience: float = math.inf) -> Outcome:
+    """Discounted value iteration, for at most `patience` backups.
+
+    If one backup changes every value by between `low` and `high`, then all further ones add between
+    `low` and `high` times discount / (1 - discount) (MacQueen's bounds).
+    """
+    problem, changes = route.problem, list[float]()
+    ahead = problem.discount / (1 - problem.discount)
+    value = route.start() if value is None else value
+    expected = None
+    with _reporting(route) as bounds:
+        while True:
+            progress.report(DOING, len(changes), expected)
+            previous, value = value, route.backup(value)
+            low, high = route.change(previous, value)
+            changes.append(max(-low, high))
+            floor = _rounding(route, previous, value) * (1 + ahead)
+            bounds[:] = value, ahead * low - floor, ahead * high + floor
+            shift = 0.0 if low <= 0 <= high else ahead * (low + high) / 2  # settled values stay as they are
+            spread = max(ahead * high - shift, shift - ahead * low)
+            wanted = max(problem.tolerance / 4, floor / 2)  # rounding keeps values from settling any closer
+            if spread <= wanted or len(changes) >= patience:
+                value = route.shifted(value, shift) if shift else value
+                return Outcome(route, value, spread + floor, changes, converged=spread <= wanted)
+            expected = len(changes) + math.ceil(math.log(wanted / spread) / math.log(problem.discount))
+
+
+def _rounding(route: Route, previous: Any, value: Any) -> float:
+    sizes = (*route.extremes(previous), *route.extremes(value), *route.problem.reward_range)
+    return route.noise * max(map(abs, sizes))
+
+
+@contextmanager
+def _reporting(route: Route) -> Iterator[list[Any]]:
+    """A list for the latest value and how far the optimum may lie below and above it, in case of a limit."""
+    latest: list[Any] = []
+    try:
+        yield latest
+    except LimitReached as error:
+        if latest:
+            value, below, above = latest
+            with unlimited():
+                known = route.problem.mdp.initial is not None
+                low, high = (route.at_start(value),) * 2 if known else route.extremes(value)
+            error.best |= {"lower": low + below, "upper": high + above}
+        raise

@@ -1,0 +1,51 @@
+"""What a model's diagrams really depend on."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+
+from madd.base.variables import Variable
+from madd.mdp.model import MDP
+from madd.mdp.network import is_draw
+from madd.meta.diagram import Diagram
+
+Literal = tuple[Variable, int]  # a variable, and a position in its domain
+
+
+def relevant_variables(mdp: MDP) -> tuple[Variable, ...]:
+    """The variables that can ever bear on what applies, what is earned, or what ends an episode."""
+    roots = [*(mdp.goal or ()), *(() if mdp.terminal is None else (mdp.terminal,))]
+    roots += (*mdp.reward, *mdp.final_reward)
+    parents: dict[Variable, dict[int, Diagram]] = {x: {} for x in mdp.variables}
+    for action in mdp.actions:
+        roots += (*action.precondition, *action.transition.draws.values(), *action.reward)
+        for x, table in action.transition.effects.items():
+            parents[x][id(table)] = table
+    relevant: set[Variable] = set()
+    while roots:
+        for x in roots.pop().variables:
+            if x not in relevant and not is_draw(x):
+                relevant.add(x)
+                roots += parents[x].values()
+    return tuple(x for x in mdp.variables if x in relevant)
+
+
+def necessary_literals(conjuncts: Iterable[Diagram]) -> set[Literal] | None:
+    """Literals of state variables that hold wherever no conjunct is zero; None if a conjunct is zero always."""
+    literals: set[Literal] = set()
+    for conjunct in conjuncts:
+        needed = _needed(conjunct)
+        if needed is None:
+            return None
+        literals.update((conjunct.variables[level], position) for level, position in needed)
+    return {literal for literal in literals if not is_draw(literal[0])}
+
+
+@lru_cache(maxsize=4096)
+def _needed(diagram: Diagram) -> frozenset[tuple[int, int]] | None:
+    leaves = [frozenset[tuple[int, int]]() if value else None for value in diagram.values]
+    inner: list[frozenset[tuple[int, int]] | None] = []
+    for level, children in diagram.shape.meta.nodes():
+        below = [inner[child] if child >= 0 else leaves[~child] for child in children]
+        ways = [needed | {(level, position)} for position, needed in enumerate(below) if needed is not None]
+        inner.append(frozenset.intersection(*ways) if ways else None)
+    return (inner or leaves)[-1]

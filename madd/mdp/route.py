@@ -1,0 +1,79 @@
+"""What value iteration needs from a way of holding value functions, and what users get back from it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from madd.base.structure import Indices
+from madd.base.variables import Variable
+from madd.mdp.problem import Problem
+from madd.meta.diagram import Diagram
+from madd.meta.mixture import Vector
+from madd.meta.rows import slots_at
+
+NO_ACTION = -1  # in a policy: the episode has ended here
+ROUNDING = 2.0**-52
+TIE = 1e-12  # values this close, relative to their size, differ by rounding alone
+
+
+class StateFunction(Protocol):
+    """A number for each state that was solved."""
+
+    def at(self, states: Indices) -> Vector:
+        """The numbers for rows of positions, a column per model variable; NaN for a state not solved."""
+
+    def diagram(self) -> Diagram:
+        """The same function, with None at the states not solved."""
+
+
+@dataclass(frozen=True)
+class DiagramFunction:
+    variables: Sequence[Variable]
+    held: Diagram
+
+    def at(self, states: Indices) -> Vector:
+        return self.held.values[slots_at(self.held.shape, self.variables, states)].astype(float)
+
+    def diagram(self) -> Diagram:
+        return self.held
+
+
+class Route(Protocol):
+    """The `value` that these methods pass around is the route's own kind of value function."""
+
+    name: str
+    problem: Problem
+    noise: float  # bounds the error of one backup, relative to the largest number in it
+
+    def start(self) -> Any:
+        """The value with no steps to go."""
+
+    def backup(self, value: Any) -> Any: ...
+
+    def extremes(self, value: Any) -> tuple[float, float]: ...
+
+    def change(self, old: Any, new: Any) -> tuple[float, float]:
+        """The extremes of `new - old`."""
+
+    def shifted(self, value: Any, amount: float) -> Any: ...
+
+    def mean(self, value: Any) -> float: ...
+
+    def at_start(self, value: Any) -> float:
+        """The expectation under the initial distribution."""
+
+    def function(self, value: Any, steps: int | None) -> StateFunction:
+        """The value, which is that of `steps` to go, for users to query."""
+
+    def greedy(self, value: Any, steps: int | None) -> StateFunction:
+        """The number of the first best action with `steps` to go, if `value` is what follows."""
+
+    def q_values(self, value: Any, state: Indices) -> Vector:
+        """Each action's worth in a solved state, if `value` is what follows; NaN where it does not apply."""
+
+
+def nearly(best: Any) -> Any:
+    """The least value that ties with the best."""
+    return best - TIE * np.abs(best)

@@ -1,0 +1,128 @@
+"""The result of solving a model."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from madd.base.structure import Indices
+from madd.mdp.iteration import Outcome
+from madd.mdp.model import MDP, Objective
+from madd.mdp.policy import Policy, ValueFunction
+from madd.mdp.problem import Problem
+from madd.mdp.route import StateFunction
+from madd.mdp.states import State, row_of
+from madd.meta.diagram import Diagram
+from madd.meta.memory import Counts
+from madd.meta.mixture import Vector
+
+
+@dataclass(eq=False)
+class Solution:
+    """Optimal values and a policy. Every value is within `error_bound` of the optimum.
+
+    `value` and `action` are those of the start, and None without one. `min`, `max` and `mean` range over
+    all states, and are None if only the reachable ones were solved.
+    """
+
+    mdp: MDP
+    outcome: Outcome = field(repr=False)
+    all_states: bool
+    abr: Counts = field(default_factory=Counts)
+    seconds: float = 0.0
+
+    def __post_init__(self) -> None:
+        route, value, sign = self.outcome.route, self.outcome.value, self.problem.sign
+        self.value = None if self.mdp.initial is None else sign * route.at_start(value) + 0.0
+        self.min = self.max = self.mean = None
+        if self.all_states:
+            self.min, self.max = sorted(sign * extreme + 0.0 for extreme in route.extremes(value))
+            self.mean = sign * route.mean(value) + 0.0
+        start = self.mdp.initial_state
+        self.action = None if start is None or self.horizon == 0 else self.policy(start)
+
+    @property
+    def problem(self) -> Problem:
+        return self.outcome.route.problem
+
+    @property
+    def objective(self) -> Objective:
+        return self.problem.objective
+
+    @property
+    def horizon(self) -> int | None:
+        return self.problem.horizon
+
+    @property
+    def discount(self) -> float:
+        return self.problem.discount
+
+    @property
+    def error_bound(self) -> float:
+        return self.outcome.error
+
+    @property
+    def route(self) -> str:
+        """How values were held: "explicit", "symbolic" or "first-order"."""
+        return self.outcome.route.name
+
+    @property
+    def changes(self) -> list[float]:
+        """The largest change of any value, for each backup in turn."""
+        return self.outcome.changes
+
+    @cached_property
+    def values(self) -> ValueFunction:
+        # These closures hold the outcome and not the solution, so that no cycle keeps large arrays alive.
+        outcome, sign, horizon = self.outcome, self.problem.sign, self.horizon
+
+        def at_step(step: int) -> StateFunction:
+            steps = _steps_left(horizon, step)
+            function = outcome.route.function(outcome.with_steps(steps), steps)
+            return function if sign > 0 else _Negated(function)
+
+        return ValueFunction(self.mdp.variables, horizon, at_step)
+
+    @cached_property
+    def policy(self) -> Policy:
+        outcome, horizon = self.outcome, self.horizon
+
+        def at_step(step: int) -> StateFunction:
+            following = outcome.with_steps(_steps_left(horizon, step + 1))
+            return outcome.policy or outcome.route.greedy(following, _steps_left(horizon, step))
+
+        return Policy(self.mdp.variables, [action.name for action in self.mdp.actions], horizon, at_step)
+
+    def q_values(self, state: State, step: int = 0) -> dict[str, float]:
+        """What each action that applies in the state is worth, if the best ones follow it."""
+        if self.policy(state, step) is None:
+            return {}
+        following = self.outcome.with_steps(_steps_left(self.horizon, step + 1))
+        worth = self.outcome.route.q_values(following, row_of(self.mdp.variables, state))
+        return {
+            action.name: self.problem.sign * q + 0.0
+            for action, q in zip(self.mdp.actions, worth.tolist())
+            if not np.isnan(q)
+        }
+
+    def __repr__(self) -> str:
+        if self.value is None:
+            found = f"values from {self.min:.8g} to {self.max:.8g}"
+        else:
+            found = f"value {self.value:.10g}, action {self.action!r}"
+        return f"Solution({self.mdp.name!r}, {self.objective}, {found}, error at most {self.error_bound:.1e})"
+
+
+def _steps_left(horizon: int | None, step: int) -> int | None:
+    return None if horizon is None else horizon - step
+
+
+@dataclass(frozen=True)
+class _Negated:
+    function: StateFunction
+
+    def at(self, states: Indices) -> Vector:
+        return 0 - self.function.at(states)
+
+    def diagram(self) -> Diagram:
+        return self.function.diagram().map(lambda value: None if value is None else 0 - value)

@@ -1,0 +1,140 @@
+"""Solving a model: which route to take, and which iteration to run on it."""
+
+from contextlib import suppress
+from typing import Any
+
+from madd.mdp.explicit.route import Explicit, compile_route
+from madd.mdp.iteration import Outcome, to_convergence, to_horizon
+from madd.mdp.model import MDP
+from madd.mdp.problem import Problem
+from madd.mdp.relevance import relevant_variables
+from madd.mdp.route import Route
+from madd.mdp.solution import Solution
+from madd.mdp.states import count_states
+from madd.mdp.symbolic import Symbolic
+from madd.meta.knowledge import KnowledgeBase
+from madd.runtime import limits
+from madd.runtime.clock import Stopwatch, setting_up
+from madd.runtime.errors import InputError, LimitReached, MemoryLimit, TimeLimit, unknown
+from madd.runtime.kernels import Kernel
+
+METHODS = ("meta", "first-order")
+
+_SECONDS_PER_CHOICE = 4e-7  # roughly, to list and solve; it decides only how long diagrams get to be faster
+_TOO_QUICK_TO_MATTER = 0.05  # seconds
+_HEAD_START = 4.0  # seconds of listing states before diagrams get a turn
+_SHARE = 0.1  # of the time spent on listing that diagrams then get
+_PATIENCE = 500  # discounted backups before policy iteration takes over
+
+
+def solve(
+    mdp: MDP,
+    *,
+    objective: str | None = None,
+    horizon: float | None = None,
+    discount: Any = None,
+    tolerance: float | None = None,
+    all_states: bool = False,
+    method: str = "meta",
+    kb: KnowledgeBase | None = None,
+) -> Solution:
+    """The optimal values and a policy, for the states reachable from the start or for `all_states`.
+
+    The objective, horizon and discount are the model's unless given; a horizon of `math.inf` lifts the
+    model's. Values are within `tolerance`, by default 1e-6. Structural work is kept in `kb`, if given.
+    """
+    if method not in METHODS:
+        raise unknown("method", method, METHODS)
+    watch = Stopwatch()
+    problem = Problem.of(mdp, objective, horizon, discount, tolerance)
+    everywhere = all_states or mdp.initial is None
+    kb = KnowledgeBase() if kb is None else kb
+    before = kb.counts.copy()
+    try:
+        with kb.in_use():
+            outcome = _first_order(problem) if method == "first-order" else _meta(problem, everywhere)
+            solution = Solution(mdp, outcome, everywhere)
+    except LimitReached as error:
+        _add_bounds(error, problem)
+        raise
+    solution.abr, solution.seconds = kb.counts - before, watch.seconds
+    return solution
+
+
+def _first_order(problem: Problem) -> Outcome:
+    if problem.is_total:
+        raise InputError("the first-order method needs a horizon, or a discount below 1")
+    with setting_up():
+        from madd.mdp.first_order import FirstOrder
+    return _iterate(FirstOrder(problem))
+
+
+def _meta(problem: Problem, everywhere: bool) -> Outcome:
+    """Neither route wins everywhere and neither's cost can be foretold, so each gets its turns.
+
+    A turn of the symbolic route is not lost when it ends, as the knowledge base keeps its expansions.
+    """
+    if everywhere and not problem.is_total:
+        choices = count_states(relevant_variables(problem.mdp)) * len(problem.mdp.actions)
+        estimate = min(choices, 2**80) * _SECONDS_PER_CHOICE
+        if estimate > _TOO_QUICK_TO_MATTER and (outcome := _symbolic_turn(problem, 4 * estimate)):
+            return outcome
+    watch, next_turn = Stopwatch(), _HEAD_START
+    try:
+        for route in compile_route(problem, everywhere):
+            if route is not None:
+                return _iterate(route)
+            if watch.seconds > next_turn and not problem.is_total:
+                if outcome := _symbolic_turn(problem, _SHARE * watch.seconds):
+                    return outcome
+                next_turn *= 4
+    except MemoryLimit as error:
+        if problem.is_total:
+            raise
+        too_many = str(error)  # the error itself would keep the states alive
+    route = None
+    if outcome := _symbolic_turn(problem, max(_HEAD_START, watch.seconds)):
+        return outcome
+    raise MemoryLimit(
+        f"{too_many}; the value function has no small diagram either. "
+        "Try a shorter horizon, a smaller instance or a higher memory limit"
+    )
+
+
+def _symbolic_turn(problem: Problem, seconds: float) -> Outcome | None:
+    Kernel.expect_heavy_use()
+    with suppress(MemoryLimit):
+        try:
+            with limits.turn(seconds):
+                return _iterate(Symbolic(problem))
+        except TimeLimit:
+            if limits.seconds_left() <= 0:
+                raise
+    return None
+
+
+def _iterate(route: Route) -> Outcome:
+    problem = route.problem
+    if problem.horizon is not None:
+        return to_horizon(route, problem.horizon)
+    if not isinstance(route, Explicit):
+        return to_convergence(route)
+    first = None if problem.is_total else to_convergence(route, patience=_PATIENCE)
+    if first and first.converged:
+        return first
+    with setting_up():
+        from madd.mdp.explicit.totals import iterate_policies, solve_total
+    if first is None:
+        return solve_total(route)
+    outcome = to_convergence(route, iterate_policies(route, first.value))
+    outcome.changes[:0] = first.changes
+    return outcome
+
+
+def _add_bounds(error: LimitReached, problem: Problem) -> None:
+    """Complete what the iteration knew of the greatest reward, and restate it in the objective's terms."""
+    lower, upper = problem.first_bounds()
+    lower, upper = max(lower, error.best.get("lower", lower)), min(upper, error.best.get("upper", upper))
+    error.best["lower"], error.best["upper"] = sorted(
+        (problem.sign * lower + 0.0, problem.sign * upper + 0.0)
+    )

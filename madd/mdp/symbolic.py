@@ -1,0 +1,183 @@
+"""Value functions as diagrams. A backup is expanded once per structure, replayed, and simplified."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import accumulate
+
+import numpy as np
+
+from madd.base.structure import MADD, Indices
+from madd.mdp.distribution import Distribution
+from madd.mdp.network import Network
+from madd.mdp.problem import Problem
+from madd.mdp.regression import Regressor, expected
+from madd.mdp.route import NO_ACTION, ROUNDING, TIE, DiagramFunction, nearly
+from madd.mdp.states import state_of
+from madd.meta import memory, recall
+from madd.meta.diagram import Diagram, align, reduce
+from madd.meta.mixture import Mixture, Vector
+from madd.runtime import limits
+
+_GROUP = 24  # actions whose Q-functions share one structure; more could refine it too finely
+
+
+class Symbolic:
+    name = "symbolic"
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        mdp = problem.mdp
+        applies = [floats("*", action.precondition, 1) for action in mdp.actions]
+        goal = floats("*", mdp.goal or (), int(mdp.goal is not None))
+        self.ended = (
+            goal | ~floats("|", applies, 0) | (0 if mdp.terminal is None else mdp.terminal)
+        ).floats()
+        self.payoff = goal * float(mdp.goal_reward)
+        self.reward = floats("+", mdp.reward, 0)
+        self.action_rewards = [
+            test.ite(floats("+", action.reward, 0), -np.inf).floats()
+            for action, test in zip(mdp.actions, applies)
+        ]
+        self.regressors = [Regressor(action.transition) for action in mdp.actions]
+        self._groups = [
+            range(i, min(i + _GROUP, len(mdp.actions))) for i in range(0, len(mdp.actions), _GROUP)
+        ]
+        self._latest: dict[range, tuple[MADD, _Replay]] = {}
+        operations = (
+            len(action.reward) + sum(2 * len(max(rows, key=len)) for rows in regressor.supports.values())
+            for action, regressor in zip(mdp.actions, self.regressors)
+        )
+        self._rounding = ROUNDING * (4 + max(operations, default=0) + len(mdp.reward) + len(mdp.final_reward))
+        self.noise = self._rounding
+
+    def start(self) -> Diagram:
+        return self.ended.ite(self.payoff, floats("+", self.problem.mdp.final_reward, 0)).floats()
+
+    def backup(self, value: Diagram) -> Diagram:
+        parts = []
+        for actions in self._groups:
+            replay = self._replay(value.shape, actions)
+            best = replay(value.values).max(axis=0)
+            if len(self._groups) == 1:  # a structure that still fits is kept, even if a smaller one would too
+                kept = np.empty(value.shape.slots)
+                kept[replay.old_slots] = best
+                if self._tied(best, kept[replay.old_slots]):
+                    return Diagram(value.shape, kept)
+            parts.append(self._merged(replay.shape, best))
+        return reduce("max", parts, None) if parts else value
+
+    def _replay(self, shape: MADD, actions: range) -> "_Replay":
+        if actions in self._latest and self._latest[actions][0] == shape:
+            memory.current().counts.second_order += 1
+        else:
+            self._latest[actions] = shape, _Replay(self, shape, actions)
+        return self._latest[actions][1]
+
+    def _merged(self, shape: MADD, values: Vector) -> Diagram:
+        """The simplified diagram, in which values that differ by rounding alone are one."""
+        order = values.argsort()
+        rising = values[order]
+        leads = np.concatenate(([True], nearly(rising[1:]) > rising[:-1]))
+        labels = np.empty(len(values), np.int64)
+        labels[order] = np.minimum.reduceat(order, np.flatnonzero(leads))[leads.cumsum() - 1]
+        if not self._tied(values, values[labels]):  # a long chain of near ties
+            return Diagram(shape, values).simplify()
+        merged, kept = recall.merge(shape, labels)
+        return Diagram(merged, values[kept])
+
+    def _tied(self, values: Vector, stand_ins: Vector) -> bool:
+        """Whether the stand-ins may replace the values. If so, the error of that is counted as noise."""
+        differ = np.flatnonzero(values != stand_ins)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            error = float(np.abs(stand_ins[differ] / values[differ] - 1).max(initial=0))
+        if not error <= self.tie:
+            return False
+        self.noise = max(self.noise, self._rounding + error)
+        return True
+
+    @cached_property
+    def tie(self) -> float:
+        """Small enough that merging takes a tenth of the tolerance at most."""
+        problem = self.problem
+        stakes = max(map(abs, problem.first_bounds())) * problem.weight_of(problem.horizon)
+        return max(self._rounding, min(TIE, problem.tolerance / 10 / max(stakes, 1)))
+
+    def extremes(self, value: Diagram) -> tuple[float, float]:
+        return float(value.values.min()), float(value.values.max())
+
+    def change(self, old: Diagram, new: Diagram) -> tuple[float, float]:
+        _, (before, after) = align([old, new])
+        return float((after - before).min()), float((after - before).max())
+
+    def shifted(self, value: Diagram, amount: float) -> Diagram:
+        return value + amount
+
+    def mean(self, value: Diagram) -> float:
+        uniform = {
+            x: Diagram.constant(Distribution((i, 1 / x.arity) for i in range(x.arity)))
+            for x in value.variables
+        }
+        return float(expected(Network(uniform), value).values[0])
+
+    def at_start(self, value: Diagram) -> float:
+        assert self.problem.mdp.initial is not None
+        return float(expected(self.problem.mdp.initial, value).values[0])
+
+    def function(self, value: Diagram, steps: int | None) -> DiagramFunction:
+        return DiagramFunction(self.problem.mdp.variables, value.simplify())
+
+    def greedy(self, value: Diagram, steps: int | None) -> DiagramFunction:
+        best, choice = Diagram.constant(-np.inf).floats(), Diagram.constant(NO_ACTION).floats()
+        for actions in self._groups:
+            replay = self._replay(value.shape, actions)
+            q = replay(value.values)
+            here = Diagram(replay.shape, q.max(axis=0))
+            first = Diagram(
+                replay.shape, actions.start + (q >= nearly(here.values)).argmax(axis=0).astype(float)
+            )
+            better = Diagram(replay.shape, nearly(here.values)).apply(">", best)
+            best, choice = better.ite(here, best), better.ite(first, choice)
+        return self.function(self.ended.ite(NO_ACTION, choice).floats(), steps)
+
+    def q_values(self, value: Diagram, state: Indices) -> Vector:
+        here = state_of(self.problem.mdp.variables, state)
+        replays = (self._replay(value.shape, actions) for actions in self._groups)
+        worth = np.concatenate([replay(value.values)[:, replay.shape.slot(here)] for replay in replays])
+        return np.where(worth == -np.inf, np.nan, worth)
+
+
+class _Replay:
+    """The Q-functions of some actions on one structure, as a function of the vector of another."""
+
+    def __init__(self, route: Symbolic, shape: MADD, actions: range) -> None:
+        regressors = [route.regressors[i] for i in actions]
+        shapes, mixtures = zip(*(regressor(shape) for regressor in regressors))
+        fixed = [route.reward, route.ended, route.payoff, *(route.action_rewards[i] for i in actions)]
+        distinct = list(
+            dict.fromkeys([shape, *shapes, *(each.shape for each in fixed if not each.is_constant)])
+        )
+        self.shape, rows = recall.product(distinct)
+        limits.reserve(48 * len(actions) * self.shape.slots, "expanding a backup")
+        sources = dict(zip(distinct, rows))
+        self.old_slots = sources[shape]
+
+        reward, ended, payoff, *own = (each.values[sources.get(each.shape, 0)] for each in fixed)
+        self._earned = np.empty((len(actions), self.shape.slots))
+        for row, action_reward in zip(self._earned, own):
+            row[:] = np.where(ended, payoff, reward + action_reward)
+        self._discount = route.problem.discount * (1 - ended)
+        parts = [Mixture(m.inputs, m.stages, m.outputs[sources[s]]) for s, m in zip(shapes, mixtures)]
+        firsts = list(accumulate((len(regressor.weights) for regressor in regressors), initial=0))
+        weights = np.array([p for regressor in regressors for p in regressor.weights], float)
+        self._expect = Mixture.side_by_side(parts, firsts).bind(weights)
+
+    def __call__(self, values: Vector) -> Vector:
+        q = self._expect(values).reshape(self._earned.shape)
+        q *= self._discount
+        q += self._earned
+        return q
+
+
+def floats(symbol: str, diagrams: Sequence[Diagram], neutral: float) -> Diagram:
+    """An operator over a model's exact diagrams, in floats."""
+    return reduce(symbol, [each.floats() for each in diagrams], neutral).floats()

@@ -1,0 +1,110 @@
+"""Abstract results: what an operator does to structures, remembered so that it can be replayed on vectors."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from madd.base.structure import MADD, MMADD, Indices
+from madd.meta.diagram import Diagram
+from madd.meta.mixture import Vector
+from madd.meta.operators import Operator, fold, vector
+from madd.runtime.errors import InputError
+
+Structure = MADD | MMADD
+
+_LETTERS = "vwxyzu"
+_SHOWN = 12  # relations in a repr
+
+
+@dataclass(frozen=True, eq=False)
+class ABR:
+    """Slot s of `result` is the operator over the slots `sources[:, s]` of the operands.
+
+    A binary operator has a row of sources for each of its two operands. An elimination has one operand,
+    and a row for each value of the variable. An operand may be another ABR, which stands for its result;
+    replaying then takes one vector for each of the `inputs`, the structures at the bottom, left to right.
+    """
+
+    operator: Operator
+    operands: tuple["Structure | ABR", ...]
+    result: Structure
+    sources: Indices
+
+    @cached_property
+    def inputs(self) -> tuple[Structure, ...]:
+        return tuple(part for part in self._parts() if not isinstance(part, ABR))
+
+    def __call__(self, *vectors: Any) -> Vector:
+        """The result's vector. Vectors hold floats or exact numbers, and a batch has a column per instance."""
+        if len(vectors) != len(self.inputs):
+            raise InputError(f"expected {len(self.inputs)} vectors, found {len(vectors)}")
+        arrays = [vector(each) for each in vectors]
+        for number, (structure, array) in enumerate(zip(self.inputs, arrays), 1):
+            if len(array) != structure.slots:
+                raise InputError(
+                    f"operand {number} has {structure.slots} slots, but its vector has {len(array)} values"
+                )
+        batches = {array.shape[1:] for array in arrays} - {()}
+        if len(batches) > 1:
+            raise InputError(f"expected batches of one size, found {' and '.join(map(str, sorted(batches)))}")
+        axes = max(array.ndim for array in arrays)
+        return self._replay(iter(array.reshape(array.shape + (1,) * (axes - array.ndim)) for array in arrays))
+
+    def _replay(self, vectors: Iterator[Vector]) -> Vector:
+        done: list[Vector] = []
+        for part in self._parts():
+            if isinstance(part, ABR):
+                operands = [done.pop() for _ in part.operands][::-1]
+                if len(operands) == 1:
+                    done.append(fold(part.operator, operands[0].take(part.sources, axis=0)))
+                else:
+                    done.append(
+                        part.operator(*(each.take(row, axis=0) for each, row in zip(operands, part.sources)))
+                    )
+            else:
+                done.append(next(vectors))
+        return done[0]
+
+    def _parts(self) -> list["Structure | ABR"]:
+        """The expression in postfix order."""
+        parts: list[Structure | ABR] = []
+        stack: list[Structure | ABR] = [self]
+        while stack:
+            parts.append(stack.pop())
+            stack.extend(getattr(parts[-1], "operands", ()))
+        return parts[::-1]
+
+    def expand(self, *vectors: Any) -> Diagram:
+        """The unsimplified result for these vectors. Its `simplify()` is the canonical diagram."""
+        if not isinstance(self.result, MADD):
+            raise InputError("a third-order result has no variable names; bind its names first")
+        return Diagram(self.result, self(*vectors))
+
+    def relations(self, slots: Sequence[int] | None = None) -> list[str]:
+        """Equations such as `s1 = v1 + w2`, in which each input has a letter."""
+        chosen = np.arange(self.result.slots) if slots is None else np.asarray(slots)
+        return [f"s{slot + 1} = {self._formula(slot, 0)}" for slot in chosen.tolist()]
+
+    def _formula(self, slot: int, first: int) -> str:
+        terms = []
+        for row, source in enumerate(self.sources[:, slot].tolist()):
+            part = self.operands[min(row, len(self.operands) - 1)]
+            if row and len(self.operands) > 1:
+                first += len(getattr(self.operands[0], "inputs", [None]))
+            if isinstance(part, ABR):
+                inner = part._formula(source, first)
+                terms.append(inner if part.operator.symbol.isalpha() else f"({inner})")
+            else:
+                terms.append(f"{_LETTERS[first] if first < len(_LETTERS) else f'v{first + 1}_'}{source + 1}")
+        return self.operator.write(terms)
+
+    def __repr__(self) -> str:
+        count = self.result.slots
+        more = [f"... {count - _SHOWN:,} more"] if count > _SHOWN else []
+        lines = [*self.relations(range(min(count, _SHOWN))), *more]
+        shape = self.result if isinstance(self.result, MADD) else self.result.anonymous()
+        sketch = shape.meta.sketch(shape.variables, lambda slot: f"s{slot + 1}")
+        return "\n  ".join([f"ABR of {self.operator.symbol}, giving {sketch}", *lines])

@@ -1,0 +1,118 @@
+"""The knowledge base: abstract results, kept at third order so that they serve other numbers and other names."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from madd.base.structure import MADD, MMADD
+from madd.base.variables import Variable
+from madd.meta import cofactor_reuse, expand, recall
+from madd.meta.abr import ABR, Structure
+from madd.meta.diagram import Diagram
+from madd.meta.memory import Memory
+from madd.meta.operators import operator_named
+from madd.meta.order import interleave
+from madd.runtime.errors import InputError, unknown
+from madd.runtime.limits import MEGABYTE
+
+_ASSOCIATIVE = ("+", "*", "min", "max", "&", "|", "^")
+
+
+class KnowledgeBase(Memory):
+    """Keeps expansions within `max_bytes`, and counts how often each order of reuse occurs in `counts`.
+
+    An operand is a first-order diagram, a MADD, an MMADD, or an ABR, which stands for its result.
+    """
+
+    def __init__(self, *, max_bytes: int = 1024 * MEGABYTE) -> None:
+        super().__init__(max_bytes)
+
+    def apply(
+        self, operator: str, first: Any, second: Any, places: Sequence[Sequence[int]] | None = None
+    ) -> ABR:
+        """The abstract result of a binary operator.
+
+        MMADDs have no names to say which placeholders they share, so `places` gives each operand's
+        placeholders their rising places in one common order. By default the i-th ones are shared.
+        """
+        operands = _operand(first), _operand(second)
+        structures = [_structure(each) for each in operands]
+        metas = [each.meta if isinstance(each, MADD) else each for each in structures]
+        shapes = [each for each in structures if isinstance(each, MADD)]
+        if len(shapes) == 1 or (shapes and places is not None):
+            raise InputError("expected two operands with variable names, or two MMADDs and their places")
+        order, merged = (
+            interleave([each.variables for each in shapes]) if shapes else (None, _packed(metas, places))
+        )
+        found = self.recall(
+            recall.product_key(metas, merged), lambda: cofactor_reuse.product(self, metas, merged), order
+        )
+        home = structures[0].home or structures[1].home
+        return ABR(operator_named(operator), operands, _homed(found.result, order, home), found.sources)
+
+    def eliminate(self, operator: str, operand: Any, variable: Any) -> ABR:
+        """The abstract result of folding an operator over a variable, or over an MMADD's placeholder by number."""
+        folding, operand = operator_named(operator), _operand(operand)
+        if folding.symbol not in _ASSOCIATIVE:
+            raise unknown("associative operator", operator, _ASSOCIATIVE)
+        structure = _structure(operand)
+        shape = structure if isinstance(structure, MADD) else structure.anonymous()
+        if shape is not structure:
+            if variable not in range(len(shape.variables)):
+                raise unknown("placeholder", variable, range(len(shape.variables)))
+            variable = shape.variables[variable]
+        with self.in_use():
+            result, sources = recall.cofactors(shape, _variable(shape, variable))
+        names = result.variables if shape is structure else None
+        return ABR(folding, (operand,), _homed(result.meta, names, structure.home), sources)
+
+    def expand(self, operator: str, first: Any, second: Any) -> Diagram:
+        """A binary operator on first-order diagrams, before simplifying: each pair of leaves has its own slot."""
+        (one, values), (other, more) = first.split(), second.split()
+        return self.apply(operator, one, other).expand(values, more)
+
+    def __repr__(self) -> str:
+        counts = self.counts
+        return (
+            f"KnowledgeBase({len(self):,} ABRs in {self.nbytes:,} bytes; {counts.computed:,} computed, "
+            f"{counts.second_order:,} reused at second order and {counts.third_order:,} at third)"
+        )
+
+
+def _operand(given: Any) -> Structure | ABR:
+    if isinstance(given, MADD | MMADD | ABR):
+        return given
+    if isinstance(given, str) or not hasattr(given, "split"):
+        raise InputError(f"expected a diagram, a MADD, an MMADD or an ABR, found {given!r}")
+    return given.split()[0]
+
+
+def _structure(operand: Structure | ABR) -> Structure:
+    return operand.result if isinstance(operand, ABR) else operand
+
+
+def _homed(meta: MMADD, names: tuple[Variable, ...] | None, home: Any) -> Structure:
+    return (
+        MADD(meta, names, home)
+        if names is not None
+        else MMADD(meta.arities, meta.levels, meta.children, home)
+    )
+
+
+def _variable(shape: MADD, name: Any) -> Variable:
+    name = getattr(name, "variable", name)  # a variable's own ADD
+    known = [*shape.variables, shape.home.lookup(name) if shape.home else None, name]
+    for candidate in known:
+        if isinstance(candidate, Variable) and candidate == name:
+            return candidate
+    raise unknown("variable", name, shape.variables)
+
+
+def _packed(metas: Sequence[MMADD], places: Sequence[Sequence[int]] | None) -> tuple[expand.Places, ...]:
+    places = [range(len(meta.arities)) for meta in metas] if places is None else places
+    if len(places) != len(metas) or any(
+        len(own) != len(meta.arities) or list(own) != sorted(set(own)) for meta, own in zip(metas, places)
+    ):
+        raise InputError(
+            f"expected rising places for {' and '.join(str(len(m.arities)) for m in metas)} placeholders"
+        )
+    return expand.packed(places)

@@ -1,0 +1,63 @@
+"""The sub-structures that recur within a diagram, up to values (second order) or names too (third)."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from madd.base.structure import MADD, MMADD, trace
+from madd.base.variables import Variable
+from madd.meta.abr import Structure
+from madd.runtime import limits
+from madd.runtime.errors import InputError
+
+
+@dataclass(frozen=True)
+class Recurrence:
+    """A structure, and the nodes of the diagram that are the roots of instances of it."""
+
+    structure: Structure
+    nodes: tuple[int, ...]
+
+
+def recurring(diagram: Any, order: int = 2) -> list[Recurrence]:
+    """The MADDs (order 2) or MMADDs (order 3) that several nodes of a diagram are instances of, largest first."""
+    if order not in (2, 3):
+        raise InputError(f"expected order 2 or 3, found {order}")
+    shape = (
+        diagram.anonymous()
+        if isinstance(diagram, MMADD)
+        else diagram
+        if isinstance(diagram, MADD)
+        else diagram.split()[0]
+    )
+    nodes = shape.meta.nodes()
+
+    # Only nodes whose unfolded trees agree can match, which spares most of them the cutting out.
+    outlines: dict[tuple[Any, ...], int] = {}
+    outline_of: list[int] = []
+    alike = defaultdict(list)
+    for node, (level, children) in enumerate(nodes):
+        below = [outline_of[child] if child >= 0 else -1 for child in children]
+        ties = [children.index(child) for child in children] if len(children) < 64 else []
+        outline_of.append(outlines.setdefault((level if order == 2 else None, *below, *ties), len(outlines)))
+        alike[outline_of[-1]].append(node)
+
+    instances = defaultdict(list)
+    for node, part in substructures(
+        shape, [node for group in alike.values() if len(group) > 1 for node in group]
+    ):
+        instances[part if order == 2 else part.meta].append(node)
+    found = [Recurrence(structure, tuple(roots)) for structure, roots in instances.items() if len(roots) > 1]
+    return sorted(found, key=lambda each: (-each.structure.size, -len(each.nodes), each.nodes))
+
+
+def substructures(shape: MADD, roots: list[int] | None = None) -> Iterator[tuple[int, MADD]]:
+    """The structure under each of these nodes, or under every node."""
+    nodes = shape.meta.nodes()
+    ranked = [Variable(x, x.values, rank) for rank, x in enumerate(shape.variables)]
+    own = dict(zip(ranked, shape.variables))
+    for root in range(len(nodes)) if roots is None else roots:
+        limits.check("listing sub-structures")
+        part, _ = trace(root, lambda node: (ranked[nodes[node][0]], nodes[node][1]) if node >= 0 else None)
+        yield root, MADD(part.meta, tuple(own[x] for x in part.variables), shape.home)
