@@ -27,6 +27,12 @@ def is_number(value: object) -> bool:
     return isinstance(value, (float, int, Real, Decimal, np.bool_))
 
 
+def _pairs(mapping: Assignment | None, named: Assignment) -> list[tuple[Any, Any]]:
+    if mapping is not None and not hasattr(mapping, "items"):
+        raise InputError(f"expected a mapping from variables, found {mapping!r}")
+    return [*(() if mapping is None else mapping.items()), *named.items()]
+
+
 def _operator(symbol: str, reflected: bool = False) -> Callable[["ADD", Operand], "ADD"]:
     operator = OPERATORS[symbol]
 
@@ -135,7 +141,7 @@ class ADD:
 
     def _literals(self, assignment: Assignment | None, named: Assignment) -> dict[int, int]:
         literals: dict[int, int] = {}
-        for name, value in (*(assignment or {}).items(), *named.items()):
+        for name, value in _pairs(assignment, named):
             field = self.manager._field(name)
             literals |= field.spell(field.variable.position(value))
         return literals
@@ -148,9 +154,9 @@ class ADD:
         )
 
     def compose(self, replacements: Assignment | None = None, /, **named: Any) -> "ADD":
-        """Replace variables, all at once, by ADDs that take only values which the variables' own ADDs take."""
+        """Replace variables, all at once, by values or by ADDs with values that their own ADDs take."""
         manager, guides = self.manager, {}
-        for name, replacement in (*(replacements or {}).items(), *named.items()):
+        for name, replacement in _pairs(replacements, named):
             field = manager._field(name)
             shape, positions = manager.declare(field.variable)._positions(replacement)
             for bit in field.bits:
@@ -158,9 +164,9 @@ class ADD:
         return self._substitute({bit: guide.address for bit, guide in guides.items()})
 
     def rename(self, variables: Assignment | None = None, /, **named: Name) -> "ADD":
-        """Put other variables of the same arities in place of these, all at once, matching values by position."""
+        """Put other variables of the same arities in place of these, all at once. Positions carry over."""
         manager, addresses = self.manager, {}
-        for pair in (*(variables or {}).items(), *named.items()):
+        for pair in _pairs(variables, named):
             old, new = map(manager._field, pair)
             x, y = old.variable, new.variable
             if x.arity != y.arity:
@@ -186,6 +192,8 @@ class ADD:
         return self.manager._engine.descend(self._function.node, choose)
 
     def __float__(self) -> float:
+        if not self.is_constant:
+            raise InputError(f"the ADD is no single number: it depends on '{self.support[0]}'")
         return self()
 
     def min(self) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from madd.base.layers import canonical, distinct_rows
-from madd.base.structure import MADD
+from madd.base.structure import MADD, Indices
 from madd.base.variables import Variable
 from madd.runtime import limits
 from madd.runtime.errors import InputError
@@ -45,7 +45,8 @@ def from_numpy(table: NDArray[Any], variables: Sequence[Variable]) -> tuple[MADD
     axes = sorted(range(len(variables)), key=lambda axis: (variables[axis].rank, variables[axis]))
     values, slots = np.unique(table.transpose(axes).ravel(), return_inverse=True)
     nodes, count = ~slots, 0
-    levels, children = [slots[:0]], [slots[:0]]
+    levels: list[Indices] = [slots[:0]]
+    children: list[Indices] = [slots[:0]]
     for level, axis in reversed(list(enumerate(axes))):
         limits.check("reading a table")
         rows = nodes.reshape(-1, sizes[axis])

@@ -62,7 +62,7 @@ def to_bdd(shape: MADD, values: Any, bdd: Any = None) -> Any:
 
 
 def from_bdd(function: Any, variables: Iterable[Variable] = ()) -> tuple[MADD, NDArray[np.float64]]:
-    """The 0/1 diagram of a BDD, in its order. Any bit that none of the variables owns is a Boolean variable."""
+    """The 0/1 diagram of a BDD, in its order. A bit that is none of the variables' is Boolean."""
     if not hasattr(function, "bdd"):
         raise InputError(f"expected a Function of dd.cudd or dd.autoref, found {function!r}")
     bdd, owners = function.bdd, _owners(variables)

@@ -6,6 +6,7 @@ from functools import cache
 from importlib.machinery import PathFinder
 from importlib.util import find_spec
 from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 
@@ -24,7 +25,7 @@ CACHE_SLOT_BYTES = 32
 SIFT = 4  # CUDD_REORDER_SIFT
 FIXED_GROUP = 4  # MTR_FIXED
 
-_TYPES = {"p": c_void_p, "i": c_int, "u": c_uint, "z": c_size_t, "d": c_double, "-": None}
+_TYPES: dict[str, Any] = {"p": c_void_p, "i": c_int, "u": c_uint, "z": c_size_t, "d": c_double, "-": None}
 
 # The result, then the arguments: pointer, int, unsigned, size, double, or nothing.
 _SIGNATURES = {

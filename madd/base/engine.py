@@ -6,7 +6,6 @@ step that must not be cut in two is a chain of built-in iterators, or statements
 
 import ctypes
 import threading
-import weakref
 from array import array
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -27,17 +26,23 @@ Addresses = NDArray[np.int64]
 
 _BATCH = 2**14  # nodes made between two looks at the limits
 
+_untrack = ctypes.PYFUNCTYPE(None, ctypes.py_object)(("PyObject_GC_UnTrack", ctypes.pythonapi))
+_view = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_ssize_t, ctypes.c_int)(
+    ("PyMemoryView_FromMemory", ctypes.pythonapi)
+)
+
 
 class Node:
-    """A claim on the node at `address`, or on several nodes. Keep it for as long as they are in use.
-
-    Its finaliser only queues the addresses. That is safe at any moment, and as a built-in it runs no
-    bytecode, in which Ctrl-C could be lost.
-    """
+    """A claim on the node at `address`, or on other memory of CUDD. Keep it for as long as that is in use."""
 
     __slots__ = ("__del__", "address")
-    __del__: Callable[[], None]
     address: int
+
+    def __init__(self, release: Callable[[], None]) -> None:
+        # A built-in finaliser runs no bytecode, in which Ctrl-C could be lost. Hidden from the cycle
+        # collector, it runs only after the finalisers of a cycle, which may still use their ADDs.
+        self.__del__ = release
+        _untrack(self)
 
 
 class Engine:
@@ -46,11 +51,11 @@ class Engine:
     def __init__(self) -> None:
         self.cudd = cudd.library()
         self.table: int = self.cudd.Cudd_Init(0, 0, 256, 2**16, 2**30)
-        weakref.finalize(self, self.cudd.Cudd_Quit, self.table).atexit = False  # a daemon may still use it
+        self._claim = Node(partial(self.cudd.Cudd_Quit, self.table))
         self.cudd.Cudd_SetEpsilon(self.table, EPSILON)
         self.lock = threading.RLock()
         self.bits: list[int] = []  # the address of each bit's own ADD
-        self.released: deque[int | None] = deque()
+        self.released: deque[int] = deque()
         self._busy = False
         self._stack = Stack()
         self._poll = Poll(self.table)
@@ -82,8 +87,7 @@ class Engine:
         while released:
             address = released[0]
             del released[0]
-            if address:
-                self.cudd.Cudd_RecursiveDeref(self.table, address)
+            self.cudd.Cudd_RecursiveDeref(self.table, address)
 
     def _resume(self) -> None:
         self.cudd.Cudd_RegisterTerminationCallback(self.table, None, None)
@@ -92,11 +96,9 @@ class Engine:
         self._poll.resume()
 
     def claim(self) -> tuple[Node, list[int]]:
-        """A list for referenced addresses, and the claim whose end releases them."""
+        """A list for referenced addresses, and a claim whose end queues them, which is safe at any time."""
         addresses: list[int] = []
-        node = Node()
-        node.__del__ = partial(self.released.extend, addresses)
-        return node, addresses
+        return Node(partial(self.released.extend, addresses)), addresses
 
     def _run(self, routine: Callable[..., Any], *arguments: Any, gives_node: bool = True) -> Node:
         node, result = self.claim()
@@ -221,7 +223,7 @@ class Engine:
         return self.cudd.Cudd_V(f.address) if is_leaf else None
 
     def read(self, f: Node) -> tuple[Addresses, NDArray[np.void]]:
-        """The addresses of a diagram's nodes and copies of them, as a walk that prefers "then" leaves them."""
+        """A diagram's nodes, by address and as copies, as a walk that prefers "then" leaves them."""
         count = ctypes.c_int()
         block: list[int] = []
         with self.lock:
@@ -270,8 +272,3 @@ def _start(items: "array[int]") -> int:
 
 def _memory(address: int, size: int) -> memoryview:
     return _view(address, size, 0x100)  # PyBUF_READ
-
-
-_view = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_ssize_t, ctypes.c_int)(
-    ("PyMemoryView_FromMemory", ctypes.pythonapi)
-)

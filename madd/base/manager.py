@@ -11,7 +11,7 @@ from madd.base.arithmetic import Function
 from madd.base.encoding import Encoding, Field, Floats
 from madd.base.structure import MADD
 from madd.base.variables import BOOLEAN, Variable
-from madd.runtime.errors import InputError, UndefinedValue, unknown
+from madd.runtime.errors import InputError, Place, UndefinedValue, unknown
 from madd.runtime.files import PathLike
 
 
@@ -55,7 +55,7 @@ class Manager:
 
     def lookup(self, name: str) -> Variable | None:
         field = self._encoding.fields.get(name)
-        return field and self._encoding.ranked(field)
+        return self._encoding.ranked(field) if field else None
 
     def _field(self, name: Name) -> Field:
         if isinstance(name, str):
@@ -133,7 +133,11 @@ class Manager:
 
     def load(self, path: PathLike) -> ADD:
         """The ADD that `save` wrote. Variables that are new here are declared."""
-        return self.bind(*storage.load(path))
+        shape, values = storage.load(path)
+        try:
+            return self.bind(shape, values)
+        except InputError as error:
+            raise error.at(Place(str(path))) from None
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("a manager and its ADDs cannot be pickled or copied; send f.split() and bind it")
