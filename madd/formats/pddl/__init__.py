@@ -70,14 +70,17 @@ def _pick_domain(
         raise InputError("expected (:domain NAME) in the problem, found none", problem.place())
     section.require(2, "(:domain NAME)")
     name, note = section.word(1, "a domain's name"), None
-    if file is None and name not in own and len(own) != 1:
+    if file is None and name not in own:
         try:
             file, note = find_domain(path, name, _survey)
         except InputError as error:
-            raise InputError(error.reason, section.place(1)) from None
+            if len(own) != 1:
+                raise InputError(error.reason, section.place(1)) from None
     domains = own if file is None else _definitions(read_text(file), file)[0]
     if name in domains:
         return domains[name], note
+    if note and len(own) == 1:  # of two guesses, the domain in the problem's own file is the better
+        domains, file, note = own, None, None
     if len(domains) != 1:
         raise InputError(f"{file} does not define domain '{name}'", section.place(1))
     ((other, domain),) = domains.items()

@@ -32,7 +32,7 @@ def read_task(domain: List, problem: List) -> tuple[Task, Start]:
     single = {keyword: found[0] for keyword, found in specific.items() if found}
     vocabulary = declare(general, specific)
     metric = _metric(single[":metric"], ":goal" in single) if ":metric" in single else None
-    counts_cost = metric == "goal-cost" or (metric is None and "total-cost" in vocabulary.functions)
+    counts_cost = metric == "goal-cost" or (metric != "reward" and "total-cost" in vocabulary.functions)
     parser = Parser(vocabulary, "total-cost" if counts_cost else "reward")
     schemas: dict[str, Schema] = {}
     for section in general[":action"]:

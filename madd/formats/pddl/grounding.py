@@ -175,11 +175,8 @@ def _guards(quantifier: Quantifier) -> list[Atom]:
 def _choose(guard: Condition, outcomes: list[tuple[Number, Rules]]) -> list[Rule]:
     """The rules for a random choice, with the changes that all outcomes share taken out of it."""
     outcomes = [outcome for outcome in outcomes if outcome[0]]
-    shared = [
-        rule
-        for rule in outcomes[0][1]
-        if type(rule[1]) is int and all(rule in rules for _, rules in outcomes[1:])
-    ]
+    changes = [{rule for rule in rules if type(rule[1]) is int} for _, rules in outcomes]
+    shared = changes[0].intersection(*changes[1:])
     masses: dict[Rules, Number] = {}
     for probability, rules in outcomes:
         rest = tuple([rule for rule in rules if rule not in shared]) if shared else rules
@@ -187,4 +184,5 @@ def _choose(guard: Condition, outcomes: list[tuple[Number, Rules]]) -> list[Rule
     chosen = (
         next(iter(masses)) if len(masses) == 1 else (((), Chance(tuple(masses.values()), tuple(masses))),)
     )
-    return [(guard + condition, consequence) for condition, consequence in (*shared, *chosen)]
+    common = [rule for rule in outcomes[0][1] if rule in shared] if shared else []
+    return [(guard + condition, consequence) for condition, consequence in (*common, *chosen)]

@@ -8,7 +8,7 @@ from typing import Any
 from madd.runtime import limits
 from madd.runtime.errors import InputError, Place
 
-MAX_DEPTH = 150
+MAX_DEPTH = 100
 
 COMMENT = re.compile(r";.*")
 _TOKEN = re.compile(r"[()]|\?*[^\s()?\ufeff]+|\?+")

@@ -1,6 +1,6 @@
 """Ground conditions and rules as diagrams. Each shape is built once, over placeholders, and then renamed."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -18,6 +18,8 @@ from madd.runtime import limits
 Fate = tuple[Number, Number]
 _KEEP, _DELETE, _ADD = (1, 1), (1, 0), (0, 0)
 
+NEVER = (Diagram.constant(0),)
+
 
 class Drawn(NamedTuple):
     """The conjunct that a draw has this value."""
@@ -32,17 +34,24 @@ class Tables:
     def __init__(self, variables: Sequence[Variable]) -> None:
         self._variables = variables
         self._unique: dict[Diagram, Diagram] = {}
-        self._shapes: dict[tuple[Any, ...], tuple[Diagram, list[Any]] | None] = {}
+        self._choice_shape = cache(self._build_choice)
+        self._table_shape = cache(self._build_table)
         self._indicator = cache(self._make_indicator)
-        self._test = cache(self._make_test)
+        self._test = cache(lambda conjunct: self._choice((conjunct,), 1, 0))
         self._table = cache(self._make_table)
         self._choice = cache(self._make_choice)
 
     def conjunction(self, condition: Condition | None) -> tuple[Diagram, ...]:
-        """An indicator for each conjunct that can fail."""
-        if condition is None:
-            return (Diagram.constant(0),)
-        return tuple([test for test in map(self._test, dict.fromkeys(condition)) if test is not None])
+        """An indicator for each conjunct that can fail; NEVER if they plainly cannot all hold."""
+        parts = dict.fromkeys(condition or ())
+        tests = []
+        for part in parts:
+            test = self._test(part)
+            if test.variables and (type(part) is not int or part ^ 1 not in parts):
+                tests.append(test)
+            elif test.variables or not test.values[0]:
+                return NEVER
+        return NEVER if condition is None else tuple(tests)
 
     def outcome(self, rules: Iterable[Rule]) -> tuple[Network, tuple[Diagram, ...]]:
         """The transition that the rules describe, and the terms of its expected reward."""
@@ -92,40 +101,23 @@ class Tables:
         for value, rules in enumerate(chance.outcomes):
             self._distribute(rules, (Drawn(variable, value),), changes, draws)
 
-    def _make_test(self, conjunct: Any) -> Diagram | None:
-        test = self._choice((conjunct,), 1, 0)
-        return None if test.is_constant and test.values[0] else test
-
     def _make_choice(self, condition: Condition, then: Any, otherwise: Any) -> Diagram:
-        found = self._by_shape(self._build_choice, 0, ((condition, None),), then, otherwise)
-        assert found is not None
-        return found
+        ranks, shape = _abstract(condition, set())
+        return self._concrete(self._choice_shape(shape, then, otherwise), ranks)
 
     def _make_table(self, rank: int, rules: Rules) -> Diagram | None:
-        return self._by_shape(self._build_table, rank, rules)
+        ranks, shape = _abstract(rules, {rank})
+        table = self._table_shape(ranks.index(rank), shape)
+        return None if table is None else self._concrete(table, ranks)
 
-    def _by_shape(
-        self, build: Callable[..., Diagram | None], rank: int, rules: Rules, *rest: Any
-    ) -> Diagram | None:
-        """`build` on the rules with their variables numbered from 0, and then with the variables put back."""
-        mentioned = {rank}
-        _mention(rules, mentioned)
-        ranks = sorted(mentioned)
-        places = dict(zip(ranks, range(len(ranks))))
-        key = (places[rank], _renumber(rules, places), *rest)
-        if key not in self._shapes:
-            built = build(*key)
-            names = [] if built is None else [x if is_draw(x) else int(x.rank) for x in built.variables]
-            self._shapes[key] = None if built is None else (built, names)
-        if (shape := self._shapes[key]) is None:
-            return None
-        built, names = shape
-        variables = tuple([self._variables[ranks[x]] if type(x) is int else x for x in names])
-        diagram = Diagram(MADD(built.shape.meta, variables), built.values)
+    def _concrete(self, diagram: Diagram, ranks: list[int]) -> Diagram:
+        """A diagram over placeholders, with the variables of these ranks in their place."""
+        variables = [x if is_draw(x) else self._variables[ranks[int(x.rank)]] for x in diagram.variables]
+        diagram = Diagram(MADD(diagram.shape.meta, tuple(variables)), diagram.values)
         return self._unique.setdefault(diagram, diagram)
 
-    def _build_choice(self, _: int, rules: Rules, then: Any, otherwise: Any) -> Diagram:
-        return self._holds(rules[0][0]).map(lambda holds: then if holds else otherwise)
+    def _build_choice(self, condition: Condition, then: Any, otherwise: Any) -> Diagram:
+        return self._holds(condition).map(lambda holds: then if holds else otherwise)
 
     def _build_table(self, rank: int, rules: Rules) -> Diagram | None:
         table = combine(_next_value, self._fate(rules), self._indicator(2 * rank + 1))
@@ -198,8 +190,14 @@ def _expect(rules: Iterable[Rule], guard: Condition, weight: Number, gains: dict
                 _expect(outcome, guard + condition, weight * probability, gains)
 
 
+def _abstract(item: tuple[Any, ...], ranks: set[int]) -> tuple[list[int], tuple[Any, ...]]:
+    """These ranks and those within conditions or rules, in order; and the item with them numbered from 0."""
+    _mention(item, ranks)
+    ordered = sorted(ranks)
+    return ordered, _renumber(item, dict(zip(ordered, range(len(ordered)))))
+
+
 def _mention(item: tuple[Any, ...], ranks: set[int]) -> None:
-    """Add the ranks of all literals within nested conditions and rules."""
     for part in item:
         if type(part) is int:
             ranks.add(part >> 1)

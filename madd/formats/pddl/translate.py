@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 from madd.base.variables import Variable
 from madd.formats.pddl.constraints import components
-from madd.formats.pddl.grounding import ALWAYS, Grounder
+from madd.formats.pddl.grounding import ALWAYS, Condition, Grounder
 from madd.formats.pddl.initial import Start
 from madd.formats.pddl.joins import Relations
 from madd.formats.pddl.pruned import Facts, LeftOut
 from madd.formats.pddl.reachability import applies, deleted, explore
 from madd.formats.pddl.syntax import Atom, Task, literals, spell
-from madd.formats.pddl.tables import Tables
+from madd.formats.pddl.tables import NEVER, Tables
 from madd.mdp.model import MDP, Action
 from madd.mdp.network import Network
 from madd.runtime import progress
@@ -20,13 +20,18 @@ def translate(task: Task, start: Start, notes: tuple[str, ...]) -> MDP:
     vocabulary = task.vocabulary
     relations = explore(task, start.certain, start.uncertain)
     constant = [atom for atom in start.certain if deleted(atom) not in relations.atoms]
-    ranks = dict.fromkeys([*constant, *relations.of["="]], ALWAYS)
-    atoms = _ordered(
-        [x for name in vocabulary.predicates for x in relations.of[name] if x not in ranks], task
+    always = dict.fromkeys([*constant, *relations.of["="]], ALWAYS)
+
+    def grounder_for(atoms: list[Atom]) -> Grounder:
+        return Grounder(vocabulary, always | {atom: rank for rank, atom in enumerate(atoms)}, relations)
+
+    atoms = _by_object(
+        [x for name in vocabulary.predicates for x in relations.of[name] if x not in always], task
     )
-    ranks.update({atom: rank for rank, atom in enumerate(atoms)})
+    if task.goal is not None:
+        atoms = _nested_first(atoms, grounder_for(atoms).condition(task.goal) or ())
     variables = {atom: Variable(spell(atom), rank=rank) for rank, atom in enumerate(atoms)}
-    grounder, tables = Grounder(vocabulary, ranks, relations), Tables(list(variables.values()))
+    grounder, tables = grounder_for(atoms), Tables(list(variables.values()))
     actions = tuple(_actions(task, relations, grounder, tables))
     known = Network.certain({x: atom in start.certain for atom, x in variables.items()}).effects
     initial = {x: start.uncertain.get(atom, known[x]) for atom, x in variables.items()}
@@ -48,19 +53,35 @@ def translate(task: Task, start: Start, notes: tuple[str, ...]) -> MDP:
     )
 
 
-def _ordered(atoms: list[Atom], task: Task) -> list[Atom]:
+def _by_object(atoms: list[Atom], task: Task) -> list[Atom]:
     """The atoms, with those that interact near each other.
 
     Predicates that no action links stay apart. Among the others, the atoms about one object come together.
     """
-    uses: dict[str, list[str]] = {atom[0]: [] for atom in atoms}
+    uses: dict[str, set[str]] = {atom[0]: set() for atom in atoms}
     for schema in task.schemas:
         parts = (schema.precondition, *schema.effects)
-        for predicate in {literal.atom[0] for part in parts for literal in literals(part)}.intersection(uses):
-            uses[predicate].append(schema.name)
+        for literal in (literal for part in parts for literal in literals(part)):
+            if literal.atom[0] in uses:
+                uses[literal.atom[0]].add(schema.name)
     family = {name: i for i, group in enumerate(components(uses, uses.__getitem__)) for name in group}
     place = {name: i for i, name in enumerate(task.vocabulary.objects)}
     return sorted(atoms, key=lambda atom: (family[atom[0]], [place[name] for name in atom[1:]]))
+
+
+def _nested_first(atoms: list[Atom], goal: Condition) -> list[Atom]:
+    """The atoms, led from the outside in by those of a goal that nests disjunctions three deep or more.
+
+    Such a goal is one diagram, whose size depends on the order more than any other's does.
+    """
+    layers: list[list[int]] = []
+    disjunctions = [part for part in goal if isinstance(part, tuple)]
+    while disjunctions:
+        parts = [part for cases in disjunctions for case in cases for part in case]
+        layers.append([part >> 1 for part in parts if isinstance(part, int)])
+        disjunctions = [part for part in parts if isinstance(part, tuple)]
+    leading = [atoms[rank] for layer in layers for rank in layer] if len(layers) >= 3 else []
+    return list(dict.fromkeys(leading + atoms))
 
 
 def _actions(task: Task, relations: Relations, grounder: Grounder, tables: Tables) -> Iterator[Action]:
@@ -73,10 +94,7 @@ def _actions(task: Task, relations: Relations, grounder: Grounder, tables: Table
                 progress.report("grounding actions", done, total)
             done += 1
             grounder.binding.update(zip(schema.parameters, arguments))
-            condition = grounder.condition(schema.precondition)
-            if condition is None or any(
-                type(part) is int and part ^ 1 in condition for part in condition[:8]
-            ):
-                continue
-            transition, reward = tables.outcome(grounder.rules(schema.effects))
-            yield Action(spell((schema.name, *arguments)), transition, tables.conjunction(condition), reward)
+            precondition = tables.conjunction(grounder.condition(schema.precondition))
+            if precondition is not NEVER:
+                transition, reward = tables.outcome(grounder.rules(schema.effects))
+                yield Action(spell((schema.name, *arguments)), transition, precondition, reward)
