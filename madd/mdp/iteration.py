@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from madd.mdp.route import Route, StateFunction
 from madd.runtime import progress
 from madd.runtime.errors import LimitReached
@@ -51,7 +53,8 @@ def to_horizon(route: Route, horizon: int) -> Outcome:
             previous, value = value, route.backup(value)
             low, high = route.change(previous, value)
             outcome.changes.append(max(-low, high))
-            outcome.error = problem.discount * outcome.error + _rounding(route, previous, value)
+            rounding = _rounding(route, value, outcome.changes[-1])
+            outcome.error = problem.discount * outcome.error + rounding
             ahead = problem.discount * problem.weight_of(horizon - steps)
             bounds[:] = value, ahead * low - outcome.error, ahead * high + outcome.error
             if steps % stride == 0:
@@ -59,7 +62,7 @@ def to_horizon(route: Route, horizon: int) -> Outcome:
                 if len(outcome.kept) > max(_KEPT_IN_FULL, stride):
                     stride *= 2
                     outcome.kept = {each: kept for each, kept in outcome.kept.items() if each % stride == 0}
-            rest = ahead * (max(-low, high) + _rounding(route, previous, value))
+            rest = ahead * (outcome.changes[-1] + rounding)
             if steps >= _KEPT_IN_FULL and rest <= problem.tolerance / 1000:
                 outcome.error += rest
                 horizon = steps
@@ -84,7 +87,7 @@ def to_convergence(route: Route, value: Any = None, patience: float = math.inf) 
             previous, value = value, route.backup(value)
             low, high = route.change(previous, value)
             changes.append(max(-low, high))
-            floor = _rounding(route, previous, value) * (1 + ahead)
+            floor = _rounding(route, value, changes[-1]) * (1 + ahead)
             bounds[:] = value, ahead * low - floor, ahead * high + floor
             shift = 0.0 if low <= 0 <= high else ahead * (low + high) / 2  # settled values stay as they are
             spread = max(ahead * high - shift, shift - ahead * low)
@@ -95,9 +98,9 @@ def to_convergence(route: Route, value: Any = None, patience: float = math.inf) 
             expected = len(changes) + math.ceil(math.log(wanted / spread) / math.log(problem.discount))
 
 
-def _rounding(route: Route, previous: Any, value: Any) -> float:
-    sizes = (*route.extremes(previous), *route.extremes(value), *route.problem.reward_range)
-    return route.noise * max(map(abs, sizes))
+def _rounding(route: Route, value: Any, change: float) -> float:
+    """A bound on the error of the backup that gave this value, and changed none by more than `change`."""
+    return route.noise * (max(map(abs, route.extremes(value))) + change + route.reward_size)
 
 
 @contextmanager
@@ -112,5 +115,5 @@ def _reporting(route: Route) -> Iterator[list[Any]]:
             with unlimited():
                 known = route.problem.mdp.initial is not None
                 low, high = (route.at_start(value),) * 2 if known else route.extremes(value)
-            error.best |= {"lower": low + below, "upper": high + above}
+            error.best |= {"lower": float(np.min(low)) + below, "upper": float(np.max(high)) + above}
         raise

@@ -46,6 +46,7 @@ class Route(Protocol):
     name: str
     problem: Problem
     noise: float  # bounds the error of one backup, relative to the largest number in it
+    reward_size: float  # bounds the sum of the sizes of one step's rewards
 
     def start(self) -> Any:
         """The value with no steps to go."""

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from typing import Any
 
-from madd.mdp.explicit.route import Explicit, compile_route
+from madd.mdp.explicit.route import Explicit, compile_backup
 from madd.mdp.iteration import Outcome, to_convergence, to_horizon
 from madd.mdp.model import MDP
 from madd.mdp.problem import Problem
@@ -81,9 +81,9 @@ def _meta(problem: Problem, everywhere: bool) -> Outcome:
             return outcome
     watch, next_turn = Stopwatch(), _HEAD_START
     try:
-        for route in compile_route(problem, everywhere):
-            if route is not None:
-                return _iterate(route)
+        for compiled in compile_backup(problem, everywhere):
+            if compiled is not None:
+                return _iterate(Explicit(problem, *compiled))
             if watch.seconds > next_turn and not problem.is_total:
                 if outcome := _symbolic_turn(problem, _SHARE * watch.seconds):
                     return outcome
@@ -92,7 +92,7 @@ def _meta(problem: Problem, everywhere: bool) -> Outcome:
         if problem.is_total:
             raise
         too_many = str(error)  # the error itself would keep the states alive
-    route = None
+    compiled = None
     if outcome := _symbolic_turn(problem, max(_HEAD_START, watch.seconds)):
         return outcome
     raise MemoryLimit(

@@ -11,6 +11,7 @@ from madd.base.variables import Variable
 from madd.mdp.network import Network
 from madd.meta.diagram import Diagram
 from madd.meta.mixture import Vector, offsets, spans
+from madd.meta.numbers import Expression
 from madd.meta.rows import slots_at
 from madd.runtime import limits
 from madd.runtime.errors import InputError, unknown
@@ -58,7 +59,7 @@ def all_states(variables: Sequence[Variable]) -> Indices:
 def initial_states(network: Network, variables: Sequence[Variable]) -> tuple[Indices, Vector]:
     """The values of these variables that an initial network can give, with their probabilities.
 
-    A state comes once for each way of drawing it.
+    A state comes once for each way of drawing it. Probabilities are floats, or expressions if any is open.
     """
     columns = [*variables, *network.draws]
     tables = {**network.draws, **{variable: network.effects[variable] for variable in variables}}
@@ -78,7 +79,11 @@ def initial_states(network: Network, variables: Sequence[Variable]) -> tuple[Ind
         if len(outcomes) > len(matrix):
             matrix, chances = np.repeat(matrix, sizes[slots], axis=0), np.repeat(chances, sizes[slots])
         matrix[:, column_of[variable]] = flattened(table, lambda each: each.support, int)[outcomes]
-        chances = chances * flattened(table, lambda each: each.probabilities, float)[outcomes]
+        is_open = any(isinstance(p, Expression) for each in table.values for p in each.probabilities)
+        chances = (
+            chances
+            * flattened(table, lambda each: each.probabilities, object if is_open else float)[outcomes]
+        )
     return matrix[:, : len(variables)], chances
 
 

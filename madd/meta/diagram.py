@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from madd.base import arrays, graphs
+from madd.base.layers import is_ordered
 from madd.base.structure import CONSTANT, MADD, MMADD, Node, branch_order, trace
 from madd.base.variables import Variable
 from madd.meta import numbers, recall
@@ -75,7 +77,7 @@ class Diagram:
         """
         shape, leaves = trace(root, branches)
         diagram = cls(shape, objects(map(value, leaves)))
-        return (diagram if _is_ordered(shape.meta) else diagram._redirect({})).simplify()
+        return (diagram if is_ordered(shape.meta) else diagram._redirect({})).simplify()
 
     @property
     def variables(self) -> tuple[Variable, ...]:
@@ -239,6 +241,16 @@ class Diagram:
         """Every path, as the values that it tests and the value that it ends in."""
         return ((path, self.values[slot]) for path, slot in self.shape.paths())
 
+    def to_numpy(self, *variables: Variable) -> Vector:
+        """The table of values, with an axis for each of the variables, or else for each that is tested."""
+        return arrays.to_numpy(self.shape, self.values, [self._variable(x) for x in variables] or None)
+
+    def to_networkx(self) -> Any:
+        return graphs.to_networkx(self.shape, self.values)
+
+    def to_dot(self) -> str:
+        return graphs.to_dot(self.shape, self.values)
+
     def __eq__(self, other: object) -> bool:
         return self is other or (
             isinstance(other, Diagram)
@@ -308,9 +320,3 @@ def reduce(symbol: str, diagrams: Iterable[Diagram], neutral: Any) -> Diagram:
 @cache
 def _single_test(arity: int) -> MMADD:
     return MMADD([arity], [0], ~np.array(branch_order(arity)))
-
-
-def _is_ordered(meta: MMADD) -> bool:
-    inner = meta.children >= 0
-    parents = np.repeat(meta.levels, np.diff(meta.starts))
-    return bool((meta.levels[meta.children[inner]] > parents[inner]).all())

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from hashlib import blake2b
+from itertools import islice
 from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
@@ -111,6 +112,13 @@ class Memory:
             result = compute()
             self.store(key, result, names)
         return result
+
+    def recent(self, since: Counts) -> dict[Key, Any]:
+        """At least the results that were used since the counts stood there, for sending to another process."""
+        passed = self.counts - since
+        with self._lock:
+            latest = islice(reversed(self._entries.items()), passed.computed + passed.reused)
+            return {key: entry[0] for key, entry in latest}
 
     @contextmanager
     def in_use(self) -> Iterator[Self]:

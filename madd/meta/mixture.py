@@ -3,17 +3,16 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from madd.base.structure import Indices
-from madd.runtime.clock import setting_up
+from madd.meta import loops
 
 Vector = NDArray[Any]
-
-_SPARSE_FROM = 200_000  # terms; from here on SciPy's fused loop repays importing it
 
 
 def spans(starts: Indices, counts: Indices) -> Indices:
@@ -40,18 +39,17 @@ class Stage:
 
     @cached_property
     def widest(self) -> int:
-        """The most terms that a sum has. Each has at least two."""
+        """The most terms that a sum has."""
         return int(np.diff(self.starts).max(initial=0))
 
-    def bind(self, weight: Vector, cells: int, sparse: bool) -> Callable[[Vector], Vector]:
+    @property
+    def is_pairs(self) -> bool:
+        return len(self.sources) == 2 * len(self) and self.widest == 2
+
+    def bind(self, weight: Vector) -> Callable[[Vector], Vector]:
         """The function from the cells to this stage's sums."""
-        if sparse:
-            with setting_up():
-                from scipy.sparse import csr_array
-            starts = self.starts.astype(self.sources.dtype) if len(self.sources) < 2**31 else self.starts
-            return csr_array((weight[self.weights], self.sources, starts), (len(self), cells)).dot
         factors, sources = weight[self.weights], self.sources.astype(np.intp)
-        if self.widest > 2:
+        if not self.is_pairs:
             return lambda cell: np.add.reduceat(factors * cell[sources], self.starts[:-1])
         p, q, i, j = (part.copy() for part in (factors[::2], factors[1::2], sources[::2], sources[1::2]))
         return lambda cell: p * cell.take(i, axis=0) + q * cell.take(j, axis=0)
@@ -82,22 +80,9 @@ class Mixture:
         arrays = [array for stage in self.stages for array in (stage.starts, stage.sources, stage.weights)]
         return self.outputs.nbytes + sum(array.nbytes for array in arrays)
 
-    def bind(self, weight: Vector) -> Callable[[Vector], Vector]:
+    def bind(self, weight: Vector, fused: bool = False) -> "Replay":
         """The function from inputs to outputs under these weights."""
-        count = self.cells
-        sparse = weight.ndim == 1 and weight.dtype == float and self.terms >= _SPARSE_FROM
-        steps = [(len(stage), stage.bind(weight, count, sparse)) for stage in self.stages]
-
-        def replay(inputs: Vector) -> Vector:
-            cells = np.empty((count, *inputs.shape[1:]), np.result_type(inputs, weight))
-            cells[: self.inputs] = inputs
-            filled = self.inputs
-            for size, step in steps:
-                cells[filled : filled + size] = step(cells)
-                filled += size
-            return cells.take(self.outputs, axis=0)
-
-        return replay
+        return Replay(self, weight, fused)
 
     def then(self, other: "Mixture") -> "Mixture":
         """The other mixture fed with this one's outputs. Both index the same weights."""
@@ -158,3 +143,48 @@ class Mixture:
             weights = spans(weight_starts[items[starts[members - inputs]]], sizes[members])
             stages.append(Stage(offsets(sizes[members]), terms, weights))
         return cls(inputs, tuple(stages), renumbered[outputs])
+
+
+class Replay:
+    """A mixture with its weights. If `fused`, it takes floats, alone or in batches of `loops.LANES`."""
+
+    def __init__(self, mixture: Mixture, weight: Vector, fused: bool) -> None:
+        self.mixture, self.weight, self.fused = mixture, weight, fused
+        ends = offsets([mixture.inputs, *map(len, mixture.stages)]).tolist()
+        self._places = [slice(start, stop) for start, stop in pairwise(ends[1:])]
+        self._count = ends[-1]
+        self._steps = [] if fused else [stage.bind(weight) for stage in mixture.stages]
+
+    def __call__(self, inputs: Vector) -> Vector:
+        return self.cells(inputs).take(self.mixture.outputs, axis=0)
+
+    def cells(self, inputs: Vector, out: Vector | None = None) -> Vector:
+        """Every cell's value. Reusing `out` saves the system from mapping a large array afresh."""
+        cells = (
+            np.empty((self._count, *inputs.shape[1:]), np.result_type(inputs, self.weight))
+            if out is None
+            else out
+        )
+        cells[: self.mixture.inputs] = inputs
+        for place, step in zip(self._places, self._steps):
+            cells[place] = step(cells)
+        for place, stage in zip(self._places, self.mixture.stages if self.fused else ()):
+            starts = stage.starts[:0] if stage.is_pairs else stage.starts
+            arrays = cells[place], cells, starts, stage.sources, stage.weights, self.weight
+            loops.run(loops.sums, len(stage), len(stage.sources), *arrays)
+        return cells
+
+    def reverse(self, cells: Vector, on_cells: Vector, on_weights: Vector) -> None:
+        """Reverse-mode differentiation, in place: pass derivatives from sums down to inputs and weights."""
+        for place, stage in zip(reversed(self._places), reversed(self.mixture.stages)):
+            arrays = (
+                on_cells[place],
+                cells,
+                stage.starts,
+                stage.sources,
+                stage.weights,
+                self.weight,
+                on_cells,
+                on_weights,
+            )
+            loops.run(loops.sums_reversed, len(stage), len(stage.sources), *arrays, threads=False)

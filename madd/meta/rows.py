@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from madd.base.layers import distinct_rows
 from madd.base.structure import MADD, MMADD, Indices
 from madd.base.variables import Variable
 from madd.meta import expand, recall
@@ -98,7 +99,7 @@ def from_rows(
         branches[leads.cumsum() - 1, matrix[rows, level]] = nodes
         rows, nodes = rows[leads], branches[:, 0].copy()
         tests = (branches != branches[:, :1]).any(axis=1)
-        unique, numbers = _unique_rows(branches[tests])
+        unique, numbers = distinct_rows(branches[tests])
         nodes[tests] = count + numbers
         count += len(unique)
         levels.append(np.full(len(unique), level))
@@ -111,12 +112,3 @@ def from_rows(
     if slots.max() == len(distinct):
         distinct = np.append(distinct.astype(object), np.array([elsewhere], object))
     return Diagram(recall.named(canonical, tuple(variables)), distinct[slots]).simplify()
-
-
-def _unique_rows(rows: Indices) -> tuple[Indices, Indices]:
-    order = np.lexsort(rows.T)
-    new = np.ones(len(rows), bool)
-    new[1:] = (rows[order[1:]] != rows[order[:-1]]).any(axis=1)
-    numbers = np.empty(len(rows), int)
-    numbers[order] = new.cumsum() - 1
-    return rows[order[new]], numbers

@@ -82,6 +82,10 @@ def _numba() -> Any:
     return numba
 
 
+def numba_is_loaded() -> bool:
+    return _numba.cache_info().currsize > 0
+
+
 def compiled(function: F, **options: Any) -> F:
     """The function under numba, for loops that are only ever run on large inputs."""
     with _compiling, setting_up():

@@ -2,6 +2,7 @@
 
 import ctypes
 import math
+import resource
 from collections.abc import Callable, Generator, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
@@ -99,7 +100,11 @@ def _ceiling() -> float:
 
 
 def bytes_left() -> float:
-    return _ceiling() - resident()
+    import psutil
+
+    usage, addressable = psutil.Process().memory_info(), resource.getrlimit(resource.RLIMIT_AS)[0]
+    left = _ceiling() - usage.rss
+    return left if addressable == resource.RLIM_INFINITY else min(left, 0.9 * addressable - usage.vms)
 
 
 def check(doing: str = "") -> None:
@@ -122,8 +127,9 @@ def reserve(size: float, doing: str = "") -> None:
 
 
 def _require(size: float, doing: str) -> None:
-    if size > bytes_left():
-        raise MemoryLimit(f"the memory limit of {_ceiling() / MEGABYTE:,.0f} MB was reached{_while(doing)}")
+    if size > (left := bytes_left()):
+        ceiling = (resident() + left) / MEGABYTE
+        raise MemoryLimit(f"the memory limit of {ceiling:,.0f} MB was reached{_while(doing)}")
 
 
 def _while(doing: str) -> str:
@@ -161,17 +167,22 @@ def _answers(
 ) -> Generator[bool, object, None]:
     # A generator resumes inside its `try`, so it also catches what a pending signal handler raises.
     # A function would meet Ctrl-C on entry, where ctypes prints the exception and drops it.
+    # The outer `try` is for a second signal, which may arrive while the first is being noted.
     started = False
     while True:
         try:
-            if not started:
-                started = True
-                yield False
             while True:
-                if not errors:
-                    look()
-                yield stop() if errors else False
-        except GeneratorExit:
-            return
+                try:
+                    if not started:
+                        started = True
+                        yield False
+                    while True:
+                        if not errors:
+                            look()
+                        yield stop() if errors else False
+                except GeneratorExit:
+                    return
+                except BaseException as error:
+                    errors += (error,)
         except BaseException as error:
-            errors.append(error)
+            errors += (error,)

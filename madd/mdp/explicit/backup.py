@@ -19,7 +19,12 @@ class Terms:
     slots: Indices
 
     def total(self, rewards: Vector) -> Vector:
-        return np.bincount(self.places, rewards.take(self.slots), self.count).astype(float, copy=False)
+        if not len(self.slots):
+            return np.broadcast_to(np.zeros(rewards.shape[1:]), (self.count, *rewards.shape[1:]))
+        totals = np.zeros((self.count, *rewards.shape[1:]))
+        for lane in np.ndindex(rewards.shape[1:]):
+            totals[:, *lane] = np.bincount(self.places, rewards[:, *lane].take(self.slots), self.count)
+        return totals
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +64,11 @@ class Backup:
         )
         terms = self.choice_rewards
         return self.mixture.nbytes + sum(array.nbytes for array in (*arrays, terms.places, terms.slots))
+
+    @property
+    def working_bytes(self) -> int:
+        """About what replaying takes for one instance."""
+        return 8 * self.mixture.cells + 40 * len(self) + 20 * len(self.choice_rewards.slots)
 
     @cached_property
     def owners(self) -> Indices:

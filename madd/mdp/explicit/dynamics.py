@@ -12,6 +12,7 @@ from madd.base.structure import MADD, Indices
 from madd.base.variables import Variable
 from madd.mdp.distribution import Distribution
 from madd.mdp.explicit.layout import Layout
+from madd.mdp.explicit.ordering import settling_order
 from madd.mdp.model import MDP, Action
 from madd.mdp.network import DRAW_RANK, is_draw, unchanged
 from madd.mdp.relevance import necessary_literals
@@ -114,12 +115,11 @@ class Lowering:
             for each in table.values:
                 if not each.is_certain:
                     known.setdefault(each, len(known))
+        counts = [len(each) for each in uncertain.values()]
         layout = Layout.of(
-            [x.arity for x in self.variables],
-            [len(each) for each in uncertain.values()],
-            range(len(self.variables)),
+            [x.arity for x in self.variables], counts, settling_order(self.variables, base, changes)
         )
-        first_rows = offsets([len(each) for each in uncertain.values()])[:-1]
+        first_rows = offsets(counts)[:-1]
         for known in uncertain.values():
             for each in known:
                 self._row(each)

@@ -1,8 +1,11 @@
 """Value functions as one number per listed state, backed up by replay."""
 
-from collections.abc import Callable, Iterator
+import math
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -14,15 +17,19 @@ from madd.mdp.problem import Problem
 from madd.mdp.relevance import relevant_variables
 from madd.mdp.route import NO_ACTION, ROUNDING, nearly
 from madd.mdp.states import all_states, initial_states, state_of
-from madd.meta import memory
+from madd.meta import loops, memory
 from madd.meta.diagram import Diagram
 from madd.meta.mixture import Vector
+from madd.meta.numbers import Number
 from madd.meta.rows import from_rows
 from madd.runtime import limits
+from madd.runtime.kernels import numba_is_loaded
+
+_FUSED_FROM = 3e7  # operations in all; from here on compiled loops repay loading numba
 
 
-def compile_route(problem: Problem, everywhere: bool) -> Iterator["Explicit | None"]:
-    """Yield None now and then, so that the work can be abandoned, and at last the route."""
+def compile_backup(problem: Problem, everywhere: bool) -> Iterator[tuple[Lowering, Backup] | None]:
+    """Yield None now and then, so that the work can be abandoned, and at last the result."""
     mdp, kb = problem.mdp, memory.current()
     lowering = Lowering(mdp, relevant_variables(mdp))
     dynamics, names = lowering.dynamics, lowering.variables
@@ -32,10 +39,8 @@ def compile_route(problem: Problem, everywhere: bool) -> Iterator["Explicit | No
         first = dynamics.layout.pack(initial_states(mdp.initial, names)[0])
 
     # A set of states that is closed under the actions serves any first states within it.
-    closed, cut = (
-        ("listed", dynamics.digest),
-        ("listed", dynamics.digest, memory.digest(first), problem.horizon),
-    )
+    closed = ("listed", dynamics.digest)
+    cut = (*closed, memory.digest(first), problem.horizon)
     known = kb.peek(closed)
     key = closed if known is not None and (known.find(first) >= 0).all() else cut
     backup = kb.find(key, names)
@@ -45,69 +50,112 @@ def compile_route(problem: Problem, everywhere: bool) -> Iterator["Explicit | No
         backup = exploration.backup()
         del exploration
         kb.store(cut if backup.cut else closed, backup, names)
-    yield Explicit(problem, lowering, backup)
+    yield lowering, backup
 
 
 class Explicit:
+    """`floats` turns a list of the model's numbers into a vector, or a batch with a column per instance."""
+
     name = "explicit"
 
-    def __init__(self, problem: Problem, lowering: Lowering, backup: Backup) -> None:
-        self.problem, self.lowering, self.listed = problem, lowering, backup
-        limits.reserve(
-            12 * backup.mixture.terms + 8 * backup.mixture.cells + 32 * len(backup.actions), "binding values"
-        )
-        self.weights = np.array(lowering.weights, float)
-        rewards = np.array(lowering.rewards, float)
-        self.state_rewards = _column_sums(rewards, backup.state_rewards)
-        self.final_rewards = _column_sums(rewards, backup.final_rewards)
-        self.choice_rewards = backup.choice_rewards.total(rewards)
-        self.payoffs = backup.goals * float(problem.mdp.goal_reward)
+    def __init__(
+        self,
+        problem: Problem,
+        lowering: Lowering,
+        backup: Backup,
+        floats: Callable[[Sequence[Number]], Vector] = lambda numbers: np.array(numbers, float),
+    ) -> None:
+        self.problem, self.lowering, self.listed, self._floats = problem, lowering, backup, floats
+        self.weights, self.rewards = floats(lowering.weights), floats(lowering.rewards)
+        lanes = math.prod(self.weights.shape[1:])
+        limits.reserve(lanes * backup.working_bytes, "binding the model's numbers")
+        self.state_rewards = _column_sums(self.rewards, backup.state_rewards)
+        self.choice_rewards = backup.choice_rewards.total(self.rewards)
+        self.payoffs = np.multiply.outer(backup.goals, floats([problem.mdp.goal_reward])[0])
         self.going = np.flatnonzero(np.diff(backup.starts))
-        self._replayed = False
         self._firsts = backup.starts[self.going]
-        terms = lowering.dynamics.reward_terms.sizes
-        widths = sum(2 * stage.widest for stage in backup.mixture.stages)
-        self.noise = ROUNDING * (4 + widths + int(terms[:-2].max(initial=0) + terms[-2:].sum()))
+        self._replayed = False
 
-    @cached_property
-    def expect(self) -> Callable[[Vector], Vector]:
-        """From the states' values to the expected next value of every choice."""
-        return self.listed.mixture.bind(self.weights)
+        terms = lowering.dynamics.reward_terms.sizes
+        most_terms = int(terms[:-2].max(initial=0) + terms[-2:].sum())
+        self.noise = ROUNDING * (4 + sum(2 * stage.widest for stage in backup.mixture.stages) + most_terms)
+        self.reward_size = max(
+            float(_column_sums(np.abs(self.rewards), rows).max())
+            for rows in (backup.state_rewards, backup.final_rewards)
+        ) + float(np.abs(self.rewards).max(initial=0)) * int(terms[:-2].max(initial=0))
+
+        work = (backup.mixture.terms + len(backup.actions)) * min(problem.horizon or 100, 1000)
+        fused = lanes > 1 or work > (_FUSED_FROM / 100 if numba_is_loaded() else _FUSED_FROM)
+        self.replay = backup.mixture.bind(self.weights, fused)
+        self._scratch = threading.local()
 
     def reward_magnitudes(self) -> Vector:
         """For each choice, the sum of the sizes of the terms of its reward."""
-        sizes, listed = np.abs(np.array(self.lowering.rewards, float)), self.listed
+        sizes, listed = np.abs(self.rewards), self.listed
         return _column_sums(sizes, listed.state_rewards)[listed.owners] + listed.choice_rewards.total(sizes)
 
     def start(self) -> Vector:
-        return np.where(self.listed.ended, self.payoffs, self.final_rewards)
+        value = _column_sums(self.rewards, self.listed.final_rewards)
+        value[self.listed.ended] = self.payoffs[self.listed.ended]
+        return value
 
-    def q(self, value: Vector) -> Vector:
-        """Every choice's worth, without the reward that its state earns under any action."""
-        worth = self.expect(value if self.problem.discount == 1 else self.problem.discount * value)
+    def cells(self, value: Vector) -> Vector:
+        """The discounted expectations of a value, valid until the next call."""
+        discounted = value if self.problem.discount == 1 else self.problem.discount * value
+        self._scratch.cells = self.replay.cells(discounted, getattr(self._scratch, "cells", None))
+        return self._scratch.cells
+
+    def q(self, cells: Vector, choices: Any = slice(None)) -> Vector:
+        """The choices' worth, without the reward that their state earns under any action."""
+        worth = cells.take(self.listed.mixture.outputs[choices], axis=0)
         if len(self.listed.choice_rewards.slots):
-            worth += self.choice_rewards
+            worth += self.choice_rewards[choices]
         return worth
 
-    def best(self, q: Vector) -> Vector:
+    def best(self, cells: Vector) -> Vector:
         """The greatest worth in each state that has a choice."""
-        return np.maximum.reduceat(q, self._firsts) if len(q) else q
+        listed = self.listed
+        if not self.replay.fused:
+            return np.maximum.reduceat(self.q(cells), self._firsts) if len(self.going) else cells[:0]
+        best = np.empty((len(self.going), *cells.shape[1:]))
+        bonus = self.choice_rewards if len(listed.choice_rewards.slots) else np.empty(0)
+        loops.run(
+            loops.maxima,
+            len(best),
+            len(listed.actions),
+            best,
+            cells,
+            self._runs,
+            listed.mixture.outputs,
+            bonus,
+        )
+        return best
 
-    def first_best(self, q: Vector) -> Indices:
+    @cached_property
+    def _runs(self) -> Indices:
+        return np.append(self._firsts, len(self.listed.actions))
+
+    def first_best(self, cells: Vector) -> Indices:
         """The first choice that ties with the best, in each state that has a choice."""
-        floor = np.repeat(nearly(self.best(q)), np.diff(self.listed.starts)[self.going])
-        tied = np.flatnonzero(q >= floor)
-        return tied[tied.searchsorted(self._firsts)]
+        tied = self.q(cells) >= np.repeat(nearly(self.best(cells)), np.diff(self._runs), axis=0)
+        lanes = tied.reshape(len(tied), math.prod(tied.shape[1:])).T
+        firsts = [(each := np.flatnonzero(lane))[each.searchsorted(self._firsts)] for lane in lanes]
+        return firsts[0] if tied.ndim == 1 else np.stack(firsts, axis=1)
 
     def backup(self, value: Vector) -> Vector:
         memory.current().counts.second_order += self._replayed
         self._replayed = True
-        best = self.best(self.q(value))
+        best = self.best(self.cells(value))
         if len(best) == len(value):
-            return best + self.state_rewards
-        result = value.copy() if self.listed.cut else self.payoffs.copy()
-        result[self.going] = best + self.state_rewards[self.going]
+            best += self.state_rewards
+            return best
+        result = value.copy()  # the states without a choice keep their values
+        result[self.going] = best + self._going_rewards
         return result
+
+    @cached_property
+    def _going_rewards(self) -> Vector:
+        return self.state_rewards[self.going]
 
     def extremes(self, value: Vector) -> tuple[float, float]:
         return float(value.min()), float(value.max())
@@ -118,19 +166,19 @@ class Explicit:
     def shifted(self, value: Vector, amount: float) -> Vector:
         return value + amount
 
-    def mean(self, value: Vector) -> float:
-        return float(value.mean())
+    def mean(self, value: Vector) -> Any:
+        return value.mean(axis=0).tolist()
 
     @cached_property
-    def initial(self) -> tuple[Indices, Vector]:
+    def initial(self) -> tuple[Indices, Any]:
         """The initial states' numbers, and their probabilities."""
         assert self.problem.mdp.initial is not None
         matrix, chances = initial_states(self.problem.mdp.initial, self.lowering.variables)
         return self.listed.find(self.lowering.dynamics.layout.pack(matrix)), chances
 
-    def at_start(self, value: Vector) -> float:
+    def at_start(self, value: Vector) -> Any:
         states, chances = self.initial
-        return float(value[states] @ chances)
+        return (value[states] * self._floats(chances)).sum(axis=0).tolist()
 
     def numbers(self, states: Indices) -> Indices:
         """The number of each row of positions, a column per model variable; -1 if it is not listed."""
@@ -143,7 +191,7 @@ class Explicit:
         return Table(self, value)
 
     def greedy(self, value: Vector, steps: int | None) -> "Table":
-        return self.function(self.actions_of(self.first_best(self.q(value))), steps)
+        return self.function(self.actions_of(self.first_best(self.cells(value))), steps)
 
     def actions_of(self, choices: Indices) -> Vector:
         """A choice for each state that has one, as an action's number for every state."""
@@ -155,7 +203,7 @@ class Explicit:
         mdp, number = self.problem.mdp, self.numbers(state[None, :])[0]
         choices = slice(*self.listed.starts[number : number + 2])
         worth = np.full(len(mdp.actions), np.nan)
-        worth[self.listed.actions[choices]] = self.q(value)[choices] + self.state_rewards[number]
+        worth[self.listed.actions[choices]] = self.q(self.cells(value), choices) + self.state_rewards[number]
         default, here = self.lowering.dynamics.default, state_of(mdp.variables, state)
         for left_out in np.flatnonzero(np.isnan(worth)) if len(default) else ():
             if all(part(here) for part in mdp.actions[left_out].precondition):
@@ -183,7 +231,7 @@ class Table:
 
 
 def _column_sums(rewards: Vector, slots: Indices) -> Vector:
-    total = np.zeros(slots.shape[1])
+    total = np.zeros((slots.shape[1], *rewards.shape[1:]))
     for row in slots:
-        total += rewards.take(row)
+        total += rewards.take(row, axis=0)
     return total

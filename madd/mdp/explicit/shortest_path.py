@@ -50,7 +50,8 @@ class ShortestPath:
         self._owners = owners[order]
         self._choices = np.concatenate((np.full(len(stopping), STOP), chosen))[order]
         self._rewards = np.concatenate((stops[stopping], rewards[chosen]))[order]
-        self._goes_on = route.problem.discount * (self._choices != STOP)
+        self._stops = np.flatnonzero(self._choices == STOP)
+        self._targets = np.append(route.listed.mixture.outputs, 0)[self._choices].astype(np.intp)
         self._firsts = offsets(np.bincount(owners, minlength=self._count))[:-1]
         self._largest_reward = float(np.abs(self._rewards).max())
 
@@ -86,10 +87,8 @@ class ShortestPath:
         )
 
     def _q(self, value: Vector) -> Vector:
-        if not self._graph.choices:
-            return self._rewards
-        q = self._route.expect(value.take(self.blocks)).take(self._choices)
-        q *= self._goes_on
+        q = self._route.cells(value.take(self.blocks)).take(self._targets)
+        q[self._stops] = 0
         q += self._rewards
         return q
 
@@ -99,7 +98,10 @@ class ShortestPath:
         vertex = np.concatenate((self.blocks, np.arange(graph.states, graph.vertices)))
         tails = np.concatenate((self._owners[options], graph.tails[graph.choices :]))
         heads = vertex[np.concatenate((graph.heads[self._choices[options]], graph.heads[graph.choices :]))]
-        weights = [self._goes_on[options], *(self._route.weights[stage.weights] for stage in stages)]
+        weights = [
+            np.full(len(options), self._route.problem.discount),
+            *(self._route.weights[stage.weights] for stage in stages),
+        ]
         return tails, heads, np.concatenate(weights)
 
     def _hops(self, options: Indices) -> tuple[Indices, Indices]:

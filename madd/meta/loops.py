@@ -1,0 +1,128 @@
+"""Replay of large float mixtures in fused, compiled loops.
+
+Arrays are flat, with the instances of a batch side by side. The length of the tuple `lanes` is their
+number, and part of the loop's type, so that the compiler drops or vectorises the innermost loop.
+Indices are unsigned, which spares the check for negative ones.
+"""
+
+import os
+from collections.abc import Callable
+from functools import cache
+from threading import Thread
+from typing import Any
+
+import numpy as np
+
+from madd.runtime import limits
+from madd.runtime.kernels import compiled
+
+LANES = 32  # instances in a batch
+
+_SLICE = 1 << 24  # operations between two checks of the limits
+_WORTH_A_THREAD = 1 << 18
+_u = np.uint64
+
+
+def sums(
+    first: int,
+    last: int,
+    lanes: Any,
+    out: Any,
+    cells: Any,
+    starts: Any,
+    sources: Any,
+    weights: Any,
+    weight: Any,
+) -> None:
+    """A stage's sums; with no `starts`, each has two terms."""
+    n = _u(len(lanes))
+    for i in range(_u(first), _u(last)):
+        t, end = (_u(starts[i]), _u(starts[i + _u(1)])) if len(starts) else (i + i, i + i + _u(2))
+        o, a, p = i * n, _u(sources[t]) * n, _u(weights[t]) * n
+        if end == t + _u(2):
+            b, q = _u(sources[t + _u(1)]) * n, _u(weights[t + _u(1)]) * n
+            for lane in range(n):
+                out[o + lane] = weight[p + lane] * cells[a + lane] + weight[q + lane] * cells[b + lane]
+            continue
+        for lane in range(n):
+            out[o + lane] = weight[p + lane] * cells[a + lane]
+        for term in range(t + _u(1), end):
+            a, p = _u(sources[term]) * n, _u(weights[term]) * n
+            for lane in range(n):
+                out[o + lane] += weight[p + lane] * cells[a + lane]
+
+
+def sums_reversed(
+    first: int,
+    last: int,
+    lanes: Any,
+    pull: Any,
+    cells: Any,
+    starts: Any,
+    sources: Any,
+    weights: Any,
+    weight: Any,
+    on_cells: Any,
+    on_weights: Any,
+) -> None:
+    """Pass the derivatives `pull` with respect to a stage's sums on to their cells and weights."""
+    n = _u(len(lanes))
+    for i in range(_u(first), _u(last)):
+        if n == 1 and pull[i] == 0:
+            continue
+        for term in range(_u(starts[i]), _u(starts[i + _u(1)])):
+            o, a, p = i * n, _u(sources[term]) * n, _u(weights[term]) * n
+            for lane in range(n):
+                on_cells[a + lane] += pull[o + lane] * weight[p + lane]
+            for lane in range(n):
+                on_weights[p + lane] += pull[o + lane] * cells[a + lane]
+
+
+def maxima(
+    first: int, last: int, lanes: Any, out: Any, cells: Any, starts: Any, sources: Any, bonus: Any
+) -> None:
+    """The greatest `cells[sources[t]] + bonus[t]` in each run of terms; `bonus` may be empty."""
+    n = _u(len(lanes))
+    for i in range(_u(first), _u(last)):
+        if n == 1:
+            best = -np.inf
+            for term in range(_u(starts[i]), _u(starts[i + _u(1)])):
+                best = max(best, cells[_u(sources[term])] + (bonus[term] if len(bonus) else 0.0))
+            out[i] = best
+            continue
+        for lane in range(n):
+            out[i * n + lane] = -np.inf
+        for term in range(_u(starts[i]), _u(starts[i + _u(1)])):
+            for lane in range(n):
+                worth = cells[_u(sources[term]) * n + lane] + (bonus[term * n + lane] if len(bonus) else 0.0)
+                out[i * n + lane] = max(out[i * n + lane], worth)
+
+
+def run(
+    loop: Callable[..., None], count: int, terms: int, out: Any, *arrays: Any, threads: bool = True
+) -> None:
+    """Run one of the loops above over `count` items, on all cores if that pays."""
+    lanes = (0,) * (out.shape[1] if out.ndim > 1 else 1)
+    function, arguments = _compiled(loop), (lanes, *(each.reshape(-1) for each in (out, *arrays)))
+    work = terms * len(lanes)
+    if work < 2 * _WORTH_A_THREAD:
+        function(0, count, *arguments)
+        return
+    function(0, 0, *arguments)  # compile here, where the clock knows of it
+    crew = min(len(os.sched_getaffinity(0)), work // _WORTH_A_THREAD) if threads else 1
+    cuts = np.linspace(0, count, crew * (1 + work // (crew * _SLICE)) + 1).astype(int).tolist()
+    for turn in range(0, len(cuts) - 1, crew):
+        limits.check()
+        others = [
+            Thread(target=function, args=(*cuts[i : i + 2], *arguments)) for i in range(turn + 1, turn + crew)
+        ]
+        for thread in others:
+            thread.start()
+        try:
+            function(*cuts[turn : turn + 2], *arguments)
+        finally:
+            for thread in others:
+                thread.join()
+
+
+_compiled = cache(compiled)
