@@ -153,6 +153,16 @@ def test_a_wide_oneof_is_one_draw_and_sparse_facts_ground_without_their_product(
     assert len(mdp.actions) == 997
 
 
+def test_the_order_keeps_a_goal_about_some_object_small(read):
+    names = [f"o{i}" for i in range(12)]
+    mdp = read(f"""
+        (define (domain d) (:predicates (p ?x) (q ?x))
+          (:action a :parameters (?x) :effect (p ?x)) (:action b :parameters (?x) :effect (q ?x)))
+        (define (problem t) (:domain d) (:objects {" ".join(names)})
+          (:goal (exists (?x) (and (p ?x) (q ?x)))))""")
+    assert [part.size for part in mdp.goal] == [2 * len(names) + 2]
+
+
 @pytest.mark.parametrize(
     ("rest", "objective", "reward"),
     [

@@ -9,7 +9,7 @@ from madd.formats.pddl.initial import Start
 from madd.formats.pddl.joins import Relations
 from madd.formats.pddl.pruned import Facts, LeftOut
 from madd.formats.pddl.reachability import applies, deleted, explore
-from madd.formats.pddl.syntax import Atom, Task, literals, spell
+from madd.formats.pddl.syntax import TRUE, Atom, Effect, Formula, Task, conjuncts, literals, spell
 from madd.formats.pddl.tables import NEVER, Tables
 from madd.mdp.model import MDP, Action
 from madd.mdp.network import Network
@@ -56,14 +56,16 @@ def translate(task: Task, start: Start, notes: tuple[str, ...]) -> MDP:
 def _by_object(atoms: list[Atom], task: Task) -> list[Atom]:
     """The atoms, with those that interact near each other.
 
-    Predicates that no action links stay apart. Among the others, the atoms about one object come together.
+    Predicates stay apart unless an action or a conjunct of the goal links them. Among linked ones, the
+    atoms about one object come together.
     """
-    uses: dict[str, set[str]] = {atom[0]: set() for atom in atoms}
-    for schema in task.schemas:
-        parts = (schema.precondition, *schema.effects)
+    wholes: list[tuple[Formula | Effect, ...]] = [(each.precondition, *each.effects) for each in task.schemas]
+    wholes += [(part,) for part in conjuncts(task.goal or TRUE)]
+    uses: dict[str, set[int]] = {atom[0]: set() for atom in atoms}
+    for number, parts in enumerate(wholes):
         for literal in (literal for part in parts for literal in literals(part)):
             if literal.atom[0] in uses:
-                uses[literal.atom[0]].add(schema.name)
+                uses[literal.atom[0]].add(number)
     family = {name: i for i, group in enumerate(components(uses, uses.__getitem__)) for name in group}
     place = {name: i for i, name in enumerate(task.vocabulary.objects)}
     return sorted(atoms, key=lambda atom: (family[atom[0]], [place[name] for name in atom[1:]]))
