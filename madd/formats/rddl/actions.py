@@ -3,12 +3,13 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import Any
 
 from madd.base.variables import spell
 from madd.formats.rddl.diagrams import Diagrams
 from madd.formats.rddl.instance import NUMERIC
-from madd.formats.rddl.terms import Term
+from madd.formats.rddl.terms import Term, Terms
 from madd.meta.diagram import Diagram, reduce
 from madd.runtime import limits
 from madd.runtime.errors import InputError
@@ -32,15 +33,26 @@ def action_name(action: JointAction) -> str:
 
 
 def joint_actions(
-    atoms: Sequence[Term], constraints: Sequence[Any], most: float, diagrams: Diagrams
+    atoms: Sequence[Term], constraints: Sequence[Any], most: float, terms: Terms, diagrams: Diagrams
 ) -> list[JointAction]:
     """The actions of at most `most` atoms, the smaller first, and else in the order of `atoms`."""
+    constraints = [each for each in constraints if type(each) is Term and each.actions]
+    # Atoms that static facts forbid go first, as they would only tangle the other constraints.
+    barred = {each.parts[0] for each in constraints if each.operator == "not" and not each.parts[0].parts}
+    barred = {atom for atom in barred if atom.tag.default == 0}
+
+    @cache
+    def without_barred(term: Any) -> Any:
+        if type(term) is not Term or barred.isdisjoint(term.actions):
+            return term
+        return terms.rebuild(term, without_barred) if term.parts else 0
+
+    atoms = [atom for atom in atoms if atom not in barred]
     choices = {diagrams.variables[atom] for atom in atoms}
     allowed = []
     for constraint in constraints:
-        if type(constraint) is Term and constraint.actions:
-            holds = diagrams(constraint).map(lambda value: int(value != 0))
-            allowed.append(holds.max_out(*(x for x in holds.variables if x not in choices)))
+        holds = diagrams(without_barred(constraint)).map(lambda value: int(value != 0))
+        allowed.append(holds.max_out(*(x for x in holds.variables if x not in choices)))
     space = _Space(reduce("&", allowed, 1), atoms, diagrams)
     if (count := space.count(most)) > MAX_ACTIONS:
         amount = f"{count:,}" if count < 10**18 else f"about 10^{math.log10(count):.0f}"

@@ -1,4 +1,4 @@
-"""The bindings of an aggregate's variables that can matter, found by joining the static facts that guard it."""
+"""The bindings that can matter to an aggregate, found by joining the static facts that guard its body."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -27,7 +27,8 @@ def guards(node: Node, neutral: Any, instance: Instance) -> Iterator[tuple[Fluen
         for part in parts:
             yield from guards(part, 0, instance)
     elif neutral == 0 and node.kind == "name" and (fluent := instance.fluents.get(node.word)):
-        if fluent.kind == "non-fluent" and fluent.default == 0 and all(part.word[0] == "?" for part in parts):
+        is_sparse = fluent.kind == "non-fluent" and fluent.default == 0
+        if is_sparse and all(part.word[0] == "?" for part in parts):
             yield fluent, [part.word for part in parts]
 
 

@@ -1,16 +1,28 @@
 """From ground terms to diagrams."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 from typing import Any
 
 from madd.base.variables import BOOLEAN, Variable
-from madd.formats.rddl.terms import Term
-from madd.formats.rddl.values import CHAINS, TESTS, Undefined, choose, expected, mixture, outcomes
+from madd.formats.rddl.drafts import Draft, Drafts
+from madd.formats.rddl.terms import FAN_OUT, Term, operands
+from madd.formats.rddl.values import (
+    CHAINS,
+    TESTS,
+    Function,
+    Lottery,
+    Undefined,
+    choose,
+    expected,
+    mixture,
+    outcomes,
+)
 from madd.mdp.distribution import Distribution
 from madd.mdp.network import DRAW_RANK, along, is_draw
 from madd.meta.diagram import Diagram, combine
+from madd.meta.numbers import mpq
 from madd.meta.order import by_rank
-from madd.runtime import limits
 
 
 class Diagrams:
@@ -22,7 +34,9 @@ class Diagrams:
     def __init__(self, domains: Mapping[Term, Sequence[Any]]) -> None:
         self.variables: dict[Term, Variable] = {}
         self.hidden: dict[Variable, Diagram] = {}  # each with the diagram of its lotteries
-        self._known: dict[Any, Diagram] = {}
+        self._drafts, self._finished = Drafts(), cache(Draft.finished)
+        self._false, self._true = self._drafts.leaf(0), self._drafts.leaf(1)
+        self._known: dict[Term, Draft] = {}
         states = 0
         for number, (atom, values) in enumerate(domains.items()):
             # State variables are numbered, and action variables keep their places between them.
@@ -31,41 +45,72 @@ class Diagrams:
             self.variables[atom] = Variable(atom.tag.name, values, rank)
 
     def __call__(self, term: Any) -> Diagram:
-        diagram = self._known.get(term)
-        if diagram is None:
-            diagram = self._known[term] = self._build(term) if type(term) is Term else Diagram.constant(term)
-        return diagram
+        return self._finished(self._draft(term))
 
-    def _build(self, term: Term) -> Diagram:
-        limits.check("building diagrams")
-        operator = term.operator
+    def _draft(self, term: Any) -> Draft:
+        if type(term) is not Term:
+            return self._drafts.leaf(term)
+        return self._known.get(term) or self._known.setdefault(term, self._build(term))
+
+    def _build(self, term: Term) -> Draft:
+        operator, apply = term.operator, self._drafts.apply
         if not term.parts:
             variable = self.variables[term]
-            return Diagram.table(variable, (0, 1) if variable.values is BOOLEAN else variable.values)
+            return self._identity(variable, (0, 1) if variable.values is BOOLEAN else variable.values)
         if operator == "shared":
-            return self._draw(self(term.parts[0]))
-        parts = [self(part) for part in term.parts]
+            return self._draw(term.parts[0])
+        if operator in TESTS and operator != "not" and (capped := self._capped(term)):
+            return apply(TESTS[operator], *capped)
+        parts = [self._draft(part) for part in term.parts]
         if operator == "if":
             result = parts.pop()
             while parts:
                 then, test = parts.pop(), parts.pop()
-                result = combine(choose, test, then, result)
+                result = apply(choose, test, then, result, shortcut=self._chosen)
             return result
         if operator in CHAINS:
-            result = parts.pop()
-            while parts:
-                result = combine(CHAINS[operator][0], parts.pop(), result)
-            return result
-        return combine(term.tag.function if operator == "call" else TESTS[operator], *parts)
+            return self._fold(parts, *CHAINS[operator])
+        return apply(term.tag.function if operator == "call" else TESTS[operator], *parts)
 
-    def _draw(self, lotteries: Diagram) -> Diagram:
+    def _identity(self, variable: Variable, values: Sequence[Any]) -> Draft:
+        return self._drafts.test(variable, tuple(map(self._drafts.leaf, values)))
+
+    def _chosen(self, test: Draft, then: Draft, otherwise: Draft) -> Draft | None:
+        return then if test is self._true else otherwise if test is self._false else None
+
+    def _fold(self, parts: list[Draft], function: Function, neutral: Any, absorbing: int | None) -> Draft:
+        """An associative operator, from the deepest operand up, so that each step adds to the top."""
+        unit, zero = self._drafts.leaf(neutral), None if absorbing is None else self._drafts.leaf(absorbing)
+
+        def shortcut(a: Draft, b: Draft) -> Draft | None:
+            return b if a is unit or b is zero else a if b is unit or a is zero else None
+
+        parts.sort(key=lambda part: part.rank)
+        result = parts.pop()
+        while parts:
+            result = self._drafts.apply(function, parts.pop(), result, shortcut=shortcut)
+        return result
+
+    def _capped(self, comparison: Term) -> list[Draft] | None:
+        """The sides of a comparison with a long count, which stops once it passes the other side."""
+        sides = [list(operands("+", part)) for part in comparison.parts]
+        long = int(len(sides[1]) > len(sides[0]))
+        other = comparison.parts[1 - long]
+        if len(sides[long]) <= FAN_OUT or not all(_is_natural(self(x)) for x in (*sides[long], other)):
+            return None
+        cap = max(self(other).values) + 1
+        count = self._fold([self._draft(part) for part in sides[long]], lambda a, b: min(a + b, cap), 0, None)
+        return [self._draft(other), count] if long else [count, self._draft(other)]
+
+    def _draw(self, term: Any) -> Draft:
+        lotteries = self(term)
         values = possible(lotteries) or [0]
         variable = Variable(f"#hidden{len(self.hidden)}", values, DRAW_RANK + len(self.hidden))
         self.hidden[variable] = lotteries
-        return combine(
+        return self._drafts.apply(
             lambda lottery, value: lottery if type(lottery) is Undefined else value,
-            lotteries.map(lambda lottery: lottery if type(lottery) is Undefined else 0),
-            Diagram.table(variable, values),
+            self._draft(term),
+            self._identity(variable, values),
         )
 
     def hidden_table(self, variable: Variable) -> Diagram:
@@ -92,7 +137,12 @@ class Diagrams:
         return diagram
 
     def expectation(self, term: Any) -> Diagram:
-        return self.marginal(self(term)).map(expected)
+        diagram = self.marginal(self(term))
+        return diagram.map(expected) if Lottery in map(type, diagram.values) else diagram
+
+
+def _is_natural(diagram: Diagram) -> bool:
+    return all(isinstance(value, int | mpq) and value >= 0 for value in diagram.values)
 
 
 def possible(diagram: Diagram) -> list[Any]:

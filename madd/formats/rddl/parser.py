@@ -19,6 +19,7 @@ from madd.runtime.errors import InputError
 
 _TOKEN = re.compile(
     r"""(?:[\s\ufeff\u200b]+|//.*)*+(?:
+        (?:\$(?![\w-]+\s*\[))?  # $c1 is the object c1, but $f[...] calls Python
         (?P<IDENT>[A-Za-z](?:[A-Za-z0-9_-]*[A-Za-z0-9])?'?)
       | (?P<VAR>\?[A-Za-z0-9_-]*[A-Za-z0-9])
       | (?P<ENUM_VAL>@[A-Za-z0-9_-]*[A-Za-z0-9])
@@ -30,6 +31,8 @@ _TOKEN = re.compile(
 _KINDS = {"IDENT": "a name", "VAR": "a ?variable", "ENUM_VAL": "an @value"} | dict.fromkeys(
     ("INTEGER", "DOUBLE"), "a number"
 )
+_IRREGULAR = {"symbol", "INTEGER", "DOUBLE", "SEMI"}
+_MAY_BE_EMPTY = ("INIT_STATE", "NON_FLUENTS", "OBJECTS")
 _building = threading.Lock()
 
 
@@ -49,8 +52,11 @@ class _Lexer:
             kind = str(match.lastgroup)
             self.last = word = Word(match[kind])
             word.source, word.offset = source, match.start(kind)
-            if word:
-                self._add(spelt.get(word, kind), word)
+            kind = spelt.get(word, kind)
+            if kind not in _IRREGULAR:
+                self._tokens.append(_Token(kind, word, word))
+            elif word:
+                self._add(kind, word)
             if not count & 0xFFF:
                 limits.check("reading RDDL")
         self._tokens.reverse()
@@ -66,12 +72,7 @@ class _Lexer:
                 raise error.at(word.place) from None
             if self._ends_with("DISCOUNT", "ASSIGN_EQUAL"):
                 kind = "DOUBLE"
-        elif kind == "IDENT" and self._ends_with("DOLLAR_SIGN"):  # $c1 is the object c1
-            tokens.pop()
-        elif kind == "SEMI" and any(
-            self._ends_with(section, "LCURLY", "RCURLY")
-            for section in ("INIT_STATE", "NON_FLUENTS", "OBJECTS")
-        ):
+        elif self._ends_with("LCURLY", "RCURLY") and tokens[-3:][0].type in _MAY_BE_EMPTY:
             del tokens[-3:]
             return
         tokens.append(_Token(kind, value, word))
@@ -184,6 +185,10 @@ def _discrete_over(p: Any) -> None:
     p[0] = Node("aggregate", p[1], [p[6]], [pair for _, pair in p[4]])
 
 
+def _python_call(p: Any) -> None:
+    raise p[2].error(f"'${p[2]}' calls Python, which is not supported")
+
+
 def _random_vector(p: Any) -> None:
     raise p[1].error(f"the distribution '{p[1]}' is not supported")
 
@@ -195,5 +200,6 @@ _REDUCTIONS: dict[str, Callable[[Any], None]] = {
     **dict.fromkeys(("domain_block", "instance_block", "nonfluent_block", "policy_block"), _block),
     **dict.fromkeys(("expr", "term_list_item"), _expression),
     "randomvar_from_pvar_expr": _discrete_over,
+    "pyfunction_expr": _python_call,
     "randomvector_expr": _random_vector,
 }

@@ -18,6 +18,7 @@ class Source:
 class Word(str):
     """A token's text."""
 
+    __slots__ = ("offset", "source")
     source: Source
     offset: int
 
@@ -45,6 +46,8 @@ class Node:
             node = stack.pop()
             yield node
             stack.extend(reversed(node.parts))
+            if node.kind == "switch":
+                stack.extend(filter(None, node.detail))
 
 
 @dataclass
@@ -63,8 +66,6 @@ def expression(tree: Any, near: Word) -> Node:
     """The node for one of pyRDDLGym's tuples, whose operands are nodes already."""
     if isinstance(tree, Node):
         return tree
-    if not isinstance(tree, tuple):
-        raise near.error("functions written in Python are not supported")
     head, body = tree
     if isinstance(head, Word):
         return _operation(head, body)

@@ -21,7 +21,7 @@ from madd.formats.request import Request
 from madd.mdp.model import MDP, Action
 from madd.mdp.network import Network, is_draw, is_unchanged
 from madd.meta.diagram import Diagram, reduce
-from madd.meta.numbers import show
+from madd.meta.numbers import Expression, mpq, show
 from madd.runtime import progress
 from madd.runtime.errors import InputError
 
@@ -113,7 +113,7 @@ class _Translation:
         self._summands = list(summands(grounding.reward(), self._terms))
         common = [self._reward(0, term) for term in self._summands if not _has_actions(term)]
         self.reward = self._merge("+", tuple(diagram for part in common for diagram in part.diagrams))
-        ending = self._defined(self._diagrams.marginal(self._diagrams(self._ending)), 0)
+        ending = self._defined(self._certain(self._ending), 0)
         self.terminal = ending.diagrams[0] if ending.diagrams else None
         self._common_gaps = [gap for part in (*common, ending) for gap in part.gaps]
         self.gaps: dict[str, list[Diagram]] = {}
@@ -126,7 +126,11 @@ class _Translation:
             each for each in self._constraints if not (ranges.growing and _has_actions(each) and each.size)
         ]
         return joint_actions(
-            self._grounding.actions, known, math.inf if most == "pos-inf" else most, self._diagrams
+            self._grounding.actions,
+            known,
+            math.inf if most == "pos-inf" else most,
+            self._terms,
+            self._diagrams,
         )
 
     def _steps(self, atom: Term) -> list[tuple[Any, Any]]:
@@ -177,16 +181,22 @@ class _Translation:
             diagram = diagram.map(lambda value: neutral if type(value) is Undefined else value)
         return _Part(() if diagram == Diagram.constant(neutral) else (self._intern(diagram),), gaps)
 
+    def _certain(self, condition: Any) -> Diagram:
+        diagram = self._diagrams(condition)
+        if self._diagrams.ancestors([diagram]):
+            raise InputError("a constraint or a termination condition cannot depend on a random fluent")
+        return diagram
+
     def _condition(self, _: int, term: Any) -> _Part:
-        diagrams = [self._diagrams(each) for each in operands("and", term)]
-        if self._diagrams.ancestors(diagrams):
-            raise InputError("a constraint cannot depend on a random fluent")
-        return _together([self._defined(diagram, 1) for diagram in diagrams])
+        return _together([self._defined(self._certain(each), 1) for each in operands("and", term)])
 
     def _reward(self, _: int, term: Any) -> _Part:
-        return _together(
-            [self._defined(self._diagrams.expectation(each), 0) for each in summands(term, self._terms)]
-        )
+        diagrams = [self._diagrams.expectation(each) for each in summands(term, self._terms)]
+        if not all(
+            isinstance(x, int | mpq | Expression | Undefined) for each in diagrams for x in each.values
+        ):
+            raise self._grounding.instance.domain.sections["reward"].word.error("the reward is infinite")
+        return _together([self._defined(diagram, 0) for diagram in diagrams])
 
     def _effect(self, number: int, term: Any) -> _Part:
         atom, variable = self._grounding.states[number], self.variables[number]

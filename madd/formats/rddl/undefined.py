@@ -1,24 +1,27 @@
 """Whether a model ever reaches a state in which one of its expressions is undefined.
 
-Models rely on what cannot happen: a probability that sums over an agent's positions passes 1 only if the agent
-is in two places. So such a place is an error only if it can be reached.
+Models rely on what cannot happen: a probability that sums over an agent's positions passes 1 only if the
+agent is in two places. So such a place is an error only if it can be reached.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from itertools import product
+from operator import methodcaller
 from typing import Any
 
 from madd.base.variables import Variable, spell
 from madd.formats.rddl.values import Undefined
-from madd.mdp.model import MDP, Action
-from madd.mdp.network import Network, is_draw
+from madd.mdp.model import MDP, Condition
+from madd.mdp.network import Network
 from madd.meta.diagram import Diagram
 from madd.runtime import limits
 from madd.runtime.errors import InputError
 
 Gaps = Mapping[str, Sequence[Diagram]]  # for each action, diagrams that are Undefined where it is, and else 0
 State = dict[Variable, Any]
+Moves = dict[Any, dict[Condition, str]]  # for tables and gaps, the conditions of actions that have them
 
 MAX_STEPS = 300_000  # tables read and successors listed, in one search
 
@@ -28,71 +31,57 @@ class _TooLarge(Exception):
 
 
 def settle(mdp: MDP, gaps: Gaps) -> MDP:
-    """Refuse a model that reaches a gap. If that stays unknown, actions do not apply in their gaps."""
-    distinct = list(dict.fromkeys(gap for each in gaps.values() for gap in each))
-    tested = {x for gap in distinct for x in gap.variables}
+    """Refuse a model that reaches a gap. Where that stays unknown, actions do not apply in their gaps."""
+    parents: dict[Variable, set[Variable]] = {}
+    for action in mdp.actions:
+        for x, table in (*action.transition.effects.items(), *action.transition.draws.items()):
+            parents.setdefault(x, set()).update(table.variables)
+    cones: dict[frozenset[Variable], dict[Diagram, None]] = {}
+    for gap in dict.fromkeys(gap for each in gaps.values() for gap in each):
+        cones.setdefault(_closure(gap.variables, parents), {})[gap] = None
     conditions = [part for action in mdp.actions for part in action.precondition]
     conditions += [] if mdp.terminal is None else [mdp.terminal]
-    # The first search ignores conditions on other variables, so it is quick, and can only clear the model.
-    for is_exact, variables in (
-        (False, tested),
-        (True, tested.union(*(part.variables for part in conditions))),
-    ):
+    tested = {x for part in conditions for x in part.variables}
+    search, doubtful = _Search(mdp, gaps), {}
+    for cone, wanted in cones.items():
         try:
-            found = _Search(mdp, gaps, variables).run()
+            # The first search ignores conditions on other variables: it is quick, but can only acquit.
+            if search.find(wanted, cone) and (error := search.find(wanted, _closure(cone | tested, parents))):
+                raise error
         except _TooLarge:
-            continue
-        if found is None:
-            return mdp
-        if is_exact:
-            undefined, action, state = found
-            raise InputError(f"{undefined.reason}, for action {action}{_where(state)}", undefined.place)
-    undefined = next(value for gap in distinct for value in gap.values if value)
-    note = f"{undefined.place}: {undefined.reason} in states that may be unreachable; no action applies where it meets this"
-    defined = {gap: gap.map(lambda value: int(not value)) for gap in distinct}
-    actions = (
-        replace(a, precondition=a.precondition + tuple(defined[gap] for gap in gaps.get(a.name, ())))
-        for a in mdp.actions
-    )
+            doubtful |= {gap: gap.map(lambda value: int(not value)) for gap in wanted}
+    if not doubtful:
+        return mdp
+    first = next(value for gap in doubtful for value in gap.values if value)
+    note = f"{first.place}: {first.reason} in states that may be unreachable; actions do not apply there"
+    actions = []
+    for action in mdp.actions:
+        defined = (doubtful[gap] for gap in gaps.get(action.name, ()) if gap in doubtful)
+        actions.append(replace(action, precondition=(*action.precondition, *defined)))
     return replace(mdp, actions=tuple(actions), notes=(*mdp.notes, note))
 
 
-def _where(state: State) -> str:
+def _closure(variables: Iterable[Variable], parents: dict[Variable, set[Variable]]) -> frozenset[Variable]:
+    """The variables, and all that influence them."""
+    seen, stack = set(variables), list(variables)
+    while stack:
+        new = parents.get(stack.pop(), set()) - seen
+        seen |= new
+        stack.extend(new)
+    return frozenset(seen)
+
+
+def _error(undefined: Undefined, action: str, state: State) -> InputError:
     parts = [f"{x} is {spell(value)}" for x, value in state.items()]
-    return f" in a reachable state where {', '.join(parts[:6])}{', ...' * (len(parts) > 6)}" if parts else ""
+    where = f" in a reachable state where {', '.join(parts[:6])}{', ...' * (len(parts) > 6)}" if parts else ""
+    return InputError(f"{undefined.reason}, for action {action}{where}", undefined.place)
 
 
 class _Search:
-    """A search of the model's states as seen through some variables and all that influences them."""
+    """Breadth-first searches of the model's states as seen through some variables, within one budget."""
 
-    def __init__(self, mdp: MDP, gaps: Gaps, variables: set[Variable]) -> None:
-        self._mdp, self._steps = mdp, 0
-        parents: dict[Variable, set[Variable]] = {}
-        for network in {id(a.transition): a.transition for a in mdp.actions}.values():
-            for x, table in (*network.effects.items(), *network.draws.items()):
-                parents.setdefault(x, set()).update(table.variables)
-        self._seen, stack = set(variables), list(variables)
-        while stack:
-            new = parents.get(stack.pop(), set()) - self._seen
-            self._seen |= new
-            stack.extend(new)
-        self._variables = [x for x in mdp.variables if x in self._seen]
-        views: dict[Any, Any] = {}
-        for action in mdp.actions:
-            view, own = self._view(action), tuple(gaps.get(action.name, ()))
-            key = view.precondition, own, *view.transition.effects.items(), *view.transition.draws.items()
-            views.setdefault(key, (view, own))
-        self._actions: list[tuple[Action, tuple[Diagram, ...]]] = list(views.values())
-
-    def _view(self, action: Action) -> Action:
-        effects, draws = (
-            {x: table for x, table in tables.items() if x in self._seen}
-            for tables in (action.transition.effects, action.transition.draws)
-        )
-        return Action(action.name, Network(effects, draws), tuple(filter(self._sees, action.precondition)))
-
-    def _sees(self, diagram: Diagram) -> bool:
-        return self._seen.issuperset(diagram.variables)
+    def __init__(self, mdp: MDP, gaps: Gaps) -> None:
+        self._mdp, self._gaps, self._steps = mdp, gaps, 0
 
     def _spend(self, steps: int) -> None:
         limits.check("looking for undefined values")
@@ -100,23 +89,39 @@ class _Search:
         if self._steps > MAX_STEPS:
             raise _TooLarge
 
-    def run(self) -> tuple[Undefined, str, State] | None:
-        """The nearest gap, with its action and the part of the state that leads to it."""
+    def _moves(self, wanted: Container[Diagram], seen: frozenset[Variable]) -> Moves:
+        self._spend(len(self._mdp.actions))
+        moves: Moves = {}
+        for action in self._mdp.actions:
+            effects, draws = (
+                tuple(item for item in tables.items() if item[0] in seen)
+                for tables in (action.transition.effects, action.transition.draws)
+            )
+            gaps = tuple(gap for gap in self._gaps.get(action.name, ()) if gap in wanted)
+            condition = tuple(part for part in action.precondition if seen.issuperset(part.variables))
+            moves.setdefault((effects, draws, gaps), {}).setdefault(condition, action.name)
+        return moves
+
+    def find(self, wanted: Container[Diagram], seen: frozenset[Variable]) -> InputError | None:
+        """The error for the nearest of the wanted gaps, if there is a way to one."""
         initial, terminal = self._mdp.initial_state or {}, self._mdp.terminal
-        queue = [tuple(initial[x] for x in self._variables)]
+        variables, moves = [x for x in self._mdp.variables if x in seen], self._moves(wanted, seen)
+        queue = [tuple(initial[x] for x in variables)]
         known = set(queue)
         for values in queue:
-            state = dict(zip(self._variables, values))
-            if terminal is not None and self._sees(terminal) and terminal(state):
+            state = dict(zip(variables, values))
+            value = cache(methodcaller("__call__", state))
+            self._spend(len(moves))
+            if terminal is not None and seen.issuperset(terminal.variables) and value(terminal):
                 continue
-            enabled = [each for each in self._actions if all(part(state) for part in each[0].precondition)]
-            for action, gaps in enabled:
-                for gap in gaps:
-                    if undefined := gap(state):
-                        return undefined, action.name, {x: state[x] for x in gap.variables if not is_draw(x)}
-            self._spend(len(self._actions))
-            for action, _ in enabled:
-                for successor in self._successors(action.transition, state):
+            enabled = []
+            for (effects, draws, gaps), names in moves.items():
+                if name := next((names[each] for each in names if all(map(value, each))), None):
+                    enabled.append(Network(dict(effects), dict(draws)))
+                    for gap in filter(value, gaps):
+                        return _error(value(gap), name, {x: state[x] for x in gap.variables})
+            for network in enabled:
+                for successor in self._successors(network, state):
                     self._spend(1)
                     if successor not in known:
                         known.add(successor)
@@ -124,17 +129,15 @@ class _Search:
         return None
 
     def _successors(self, network: Network, state: State) -> Iterator[tuple[Any, ...]]:
-        worlds = [state]
+        worlds, effects = [state], network.effects
         for draw, table in network.draws.items():
             worlds = [{**world, draw: i} for world in worlds for i in table(world).support]
             self._spend(len(worlds))
         for world in worlds:
-            self._spend(len(network.effects))
+            self._spend(len(effects))
             yield from product(
                 *(
-                    [x.values[i] for i in network.effects[x](world).support]
-                    if x in network.effects
-                    else [world[x]]
-                    for x in self._variables
+                    [x.values[i] for i in effects[x](world).support] if x in effects else [world[x]]
+                    for x in state
                 )
             )

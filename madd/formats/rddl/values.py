@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
-from madd.mdp.distribution import Distribution, rounding_slack
+from madd.mdp.distribution import FLOAT_SLACK, Distribution, rounding_slack
 from madd.meta import numbers
 from madd.meta.numbers import Expression, Number, exact, show
 from madd.meta.operators import OPERATORS
@@ -104,11 +104,9 @@ def guarded(function: Function, name: str, place: Callable[[], Place]) -> Functi
 
 
 def discrete(labels: Sequence[Any], *chances: Number) -> Any:
-    slack = (
-        rounding_slack(show(p) for p in chances if not isinstance(p, Expression)) if sum(chances) != 1 else 0
-    )
+    numerals = (show(p) for p in chances if not isinstance(p, Expression)) if sum(chances) != 1 else ()
     try:
-        distribution = Distribution.checked(enumerate(chances), slack or 1e-9)
+        distribution = Distribution.checked(enumerate(chances), rounding_slack(numerals))
     except InputError as error:
         raise UndefinedValue(error.reason) from None
     return mixture((labels[i], p) for i, p in distribution.items())
@@ -121,7 +119,7 @@ def unnormalised(labels: Sequence[Any], *weights: Number) -> Any:
 
 
 def bernoulli(p: Number) -> Any:
-    if not isinstance(p, Expression) and not -1e-9 <= p <= 1 + 1e-9:
+    if not isinstance(p, Expression) and not -FLOAT_SLACK <= p <= 1 + FLOAT_SLACK:
         raise UndefinedValue(f"expected a probability from 0 to 1, found {show(p)}")
     return Lottery({0: 1 - p, 1: p}) if isinstance(p, Expression) or 0 < p < 1 else int(p >= 1)
 
