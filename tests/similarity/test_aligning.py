@@ -1,0 +1,81 @@
+import os
+import subprocess
+import sys
+
+import pytest
+from gmpy2 import mpq
+from hypothesis import given
+from hypothesis import strategies as st
+
+import madd
+from madd.mdp.matching import align, fingerprint
+from tests import flat
+from tests.similarity.models import disguised, grid, random_model, rings
+
+seeds = st.integers(0, 10**6)
+
+
+def behaviour(mdp):
+    """All that a model does, by names."""
+
+    def named(state):
+        return frozenset(flat.named(mdp, state).items())
+
+    return {
+        named(state): {
+            action: (reward, {named(successor): p for successor, p in outcomes.items()})
+            for action, (reward, outcomes) in flat.choices(mdp, state).items()
+        }
+        for state in flat.states(mdp)
+    }, {named(state): p for state, p in flat.initial(mdp).items()}
+
+
+def computed_after(first, second):
+    kb = madd.KnowledgeBase()
+    madd.solve(first, kb=kb)
+    return madd.solve(second, kb=kb).abr.computed
+
+
+@given(seeds, seeds)
+def test_a_disguise_keeps_the_fingerprint_and_aligning_keeps_the_model(seed, disguise):
+    mdp = random_model(seed, size=4)
+    copy = disguised(mdp, disguise)
+    aligned = align(copy, mdp)
+    assert fingerprint(copy) == fingerprint(mdp)
+    assert behaviour(aligned) == behaviour(copy)
+    assert computed_after(mdp, aligned) == 0
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (rings(4, 3), rings(3, 4, failure=mpq(1, 7), cost=2)),
+        (grid(3, 4, True), grid(4, 3, True, slip=mpq(1, 3))),
+    ],
+)
+def test_other_numbers_in_another_order_find_the_abstract_results(first, second):
+    second = disguised(second)
+    aligned = align(second, first)
+    assert computed_after(first, second) > 0
+    assert computed_after(first, aligned) == 0
+    assert madd.solve(aligned).value == pytest.approx(madd.solve(second).value, abs=1e-9)
+
+
+@pytest.mark.parametrize(("file", "instance"), [("sysadmin", "SysAdmin:1"), ("game_of_life", "GameOfLife:2")])
+def test_another_format_finds_the_abstract_results(shared, file, instance):
+    spudd = madd.load(shared / f"corpus/spudd/ippc2011/{file}_inst_mdp__1.spudd")
+    rddl = madd.load(f"ippc2011:{instance}")
+    assert fingerprint(spudd) == fingerprint(rddl)
+    assert computed_after(spudd, align(rddl, spudd)) == 0
+    assert madd.solve(align(rddl, spudd)).value == pytest.approx(madd.solve(rddl).value, abs=1e-9)
+
+
+def test_unlike_models_are_not_aligned():
+    assert align(rings(6), rings(3, 3)) is None
+    assert fingerprint(rings(6)) != fingerprint(rings(5, 1))
+
+
+def test_the_fingerprint_is_the_same_in_another_process():
+    code = "import madd, madd.mdp.matching as m; print(m.fingerprint(madd.load('example:pumps')).hex())"
+    printed = subprocess.check_output([sys.executable, "-c", code], env=os.environ | {"PYTHONHASHSEED": "7"})
+    assert printed.decode().strip() == fingerprint(madd.load("example:pumps")).hex()
