@@ -5,11 +5,12 @@ from typing import Annotated
 import typer
 
 from madd import __version__
-from madd.cli import models, solving
+from madd.cli import models, solving, sweeping
 from madd.cli.command import group
 
 app = group("Planning under uncertainty on algebraic decision diagrams.")
 app.add_typer(solving.commands)
+app.add_typer(sweeping.commands)
 app.add_typer(models.commands)
 
 

@@ -5,9 +5,9 @@ import json
 import math
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -32,6 +32,7 @@ class Answer:
     data: dict[str, Any]
     text: str
     status: int = 0
+    then: Callable[[], None] | None = None  # writes files; if that fails, the result is still printed
 
 
 @dataclass(frozen=True)
@@ -86,13 +87,24 @@ def _run(
             stack.enter_context(limits.limits(time_limit, memory_limit))
             stack.enter_context(progress_bars())
             answer = work()
+            try:
+                if answer.then:
+                    answer.then()
+            except InputError as error:
+                answer = replace(
+                    answer, data=answer.data | _failure(str(error), {}, BAD_INPUT).data, status=BAD_INPUT
+                )
     except InputError as error:
         place = vars(error.place) if error.place else {}
         answer = _failure(str(error), place, BAD_INPUT)
     except LimitReached as error:
         answer = _failure(str(error), error.best, LIMIT_REACHED)
         if error.best and not as_json:
-            print("best so far:\n" + table(error.best))
+            known = {
+                key: f"{len(x):,} (see --json)" if isinstance(x, list) and len(str(x)) > 400 else x
+                for key, x in error.best.items()
+            }
+            print("best so far:\n" + table(known))
     except MemoryError:
         answer = _failure("the machine ran out of memory", {}, LIMIT_REACHED)
     except KeyboardInterrupt:
@@ -131,12 +143,16 @@ def _plain(value: Any) -> Any:
 
 def table(rows: dict[str, Any]) -> str:
     """Labels and values in two columns, leaving out the values that are None."""
-    shown = {label: value for label, value in rows.items() if value is not None}
-    width = max(map(len, shown), default=0)
-    return "\n".join(
-        f"{label:<{width}}  {f'{value:.10g}' if isinstance(value, float) else value}"
-        for label, value in shown.items()
-    )
+    return columns([row for row in rows.items() if row[1] is not None])
+
+
+def columns(rows: Sequence[Sequence[Any]]) -> str:
+    """Rows of text and numbers, aligned."""
+    texts = [
+        [f"{x:.10g}" if isinstance(x, float) else "" if x is None else str(x) for x in row] for row in rows
+    ]
+    widths = [max(map(len, column)) for column in zip(*texts)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in texts)
 
 
 def command(

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -39,18 +40,41 @@ def load(
     request = Request(None if domain is None else Path(domain), problem, parameters or {}, tuple(leave_open))
     name = os.fspath(model)
     if re.match(r"ippc\d+:", name, re.IGNORECASE):
-        return _reader("rddl").read_competition(name, request)
+        return _Source("rddl", name, None, request)()
     path = examples.locate(name) if name.lower().startswith(examples.PREFIX) else Path(name)
     text = read_text(path)
     try:
-        return _reader(_format_of(path, text)).read(text, path, request)
+        return _Source(_format_of(path, text), text, path, request)()
     except InputError as error:
         raise error.at(Place(str(path))) from None
 
 
-def _reader(kind: str) -> Any:
-    with setting_up():
-        return import_module(f"madd.formats.{kind}")
+@dataclass(frozen=True)
+class _Source:
+    """A file's text, or without a path a competition instance's name. Calling it reads the model."""
+
+    kind: str
+    text: str
+    path: Path | None
+    request: Request
+
+    def __call__(
+        self, parameters: Mapping[str, Any] | None = None, leave_open: Collection[str] | None = None
+    ) -> MDP:
+        request = replace(
+            self.request,
+            parameters={**self.request.parameters, **(parameters or {})},
+            leave_open=self.request.leave_open if leave_open is None else tuple(leave_open),
+        )
+        with setting_up():
+            reader = import_module(f"madd.formats.{self.kind}")
+        if self.path is None:
+            mdp: MDP = reader.read_competition(self.text, request)
+        else:
+            mdp = reader.read(self.text, self.path, request)
+        if self.kind == "rddl":  # the one format with parameters
+            object.__setattr__(mdp, "origin", replace(self, request=request))
+        return mdp
 
 
 def _format_of(path: Path, text: str) -> str:

@@ -43,8 +43,11 @@ class Outcome:
         return self.kept[steps] if steps in self.kept else self._recent[steps]
 
 
-def to_horizon(route: Route, horizon: int) -> Outcome:
-    """Backward induction, which stops early if the steps that remain can change nothing that matters."""
+def to_horizon(route: Route, horizon: int, history: bool = True) -> Outcome:
+    """Backward induction, which stops early if the steps that remain can change nothing that matters.
+
+    Without `history`, only the last two values are at hand afterwards.
+    """
     problem, value = route.problem, route.start()
     outcome, stride = Outcome(route, value, 0.0, [], kept={0: value}), 1
     with _reporting(route) as bounds:
@@ -57,7 +60,9 @@ def to_horizon(route: Route, horizon: int) -> Outcome:
             outcome.error = problem.discount * outcome.error + rounding
             ahead = problem.discount * problem.weight_of(horizon - steps)
             bounds[:] = value, ahead * low - outcome.error, ahead * high + outcome.error
-            if steps % stride == 0:
+            if not history:
+                outcome.kept = {steps - 1: previous}
+            elif steps % stride == 0:
                 outcome.kept[steps] = value
                 if len(outcome.kept) > max(_KEPT_IN_FULL, stride):
                     stride *= 2

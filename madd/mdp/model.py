@@ -62,7 +62,10 @@ class MDP:
     parameters: Mapping[str, Number] = field(default_factory=dict)
     facts: Mapping[str, bool] = field(default_factory=dict)  # atoms that never change, so are no variables
     impossible_actions: Container[str] = ()  # actions that were left out because they never apply
+    adjustable: tuple[str, ...] = ()  # real-valued parameters that the reader could have left open
     notes: tuple[str, ...] = ()  # what the reader assumed, for the user to see
+    # Reads the file again with other `parameters` or `leave_open`. A changed copy has none, as it would be lost.
+    origin: Callable[..., "MDP"] | None = field(default=None, init=False)
 
     def __post_init__(self) -> None:
         for kind, names in (

@@ -26,7 +26,14 @@ class Problem:
     tolerance: float
 
     @classmethod
-    def of(
+    def of(cls, mdp: MDP, *settings: Any, **named: Any) -> "Problem":
+        """The problem of a model, whose open parameters take their present values."""
+        if not isinstance(mdp, MDP):
+            raise InputError(f"expected a model, found {type(mdp).__name__}; read one with madd.load")
+        return cls.of_class(mdp.bind(), *settings, **named)
+
+    @classmethod
+    def of_class(
         cls,
         mdp: MDP,
         objective: str | None = None,
@@ -35,9 +42,6 @@ class Problem:
         tolerance: float | None = None,
     ) -> "Problem":
         """The model's own problem, but for what is given here. A horizon of infinity lifts the model's."""
-        if not isinstance(mdp, MDP):
-            raise InputError(f"expected a model, found {type(mdp).__name__}; read one with madd.load")
-        mdp = mdp.bind()
         chosen: Any = objective or mdp.objective
         if chosen not in OBJECTIVES:
             raise unknown("objective", chosen, OBJECTIVES)

@@ -66,7 +66,7 @@ def _first_order(problem: Problem) -> Outcome:
         raise InputError("the first-order method needs a horizon, or a discount below 1")
     with setting_up():
         from madd.mdp.first_order import FirstOrder
-    return _iterate(FirstOrder(problem))
+    return iterate(FirstOrder(problem))
 
 
 def _meta(problem: Problem, everywhere: bool) -> Outcome:
@@ -83,7 +83,7 @@ def _meta(problem: Problem, everywhere: bool) -> Outcome:
     try:
         for compiled in compile_backup(problem, everywhere):
             if compiled is not None:
-                return _iterate(Explicit(problem, *compiled))
+                return iterate(Explicit(problem, *compiled))
             if watch.seconds > next_turn and not problem.is_total:
                 if outcome := _symbolic_turn(problem, _SHARE * watch.seconds):
                     return outcome
@@ -106,14 +106,15 @@ def _symbolic_turn(problem: Problem, seconds: float) -> Outcome | None:
     with suppress(MemoryLimit):
         try:
             with limits.turn(seconds):
-                return _iterate(Symbolic(problem))
+                return iterate(Symbolic(problem))
         except TimeLimit:
             if limits.seconds_left() <= 0:
                 raise
     return None
 
 
-def _iterate(route: Route) -> Outcome:
+def iterate(route: Route) -> Outcome:
+    """The optimum, by whichever iteration the problem calls for."""
     problem = route.problem
     if problem.horizon is not None:
         return to_horizon(route, problem.horizon)

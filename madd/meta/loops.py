@@ -1,10 +1,11 @@
 """Replay of large float mixtures in fused, compiled loops.
 
-Arrays are flat, with the instances of a batch side by side. The length of the tuple `lanes` is their
-number, and part of the loop's type, so that the compiler drops or vectorises the innermost loop.
+Arrays are flat, with the instances of a batch side by side. `lanes` is the shape of the batch; that it
+is empty for one instance is part of its type, so the compiler drops the innermost loops there.
 Indices are unsigned, which spares the check for negative ones.
 """
 
+import math
 import os
 from collections.abc import Callable
 from functools import cache
@@ -16,10 +17,10 @@ import numpy as np
 from madd.runtime import limits
 from madd.runtime.kernels import compiled
 
-LANES = 32  # instances in a batch
+LANES = 16  # instances in a batch
 
 _SLICE = 1 << 24  # operations between two checks of the limits
-_WORTH_A_THREAD = 1 << 18
+_WORTH_A_THREAD = 1 << 20
 _u = np.uint64
 
 
@@ -35,7 +36,7 @@ def sums(
     weight: Any,
 ) -> None:
     """A stage's sums; with no `starts`, each has two terms."""
-    n = _u(len(lanes))
+    n = _u((*lanes, 1)[0])
     for i in range(_u(first), _u(last)):
         t, end = (_u(starts[i]), _u(starts[i + _u(1)])) if len(starts) else (i + i, i + i + _u(2))
         o, a, p = i * n, _u(sources[t]) * n, _u(weights[t]) * n
@@ -66,7 +67,7 @@ def sums_reversed(
     on_weights: Any,
 ) -> None:
     """Pass the derivatives `pull` with respect to a stage's sums on to their cells and weights."""
-    n = _u(len(lanes))
+    n = _u((*lanes, 1)[0])
     for i in range(_u(first), _u(last)):
         if n == 1 and pull[i] == 0:
             continue
@@ -82,7 +83,7 @@ def maxima(
     first: int, last: int, lanes: Any, out: Any, cells: Any, starts: Any, sources: Any, bonus: Any
 ) -> None:
     """The greatest `cells[sources[t]] + bonus[t]` in each run of terms; `bonus` may be empty."""
-    n = _u(len(lanes))
+    n = _u((*lanes, 1)[0])
     for i in range(_u(first), _u(last)):
         if n == 1:
             best = -np.inf
@@ -98,13 +99,19 @@ def maxima(
                 out[i * n + lane] = max(out[i * n + lane], worth)
 
 
+def aligned(shape: tuple[int, ...]) -> Any:
+    """Zeros that start on a cache line, so that a batch's rows never straddle one."""
+    raw = np.zeros(math.prod(shape) + 8)
+    return raw[-raw.ctypes.data // 8 % 8 :][: math.prod(shape)].reshape(shape)
+
+
 def run(
     loop: Callable[..., None], count: int, terms: int, out: Any, *arrays: Any, threads: bool = True
 ) -> None:
     """Run one of the loops above over `count` items, on all cores if that pays."""
-    lanes = (0,) * (out.shape[1] if out.ndim > 1 else 1)
+    lanes = out.shape[1:]
     function, arguments = _compiled(loop), (lanes, *(each.reshape(-1) for each in (out, *arrays)))
-    work = terms * len(lanes)
+    work = terms * math.prod(lanes)
     if work < 2 * _WORTH_A_THREAD:
         function(0, count, *arguments)
         return

@@ -160,11 +160,11 @@ class Replay:
 
     def cells(self, inputs: Vector, out: Vector | None = None) -> Vector:
         """Every cell's value. Reusing `out` saves the system from mapping a large array afresh."""
-        cells = (
-            np.empty((self._count, *inputs.shape[1:]), np.result_type(inputs, self.weight))
-            if out is None
-            else out
-        )
+        shape, cells = (self._count, *inputs.shape[1:]), out
+        if cells is None:
+            cells = (
+                loops.aligned(shape) if self.fused else np.empty(shape, np.result_type(inputs, self.weight))
+            )
         cells[: self.mixture.inputs] = inputs
         for place, step in zip(self._places, self._steps):
             cells[place] = step(cells)

@@ -94,6 +94,15 @@ def seconds_left() -> float:
     return _budget.get().deadline - monotonic()
 
 
+def allowance() -> tuple[float | None, float | None]:
+    """What is left of the user's limits, as arguments for `limits` in another process."""
+    budget = _budget.get()
+    return (
+        max(0.0, seconds_left()) if budget.deadline < math.inf else None,
+        max(0.0, bytes_left() / MEGABYTE) if budget.ceiling < math.inf else None,
+    )
+
+
 def _ceiling() -> float:
     ceiling = _budget.get().ceiling
     return ceiling if ceiling < math.inf else _default_ceiling()

@@ -1,7 +1,7 @@
 """Long work says how far it is; whoever listens decides how to show that."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 
 from madd.runtime import limits
@@ -16,6 +16,11 @@ def report(doing: str, done: float, total: float | None = None) -> None:
     limits.check(doing)
     if listener := _listener.get():
         listener(doing, done, total)
+
+
+def muted() -> AbstractContextManager[None]:
+    """Drop the reports of this block, which is one of many parts of the work."""
+    return listening(lambda doing, done, total: None)
 
 
 @contextmanager

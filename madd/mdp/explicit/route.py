@@ -195,7 +195,7 @@ class Explicit:
 
     def actions_of(self, choices: Indices) -> Vector:
         """A choice for each state that has one, as an action's number for every state."""
-        actions = np.full(len(self.listed), NO_ACTION, np.int32)
+        actions = np.full((len(self.listed), *choices.shape[1:]), NO_ACTION, np.int32)
         actions[self.going] = self.listed.actions[choices]
         return actions
 

@@ -7,23 +7,21 @@ Neither claim depends on how the values were found.
 """
 
 import numpy as np
-from scipy.sparse import csr_array, eye_array
-from scipy.sparse.csgraph import connected_components
-from scipy.sparse.linalg import bicgstab, splu
+from scipy.sparse import csr_array
 
 from madd.base.structure import Indices
 from madd.mdp.explicit.graph import Graph, Mask, next_hops
+from madd.mdp.explicit.linear import fixed_point
 from madd.mdp.explicit.route import Explicit
 from madd.mdp.iteration import DOING
 from madd.meta.mixture import Vector, offsets
-from madd.runtime import limits, progress
+from madd.runtime import progress
 from madd.runtime.errors import InputError, LimitReached
 
 STOP = -1  # in place of a choice
 
 _SWEEPS = 400  # of value iteration, before policy iteration takes over
 _ROUNDS = 1000  # of policy iteration
-_FACTOR_UP_TO = 3000  # vertices in a cycle; a larger one may fill its factors, so iterating is tried first
 
 
 class ShortestPath:
@@ -128,25 +126,9 @@ class ShortestPath:
         used = next_hops(heads, tails, np.arange(self._count), self._graph.vertices) >= 0
         number, kept, size = used.cumsum() - 1, used[tails], int(used.sum())
         step = csr_array((weights[kept], (number[tails[kept]], number[heads[kept]])), (size, size))
-        system, earned = eye_array(size, format="csr") - step, np.zeros(size)
-        earned[: self._count] = self._rewards[policy] + bonus
-        solve = None
-        if np.bincount(connected_components(step, connection="strong")[1]).max() <= _FACTOR_UP_TO:
-            solve = splu(system.tocsc()).solve
-        values = np.concatenate((guess, np.zeros(size - self._count)))
-        for _ in range(3):  # each round solves for what the last one missed
-            missing = earned - system @ values
-            if solve is None:
-                scale = np.abs(missing).max() or 1.0
-                found, failed = bicgstab(
-                    system, missing / scale, rtol=1e-7, maxiter=500, callback=lambda _: limits.check(DOING)
-                )
-                if not failed:
-                    values += scale * found
-                    continue
-                solve = splu(system.tocsc()).solve
-            values += solve(missing)
-        return values[: self._count]
+        sums = np.zeros(size - self._count)
+        earned = np.concatenate((self._rewards[policy] + bonus, sums))
+        return fixed_point(step, earned, np.concatenate((guess, sums)))[: self._count]
 
 
 def unbounded() -> InputError:

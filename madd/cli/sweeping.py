@@ -1,0 +1,211 @@
+"""`madd sweep` and `madd sensitivities`."""
+
+import csv
+import io
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from madd.cli.command import Answer, Model, Reading, columns, command, group
+from madd.cli.solving import Discount, Horizon, Objective, Tolerance
+from madd.cli.workers import Jobs, Scheduler, executor_for
+from madd.runtime.clock import Stopwatch, setting_up
+from madd.runtime.errors import InputError, Place
+from madd.runtime.files import read_text
+
+commands = group("")
+
+Csv = Annotated[Path | None, typer.Option("--csv", metavar="FILE", help="Write the table there.")]
+Plot = Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the result there, as SVG, PDF or PNG.")]
+
+_SHOWN = 40  # rows of text
+
+
+@command(commands)
+def sweep(
+    model: Model,
+    reading: Reading,
+    vary: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=LOW:HIGH:COUNT", help="An axis of the grid; or NAME=A,B,C."),
+    ] = None,
+    points: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A CSV file with a column per parameter.")
+    ] = None,
+    gradient: Annotated[bool, typer.Option("--gradient", help="Add the derivatives at every point.")] = False,
+    objective: Objective = None,
+    horizon: Horizon = None,
+    discount: Discount = None,
+    tolerance: Tolerance = None,
+    csv_file: Csv = None,
+    plot: Plot = None,
+    jobs: Jobs = 1,
+    scheduler: Scheduler = None,
+) -> Answer:
+    """Solve a model for many values of its parameters."""
+    from madd.mdp.classes.sweeping import sweep
+
+    if bool(vary) == bool(points):
+        raise InputError("give either --vary NAME=LOW:HIGH:COUNT or --points FILE")
+    wanted = _rows(points) if points else _grid(vary or [])
+    watch = Stopwatch()
+    mdp = reading.load(model)
+    read = watch.seconds
+    options = {"objective": objective, "horizon": horizon, "discount": discount, "tolerance": tolerance}
+    with executor_for(jobs, scheduler) as executor:
+        found = sweep(mdp, wanted, gradient=gradient, executor=executor, **options)
+
+    def point(row: int) -> dict[str, Any]:
+        slopes = {} if found.gradients is None else {"gradient": dict(zip(found.names, found.gradients[row]))}
+        return {
+            "parameters": found.parameters(row),
+            "value": found.values[row],
+            "action": found.actions[row],
+            **slopes,
+        }
+
+    def place(row: int) -> str:
+        return ", ".join(f"{name}={value:g}" for name, value in found.parameters(row).items())
+
+    switches = found.switches()
+    data = {
+        "model": mdp.name,
+        "objective": found.objective,
+        "points": [point(row) for row in range(len(found))],
+        "switches": [{"before": point(a), "after": point(b)} for a, b in switches],
+        "error_bound": found.error_bound,
+        "abr": {"computed": found.abr.computed, "reused": found.abr.reused},
+        "seconds": {"read": read, "solve": found.seconds},
+    }
+    table = found.columns()
+    lines = [_some(list(table), list(zip(*table.values()))), ""]
+    lines += [
+        f"{found.actions[a]} at {place(a)} gives way to {found.actions[b]} at {place(b)}"
+        for a, b in switches[:10]
+    ]
+    lines += [f"... and {len(switches) - 10:,} more changes of the first action"] * (len(switches) > 10)
+    lines.append(
+        f"{len(found):,} points in {found.seconds:.3f} s; {found.objective}, within {found.error_bound:.1e}"
+    )
+    return Answer(data, "\n".join(lines), then=lambda: _save(found, csv_file, plot))
+
+
+@command(commands)
+def sensitivities(
+    model: Model,
+    reading: Reading,
+    parameter: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Only these. Default: all.")
+    ] = None,
+    objective: Objective = None,
+    horizon: Horizon = None,
+    discount: Discount = None,
+    csv_file: Csv = None,
+    plot: Plot = None,
+) -> Answer:
+    """Rank a model's parameters by their effect on the optimal value."""
+    from madd.mdp.classes.sweeping import sensitivities
+
+    found = sensitivities(
+        reading.load(model), parameter or None, objective=objective, horizon=horizon, discount=discount
+    )
+    ranking = found.ranking()
+    data = {
+        "model": found.model,
+        "objective": found.objective,
+        "value": found.value,
+        "gradient": found.gradient,
+        "ranking": [row._asdict() for row in ranking],
+        "seconds": found.seconds,
+    }
+    text = f"{found.objective}: {found.value:.10g}\n\n" + _some(
+        ["parameter", "at", "derivative", "effect"], ranking
+    )
+    return Answer(data, text, then=lambda: _save(found, csv_file, plot))
+
+
+def _some(heads: list[str], rows: Sequence[Sequence[Any]]) -> str:
+    if len(rows) <= _SHOWN:
+        return columns([heads, *rows])
+    return (
+        columns([heads, *rows[:_SHOWN]])
+        + f"\n... {len(rows) - _SHOWN:,} more rows; --csv and --json give them all"
+    )
+
+
+def _save(found: Any, csv_file: Path | None, plot: Path | None) -> None:
+    if csv_file:
+        found.to_csv(csv_file)
+    if plot:
+        with setting_up():
+            import viz
+        viz.save(found, plot)
+
+
+def _grid(axes: list[str]) -> dict[str, Any]:
+    import numpy as np
+
+    from madd.mdp.classes.sweeping import MAX_POINTS
+    from madd.meta.numbers import exact
+
+    grid: dict[str, Any] = {}
+    for axis in axes:
+        name, _, values = (part.strip() for part in axis.rpartition("="))
+        *ends, count = values.split(":")
+        if not name or (
+            ends and not (len(ends) == 2 and count.strip().isdecimal() and 0 < int(count) <= MAX_POINTS)
+        ):
+            raise InputError(
+                f"--vary expects NAME=LOW:HIGH:COUNT with a count from 1 to {MAX_POINTS:,}, found '{axis}'"
+            )
+        if name in grid:
+            raise InputError(f"--vary names {name} twice")
+        if ends:  # exact steps, so that 0:1:11 has 0.3 and not 0.30000000000000004
+            low, high = map(exact, ends)
+            if int(count) == 1 and low != high:
+                raise InputError(f"--vary needs a count of 2 or more to include both ends, found '{axis}'")
+            grid[name] = np.array(
+                [low + (high - low) * i / max(int(count) - 1, 1) for i in range(int(count))], float
+            )
+        else:
+            grid[name] = values.split(",")
+    return grid
+
+
+def _rows(path: Path) -> list[dict[str, Any]]:
+    """The points in a table whose first row names the parameters."""
+    from madd.meta.numbers import exact
+
+    text = read_text(path)
+    head = next((line for line in text.split("\n") if line.strip()), "")
+    reader = csv.reader(
+        io.StringIO(text),
+        delimiter=next((mark for mark in "\t;" if mark in head), ","),
+        skipinitialspace=True,
+    )
+    names: list[str] = []
+    rows = []
+    try:
+        for cells in reader:
+            cells = [cell.strip() for cell in cells]
+            while cells and not cells[-1]:
+                cells.pop()
+            if cells and not names:
+                names = cells
+                if len(set(names)) < len(names) or "" in names:
+                    raise InputError("expected a different parameter's name for each column")
+            elif cells:
+                if len(cells) != len(names):
+                    raise InputError(
+                        f"expected {len(names)} values, for {', '.join(names)}, found {len(cells)}"
+                    )
+                rows.append(dict(zip(names, map(exact, cells))))
+    except (InputError, csv.Error) as error:
+        raise InputError(str(error), Place(str(path), reader.line_num)) from None
+    if not rows:
+        raise InputError(
+            "expected a row of parameters' names and then a row for each point", Place(str(path))
+        )
+    return rows

@@ -1,0 +1,1 @@
+"""Classes of models: open parameters, solved as batches, with exact derivatives."""

@@ -1,0 +1,161 @@
+"""Solving a class at many points: together where one structure serves them all, else one by one."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from madd.mdp.classes.gradient import pull_back
+from madd.mdp.classes.points import Points
+from madd.mdp.distribution import FLOAT_SLACK
+from madd.mdp.explicit.backup import Backup
+from madd.mdp.explicit.dynamics import Lowering
+from madd.mdp.explicit.route import Explicit
+from madd.mdp.iteration import Outcome, to_convergence, to_horizon
+from madd.mdp.model import MDP
+from madd.mdp.problem import Problem
+from madd.mdp.route import NO_ACTION
+from madd.mdp.solver import iterate, solve
+from madd.meta import memory
+from madd.meta.loops import LANES
+from madd.meta.mixture import Vector
+from madd.runtime import limits
+from madd.runtime.errors import InputError
+
+_BATCH_BYTES = 512 * limits.MEGABYTE  # beyond this a batch only misses the processor's cache more often
+_BATCH_FROM = 6  # points
+_PATIENCE = 3000  # discounted backups of a batch, before each point gets its own policy iteration
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What is known of one point."""
+
+    value: float
+    action: str | None
+    error: float
+    gradient: Vector | None
+
+
+@dataclass(frozen=True)
+class Job:
+    """Everything needed to solve points, in this process or another.
+
+    `compiled` is the backup of the class, in which every open probability counts as possible. Without it,
+    `mdp` is bound to each point, or read again if it has an `origin` and lacks those parameters.
+    """
+
+    mdp: MDP
+    options: dict[str, Any]
+    names: tuple[str, ...]
+    gradient: bool
+    problem: Problem | None = None
+    compiled: tuple[Lowering, Backup] | None = None
+
+    @property
+    def lanes(self) -> int:
+        """How many points to solve at once."""
+        if self.problem is None or self.compiled is None:
+            return 1
+        if self.problem.horizon is None and (self.gradient or self.problem.is_total):
+            return 1
+        backup = self.compiled[1]
+        extra = (
+            backup.working_bytes + 8 * (130 * len(backup) + 4 * len(backup.actions)) if self.gradient else 0
+        )
+        return (
+            LANES
+            if LANES * (backup.working_bytes + extra) < min(_BATCH_BYTES, limits.bytes_left() / 2)
+            else 1
+        )
+
+    def answers(self, points: Vector) -> list[Answer]:
+        """For at most `lanes` points, a row each."""
+        if len(points) >= _BATCH_FROM and (found := self._together(points)):
+            return found
+        return [self._alone(point) for point in points]
+
+    def _together(self, rows: Vector) -> list[Answer] | None:
+        padded = rows[np.arange(LANES).clip(max=len(rows) - 1)]
+        route, points = self._route(padded)
+        horizon = route.problem.horizon
+        outcome = (
+            to_convergence(route, patience=_PATIENCE)
+            if horizon is None
+            else to_horizon(route, horizon, self.gradient)
+        )
+        return self._read(route, outcome, points)[: len(rows)] if outcome.converged else None
+
+    def _alone(self, row: Vector) -> Answer:
+        if self.compiled is not None:
+            route, points = self._route(row)
+            # A sum that never ends is all or nothing, so graph analysis must see the transitions as they are.
+            if not route.problem.is_total or route.weights.all():
+                return self._read(route, iterate(route), points)[0]
+        point = dict(zip(self.names, row.tolist()))
+        try:
+            reread = self.mdp.origin if point.keys() - self.mdp.parameters.keys() else None
+            member = reread(parameters=point) if reread else self.mdp.bind(point)
+            found = solve(member, kb=memory.current(), **self.options)  # type: ignore[arg-type]
+        except InputError as error:
+            raise InputError(f"at {self._describe(row)}: {error.reason}", error.place) from None
+        gradient = np.full(len(self.names), math.nan) if self.gradient else None
+        return Answer(
+            found.mean if found.value is None else found.value, found.action, found.error_bound, gradient
+        )  # type: ignore[arg-type]
+
+    def _route(self, rows: Vector) -> tuple[Explicit, Points]:
+        assert self.problem and self.compiled
+        present = {name: float(value) for name, value in self.mdp.parameters.items()}
+        points = Points(present | dict(zip(self.names, rows.T)))
+        lowering, initial = self.compiled[0], self.mdp.initial
+        first = (
+            []
+            if initial is None
+            else [d for t in (*initial.effects.values(), *initial.draws.values()) for d in t.values]
+        )
+        sizes = [*lowering.dynamics.outcomes.sizes.tolist(), *(len(each.support) for each in first)]
+        chances = points([*lowering.weights, *(p for each in first for p in each.probabilities)])
+        totals = np.add.reduceat(chances, np.cumsum([0, *sizes[:-1]])) if sizes else chances
+        for fault, wrong in (
+            ("a probability outside 0 to 1", ~(np.abs(chances - 0.5) <= 0.5 + FLOAT_SLACK)),
+            ("probabilities that do not sum to 1", np.abs(totals - 1) > FLOAT_SLACK),
+            (
+                "a reward that is not finite",
+                ~np.isfinite(points([*lowering.rewards, self.problem.mdp.goal_reward])),
+            ),
+        ):
+            if wrong.any():
+                culprit = np.atleast_2d(rows)[np.atleast_1d(wrong.any(axis=0)).argmax()]
+                raise InputError(f"at {self._describe(culprit)}: the model has {fault}")
+        route = Explicit(self.problem, *self.compiled, points)
+        route.weights[route.weights < 4 * np.finfo(float).eps * route.problem.is_total] = (
+            0  # as in 1 - 0.7 - 0.3
+        )
+        return route, points
+
+    def _read(self, route: Explicit, outcome: Outcome, points: Points) -> list[Answer]:
+        problem, mdp = route.problem, route.problem.mdp
+        summary = route.mean(outcome.value) if mdp.initial is None else route.at_start(outcome.value)
+        values = problem.sign * np.atleast_1d(summary) + 0.0
+        actions = np.full(len(values), NO_ACTION)
+        if mdp.initial_state is not None and problem.horizon != 0:
+            state = route.initial[0][0]
+            following = outcome.with_steps(None if problem.horizon is None else problem.horizon - 1)
+            actions[:] = (outcome.policy or route.greedy(following, None)).numbers[state]  # type: ignore[union-attr]
+        gradients: Sequence[Any] = [None] * len(values)
+        if self.gradient:
+            with np.errstate(invalid="ignore"):
+                pull_back(route, outcome, points)
+            found = problem.sign * points.gradient(self.names).reshape(len(self.names), len(values)).T + 0.0
+            gradients = list(np.where(np.isfinite(values)[:, None], found, math.nan))
+        names = [None if number == NO_ACTION else mdp.actions[number].name for number in actions]
+        return [
+            Answer(*each, outcome.error, gradient)
+            for *each, gradient in zip(values.tolist(), names, gradients)
+        ]  # type: ignore[call-arg]
+
+    def _describe(self, row: Vector) -> str:
+        return ", ".join(f"{name}={value:g}" for name, value in zip(self.names, row))

@@ -1,0 +1,115 @@
+"""Derivatives of the optimal value, by one reverse pass through the backups.
+
+An optimal policy stays optimal under small changes, unless actions tie, so the pass follows its choices.
+"""
+
+import numpy as np
+
+from madd.base.structure import Indices
+from madd.mdp.classes.points import Points
+from madd.mdp.explicit.route import Explicit, Table
+from madd.mdp.iteration import Outcome
+from madd.meta.loops import aligned
+from madd.meta.mixture import Vector
+from madd.runtime import progress
+from madd.runtime.clock import setting_up
+
+
+def pull_back(route: Explicit, outcome: Outcome, points: Points) -> None:
+    """Tell `points` the derivatives of the value at the start, or the mean value, by the model's numbers."""
+    problem, listed, value = route.problem, route.listed, outcome.value
+    if problem.mdp.initial is None:
+        presence = np.full(value.shape, 1 / len(listed))
+    else:
+        states, chances = route.initial
+        presence = np.zeros(value.shape)
+        np.add.at(presence, states, points(chances))
+        points.pull(chances, value[states])
+    tape = _Tape(route)
+    if problem.horizon is None:
+        choices = _choices_of(outcome, route)
+        presence, endless = _visits(route, choices, presence)
+        tape.undo(route.cells(value), choices, presence)
+        tape.never_ends(choices, endless)
+    else:
+        for steps in range(problem.horizon, 0, -1):
+            progress.report("differentiating", problem.horizon - steps, problem.horizon)
+            cells = route.cells(outcome.with_steps(steps - 1))
+            presence = tape.undo(cells, route.first_best(cells), presence)
+        tape.spread(listed.final_rewards[:, ~listed.ended], presence[~listed.ended])
+    points.pull([problem.mdp.goal_reward], [presence[listed.goals].sum(axis=0)])
+    points.pull(route.lowering.weights, tape.on_weights)
+    points.pull(route.lowering.rewards, tape.on_rewards())
+
+
+class _Tape:
+    """The derivatives gathered so far. That by a state's value is the discounted chance of being there."""
+
+    def __init__(self, route: Explicit) -> None:
+        self._route, batch = route, route.weights.shape[1:]
+        self._lanes = np.ix_(*map(range, batch)) if batch else ()
+        self.on_weights, self._on_rewards = aligned(route.weights.shape), np.zeros_like(route.rewards)
+        self._on_states = np.zeros((len(route.going), *batch))
+        self._on_choices = np.zeros((len(route.listed.actions), *batch))
+        self._on_cells = aligned((route.listed.mixture.cells, *batch))
+
+    def undo(self, cells: Vector, choices: Indices, presence: Vector) -> Vector:
+        """Go back through one backup, and return the presence one step later."""
+        route, here = self._route, presence[self._route.going]
+        self._on_states += here
+        self._on_choices[choices, *self._lanes] += here
+        self._on_cells[:] = 0
+        np.add.at(self._on_cells, (route.listed.mixture.outputs[choices], *self._lanes), here)
+        route.replay.reverse(cells, self._on_cells, self.on_weights)
+        later = presence.copy()
+        later[route.going] = 0
+        return later + route.problem.discount * self._on_cells[: len(presence)]
+
+    def never_ends(self, choices: Indices, endless: Indices) -> None:
+        """A reward that is collected for ever has no finite derivative."""
+        self._on_states[endless] = self._on_choices[choices[endless]] = np.nan
+
+    def spread(self, slots: Indices, derivatives: Vector) -> None:
+        for row in slots:
+            np.add.at(self._on_rewards, row, derivatives)
+
+    def on_rewards(self) -> Vector:
+        listed = self._route.listed
+        self.spread(listed.state_rewards[:, self._route.going], self._on_states)
+        self.spread(listed.choice_rewards.slots[None, :], self._on_choices[listed.choice_rewards.places])
+        return self._on_rewards
+
+
+def _choices_of(outcome: Outcome, route: Explicit) -> Indices:
+    if not isinstance(outcome.policy, Table):
+        return route.first_best(route.cells(outcome.value))
+    return np.flatnonzero(route.listed.actions == outcome.policy.numbers[route.listed.owners])
+
+
+def _visits(route: Explicit, choices: Indices, presence: Vector) -> tuple[Vector, Indices]:
+    """Each state's expected discounted visits, and which of the choices would be made for ever."""
+    with setting_up():
+        from scipy.sparse import csr_array
+        from scipy.sparse.csgraph import connected_components
+
+        from madd.mdp.explicit.graph import Graph
+        from madd.mdp.explicit.linear import fixed_point
+
+    graph, discount = Graph(route.listed), route.problem.discount
+    edges = np.concatenate((choices, np.arange(graph.choices, len(graph.tails))))
+    tails, heads, size = graph.tails[edges], graph.heads[edges], graph.vertices
+    weights = np.concatenate(
+        [np.full(len(choices), discount), *(route.weights[s.weights] for s in route.listed.mixture.stages)]
+    )
+    trapped = np.zeros(size, bool)
+    if discount == 1:  # a set of states that the policy never leaves is an end too
+        count, labels = connected_components(
+            csr_array((weights, (tails, heads)), (size, size)), connection="strong"
+        )
+        trapped = (np.bincount(labels[tails[labels[tails] != labels[heads]]], minlength=count) == 0)[labels]
+    kept = ~trapped[tails]
+    start = np.concatenate((presence, np.zeros(size - len(presence))))
+    visits = fixed_point(csr_array((weights[kept], (heads[kept], tails[kept])), (size, size)), start, start)
+    endless = trapped[route.going] & (visits[route.going] > 0)
+    visits[route.going[trapped[route.going]]] = 0
+    return visits[: len(presence)], np.flatnonzero(endless)

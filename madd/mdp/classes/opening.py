@@ -1,0 +1,39 @@
+"""From a model and the names of some parameters to the class in which those are open."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import groupby
+
+from madd.mdp.classes.slots import open_slots
+from madd.mdp.model import MDP
+from madd.runtime.errors import InputError
+
+_SLOT = re.compile(r"P\(.*=.*\|.*\)(#\d+)?|(R|F|R\(.*\))(#\d+)?")
+
+
+def opened(mdp: MDP, names: Sequence[str]) -> MDP:
+    """The class over these names: parameters that are open, that the model's file can leave open, or slots."""
+    missing = [name for name in names if name not in mdp.parameters]
+    if missing and mdp.origin is not None:
+        try:
+            return mdp.origin(leave_open=[*mdp.parameters, *missing])
+        except InputError:
+            if not any(map(_SLOT.fullmatch, missing)):
+                raise
+    return open_slots(mdp, missing) if missing else mdp
+
+
+def natural_parameters(mdp: MDP) -> list[str]:
+    """The open parameters; failing those, the ones that the file could leave open; failing those, the slots."""
+    if mdp.parameters:
+        return list(mdp.parameters)
+    if not (mdp.adjustable and mdp.origin):
+        return list(open_slots(mdp).parameters)
+    with suppress(InputError):
+        return list(mdp.origin(leave_open=mdp.adjustable).parameters)
+    smooth: list[str] = []  # a parameter that some test depends on has no derivative
+    for _, atoms in groupby(mdp.adjustable, lambda name: name.partition("(")[0]):
+        with suppress(InputError):
+            smooth += mdp.origin(leave_open=list(atoms)).parameters
+    return smooth or list(open_slots(mdp).parameters)

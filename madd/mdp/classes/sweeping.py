@@ -1,0 +1,212 @@
+"""Sweeps and sensitivities."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import BrokenExecutor, Executor, wait
+from contextlib import nullcontext
+from typing import Any
+
+import numpy as np
+
+from madd.mdp.classes.batch import Answer, Job
+from madd.mdp.classes.opening import natural_parameters, opened
+from madd.mdp.classes.results import Sensitivities, Sweep
+from madd.mdp.explicit.route import compile_backup
+from madd.mdp.model import MDP
+from madd.mdp.problem import Problem
+from madd.mdp.relevance import relevant_variables
+from madd.mdp.states import count_states
+from madd.meta.knowledge import KnowledgeBase
+from madd.meta.memory import Counts, Key
+from madd.meta.mixture import Vector
+from madd.meta.numbers import exact
+from madd.runtime import limits, progress
+from madd.runtime.clock import Stopwatch
+from madd.runtime.errors import InputError, LimitReached, MemoryLimit
+
+DOING = "sweeping"
+MAX_POINTS = 10**7
+
+_TASKS = 32  # for an executor; each carries the ABRs, so more would mostly move data
+_LISTED_UP_TO = 2**22  # choices of a model without a start; beyond that its diagrams are the better hope
+
+
+def sweep(
+    mdp: MDP,
+    points: Mapping[str, Iterable[Any]] | Iterable[Mapping[str, Any]],
+    *,
+    gradient: bool = False,
+    kb: KnowledgeBase | None = None,
+    executor: Executor | None = None,
+    **options: Any,
+) -> Sweep:
+    """Solve the model for every combination in `{name: values}`, or for every row in `[{name: value}]`.
+
+    Names are open parameters, RDDL non-fluents, or slots as `open_slots` names them. The `options` are
+    `objective`, `horizon`, `discount` and `tolerance`, as for `solve`.
+    """
+    watch = Stopwatch()
+    objective = Problem.of(mdp, **options).objective
+    names, matrix, axes = _table(points)
+    kb = KnowledgeBase() if kb is None else kb
+    before, answers = kb.counts.copy(), list[Answer]()
+    try:
+        with kb.in_use():
+            job = _job(mdp, names, gradient, options)
+            for found in (
+                _solve_here(job, matrix) if executor is None else _solve_on(executor, job, matrix, kb)
+            ):
+                answers += found
+                progress.report(DOING, len(answers), len(matrix))
+    except LimitReached as error:
+        solved = [
+            {"parameters": dict(zip(names, row.tolist())), "value": a.value}
+            for row, a in zip(matrix, answers)
+        ]
+        error.best = {"points": solved}
+        raise
+    return Sweep(
+        model=mdp.name,
+        objective=objective,
+        names=names,
+        points=matrix,
+        values=np.array([each.value for each in answers]),
+        actions=tuple(each.action for each in answers),
+        gradients=np.array([each.gradient for each in answers]) if gradient else None,
+        error_bound=max(each.error for each in answers),
+        axes=axes,
+        abr=kb.counts - before,
+        seconds=watch.seconds,
+    )
+
+
+def sensitivities(
+    mdp: MDP, parameters: Sequence[str] | None = None, *, kb: KnowledgeBase | None = None, **options: Any
+) -> Sensitivities:
+    """The derivatives of the optimal value by these parameters, all from one reverse pass.
+
+    By default they are the open ones, or else the real-valued RDDL non-fluents, or else all slots.
+    """
+    watch = Stopwatch()
+    Problem.of(mdp, **options)
+    names = (
+        natural_parameters(mdp)
+        if parameters is None
+        else [parameters]
+        if isinstance(parameters, str)
+        else parameters
+    )
+    if not names:
+        raise InputError("the model has no parameters, probabilities or rewards to vary")
+    family = opened(mdp, names)
+    point = {name: float(family.parameters[name]) for name in names}
+    found = sweep(family, [point], gradient=True, kb=kb, **options)
+    assert found.gradients is not None
+    gradient = dict(zip(point, found.gradients[0].tolist()))
+    return Sensitivities(mdp.name, found.objective, float(found.values[0]), point, gradient, watch.seconds)
+
+
+def _table(points: Any) -> tuple[tuple[str, ...], Vector, tuple[Vector, ...] | None]:
+    """The names, a row of their values for each point, and the axes if the points are a grid."""
+    if hasattr(points, "to_dict"):  # a data frame
+        points = points.to_dict("records")
+    if isinstance(points, Mapping):
+        axes = tuple(_floats(name, values) for name, values in points.items())
+        count = math.prod(map(len, axes)) if axes else 0
+        if not 0 < count <= MAX_POINTS:
+            raise InputError(f"expected from 1 to {MAX_POINTS:,} points, found {count:,}")
+        return (
+            tuple(points),
+            np.stack([each.ravel() for each in np.meshgrid(*axes, indexing="ij")], axis=1),
+            axes,
+        )
+    rows = list(points) if isinstance(points, Iterable) else []
+    if not rows or not all(isinstance(row, Mapping) and row for row in rows):
+        raise InputError("expected points as {name: values} for a grid, or as a list of {name: value}")
+    for number, row in enumerate(rows, 1):
+        if row.keys() != rows[0].keys():
+            raise InputError(
+                f"point {number} names {', '.join(row)}, but the first names {', '.join(rows[0])}"
+            )
+    return (
+        tuple(rows[0]),
+        np.stack([_floats(name, [row[name] for row in rows]) for name in rows[0]], axis=1),
+        None,
+    )
+
+
+def _floats(name: str, values: Any) -> Vector:
+    values = values if isinstance(values, Iterable) and not isinstance(values, str) else [values]
+    try:
+        return np.array(
+            [x if isinstance(x, float) and math.isfinite(x) else float(exact(x)) for x in values], float
+        )
+    except InputError as error:
+        raise InputError(f"{error.reason}, as a value of {name}") from None
+
+
+def _job(mdp: MDP, names: tuple[str, ...], gradient: bool, options: dict[str, Any]) -> Job:
+    try:
+        family = opened(mdp, names)
+    except InputError:
+        if gradient or mdp.origin is None:
+            raise
+        return Job(
+            mdp, options, names, gradient
+        )  # the parameter decides the structure, so each point is read
+    problem = Problem.of_class(family, **options)
+    everywhere = family.initial is None
+    choices = count_states(relevant_variables(problem.mdp)) * len(family.actions)
+    if gradient or problem.is_total or not everywhere or choices <= _LISTED_UP_TO:
+        try:
+            *_, compiled = compile_backup(problem, everywhere)
+            return Job(family, options, names, gradient, problem, compiled)
+        except MemoryLimit:
+            if gradient:
+                raise
+    return Job(family, options, names, gradient)
+
+
+def _solve_here(job: Job, points: Vector) -> Iterator[list[Answer]]:
+    lanes = job.lanes
+    for start in range(0, len(points), lanes):
+        with progress.muted() if len(points) > lanes else nullcontext():
+            answers = job.answers(points[start : start + lanes])
+        yield answers
+
+
+def _solve_on(executor: Executor, job: Job, points: Vector, kb: KnowledgeBase) -> Iterator[list[Answer]]:
+    known: dict[Key, Any] = {}
+    if job.compiled is None:  # one point here makes the ABRs that the workers start from
+        before = kb.counts.copy()
+        yield job.answers(points[:1])
+        known, points = kb.recent(before), points[1:]
+    lanes = job.lanes
+    size = lanes * max(1, math.ceil(len(points) / lanes / _TASKS))
+    tasks = []
+    try:
+        for start in range(0, len(points), size):
+            tasks.append(executor.submit(_work, job, points[start : start + size], known, limits.allowance()))
+        for task in tasks:
+            while not wait([task], 0.1).done:
+                limits.check(DOING)
+            answers, counts = task.result()
+            kb.counts.computed += counts.computed
+            kb.counts.second_order += counts.reused
+            yield answers
+    except BrokenExecutor as error:
+        raise LimitReached(f"a worker died, perhaps for lack of memory: {error}") from None
+    finally:
+        for task in tasks:
+            task.cancel()
+
+
+def _work(
+    job: Job, points: Vector, known: dict[Key, Any], allowance: tuple[Any, Any]
+) -> tuple[list[Answer], Counts]:
+    kb = KnowledgeBase()
+    for key, result in known.items():
+        kb.store(key, result)
+    before = kb.counts.copy()
+    with limits.limits(*allowance), kb.in_use():
+        return [answer for found in _solve_here(job, points) for answer in found], kb.counts - before
