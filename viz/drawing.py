@@ -1,0 +1,84 @@
+"""Drawing and saving any of the project's objects."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+from matplotlib.animation import Animation
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from madd.base.structure import MADD, MMADD
+from madd.runtime.errors import InputError, Place
+from madd.runtime.files import PathLike, replacing
+from viz import canvas
+from viz.diagrams import pair
+from viz.kinds import CHARTS, SCENES, kind_of
+from viz.scene import Scene, strip, titled
+
+FORMATS = (".svg", ".pdf", ".png")
+
+
+def draw(thing: Any, ax: Axes | None = None, *, title: str | None = None, **options: Any) -> Any:
+    """Draw on `ax` and return it, or else return a new figure, which pyplot does not manage.
+
+    A list of objects gives panels side by side, as does a dictionary from titles to objects. What `split`
+    returns gives a structure beside its vector. The options depend on the object; docs/drawing.md has them.
+    """
+    if ax is not None and not isinstance(ax, Axes):
+        raise InputError(f"expected matplotlib axes to draw on, found {type(ax).__name__}")
+    if (kind := kind_of(thing)) in CHARTS:
+        drawn = resolve_name(CHARTS[kind])(thing, ax, **options)
+        canvas.name_axes(drawn.axes[0] if ax is None else ax, title=title)
+        return drawn
+    scene = scene_of(thing, **options)
+    return canvas.show(scene if title is None else titled(scene, title), ax)
+
+
+def scene_of(thing: Any, **options: Any) -> Scene:
+    if isinstance(thing, Scene):
+        return thing
+    if (kind := kind_of(thing)) in SCENES:
+        return resolve_name(SCENES[kind])(thing, **options)
+    if kind is not None:
+        raise InputError(f"a {type(thing).__name__} is a chart, so it needs axes of its own")
+    if _is_split(thing):
+        return pair(*thing, **options)
+    if isinstance(thing, list | tuple) and thing:
+        return strip([scene_of(each, **options) for each in thing])
+    if isinstance(thing, Mapping) and thing:
+        return strip([titled(scene_of(each, **options), str(title)) for title, each in thing.items()])
+    raise InputError(
+        f"cannot draw this {type(thing).__name__}; expected a diagram, an ABR, a model, a solution, "
+        "a sweep, a comparison, a trace, or a list of these"
+    )
+
+
+def _is_split(thing: Any) -> bool:
+    if not (isinstance(thing, list | tuple) and len(thing) == 2 and isinstance(thing[0], MADD | MMADD)):
+        return False
+    vector = thing[1]
+    return hasattr(vector, "dtype") or (isinstance(vector, Sequence) and not any(map(kind_of, vector)))
+
+
+def save(thing: Any, path: PathLike, **options: Any) -> None:
+    """Write an object or a figure as SVG, PDF or PNG, or an animation as GIF: the same bytes every time."""
+    formats = (".gif",) if isinstance(thing, Animation) else FORMATS
+    if (suffix := Path(path).suffix.lower()) not in formats:
+        expected = f"expected a file name that ends in {' or '.join(formats)}, found '{suffix}'"
+        raise InputError(expected, Place(str(path)))
+    with replacing(path) as draft:
+        if isinstance(thing, Animation):
+            thing.save(draft, writer="pillow", dpi=canvas.DPI // 2)
+        else:
+            canvas.write(_figure(thing, options), draft, format=suffix[1:])
+
+
+def to_svg(thing: Any, **options: Any) -> str:
+    """An object or a figure as an `<svg>` element."""
+    return canvas.svg(_figure(thing, options))
+
+
+def _figure(thing: Any, options: dict[str, Any]) -> Any:
+    return thing.figure if isinstance(thing, Figure | Axes) else draw(thing, **options)

@@ -1,0 +1,19 @@
+"""Which function draws which class. Both are given by name, so that nothing loads before it is drawn."""
+
+# Classes whose function takes the object and its options, and returns a Scene.
+SCENES = {
+    "madd.base.add.ADD": "viz.diagrams:diagram",
+    "madd.base.structure.MADD": "viz.diagrams:diagram",
+    "madd.base.structure.MMADD": "viz.diagrams:diagram",
+    "madd.meta.diagram.Diagram": "viz.diagrams:diagram",
+    "madd.mdp.model.MDP": "viz.network:dependencies",
+}
+
+# Classes whose function takes the object, axes or None, and its options, and returns as `draw` does.
+CHARTS: dict[str, str] = {}
+
+
+def kind_of(thing: object) -> str | None:
+    """The name under which the object's class, or the nearest of its bases, is listed."""
+    names = (f"{each.__module__}.{each.__qualname__}" for each in type(thing).__mro__)
+    return next((name for name in names if name in SCENES or name in CHARTS), None)
