@@ -1,0 +1,137 @@
+"""The semantics: where a formula holds under a belief, one case for each connective."""
+
+from collections.abc import Generator, Iterator
+from typing import Any
+
+from cpp import dynamics, events
+from cpp.belief import Belief, settle
+from cpp.dynamics import Preconditions
+from cpp.events import ALWAYS, NEVER, Event, as_diagram, complement, join, meet
+from cpp.formula import (
+    RELATIONS,
+    And,
+    Atom,
+    Comparison,
+    Constant,
+    Diamond,
+    Formula,
+    Iff,
+    Implies,
+    Is,
+    Knows,
+    Modal,
+    Not,
+    Or,
+    Plan,
+    Recursion,
+    Surely,
+    Term,
+    each,
+    recursive,
+    terms_of,
+)
+from cpp.vocabulary import Vocabulary
+from madd.meta.numbers import Number, exact
+from madd.runtime import limits
+
+
+class _World:
+    """A normalised belief, compared by identity, that remembers where plans lead from it."""
+
+    def __init__(self, belief: Belief) -> None:
+        self.belief = Belief(1, belief.parts)
+        self.updates: dict[Plan, tuple[Number, _World]] = {}
+
+
+class Checker:
+    """Evaluates formulas under one belief, which it rescales to mass 1. It remembers what it has found."""
+
+    def __init__(self, vocabulary: Vocabulary, belief: Belief, reading: Preconditions) -> None:
+        self._vocabulary, self._reading = vocabulary, reading
+        self._start = _World(belief)
+        self._evaluate = recursive(self._define)
+
+    def event(self, formula: Formula) -> Event:
+        """The possible states at which the formula holds."""
+        return self._evaluate((formula, self._start))
+
+    def value(self, term: Term) -> Number:
+        return self._evaluate((term, self._start))
+
+    def terms(self, formula: Formula) -> Iterator[tuple[Plan, Term, Number]]:
+        """Each term in the formula that is looked at, with the history that leads to it and its value."""
+        seen: set[tuple[Formula | Term, Plan]] = set()
+        stack: list[tuple[Formula | Term, Plan, _World]] = [(formula, (), self._start)]
+        while stack:
+            part, history, world = stack.pop()
+            if (part, history) in seen:
+                continue
+            seen.add((part, history))
+            if isinstance(part, Term):
+                yield history, part, self._evaluate((part, world))
+            if isinstance(part, Term | Modal):
+                mass, there = self._update(world, part.plan)
+                stack.extend([(part.body, history + part.plan, there)] if mass else [])
+            else:
+                inner = terms_of(part) or part.children
+                stack.extend((child, history, world) for child in reversed(inner))
+
+    def _define(self, question: tuple[Formula | Term, _World]) -> Recursion[Any, Any]:
+        formula, world = question
+        parts = world.belief.parts
+        match formula:
+            case Constant(value):
+                return ALWAYS if value else NEVER
+            case Atom() | Is():
+                return settle(self._vocabulary.test(formula), parts)
+            case Not(body):
+                return complement((yield body, world))
+            case And(members):
+                return meet((yield from each((member, world) for member in members)))
+            case Or(members):
+                return join((yield from each((member, world) for member in members)))
+            case Implies(left, right):
+                return join([complement((yield left, world)), (yield right, world)])
+            case Iff(left, right):
+                return as_diagram((yield left, world)).apply("==", as_diagram((yield right, world)))
+            case Modal():
+                return (yield from self._modal(formula, world))
+            case Knows(body):
+                return ALWAYS if (yield Term((), body), world) == 1 else NEVER
+            case Comparison(relation=relation):
+                difference = 0
+                for term, weight in formula.difference.items():
+                    difference += exact(weight) * ((yield term, world) if term else 1)
+                return ALWAYS if RELATIONS[relation](difference, 0) else NEVER
+            case Term(plan, body):
+                mass, there = self._update(world, plan)
+                return mass and mass * events.probability((yield body, there), there.belief.parts)
+
+    def _update(self, world: _World, plan: Plan) -> tuple[Number, _World]:
+        if not plan:
+            return 1, world
+        if plan not in world.updates:
+            belief = dynamics.after(world.belief, map(self._vocabulary.action, plan), self._reading)
+            world.updates[plan] = belief.mass, _World(belief)
+        return world.updates[plan]
+
+    def _modal(self, formula: Modal, world: _World) -> Generator[Any, Event, Event]:
+        """Go forwards to the updated model, evaluate the body there, and carry its event back."""
+        outlooks, mass = [], 1
+        for name in formula.plan:
+            outlooks.append(
+                dynamics.outlook(self._vocabulary.action(name), world.belief.parts, self._reading)
+            )
+            mass, world = self._update(world, (name,))
+            if not mass:
+                break
+        dual = isinstance(formula, Diamond)
+        event = (yield Not(formula.body) if dual else formula.body, world) if mass else ALWAYS
+        for executable, network in reversed(outlooks):
+            limits.check("checking a formula")
+            event = dynamics.inevitable(event, network)
+            if isinstance(formula, Surely):
+                event = meet([executable, event])
+            elif executable is not ALWAYS:
+                event = as_diagram(join([complement(executable), event]))
+        return complement(event) if dual else event

@@ -1,0 +1,178 @@
+"""What actions do: to beliefs forwards, and to events backwards."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Literal, get_args
+
+from cpp import events
+from cpp.belief import IMPOSSIBLE, Belief, Part, Parts, factors_of, install, settle
+from cpp.events import Event
+from cpp.factor import Factor, fix
+from cpp.transfer import transfer
+from madd.base.variables import Variable
+from madd.mdp.distribution import Distribution
+from madd.mdp.model import Action
+from madd.mdp.network import Network, along, is_draw, is_unchanged, primed, unchanged
+from madd.meta.diagram import Diagram, combine
+from madd.meta.numbers import Number
+from madd.meta.order import by_rank
+from madd.runtime import limits
+
+# Where a precondition fails in some possible states: their mass is lost, the action does nothing in
+# them, or the action cannot be executed at all.
+Preconditions = Literal["lose", "skip", "certain"]
+READINGS: tuple[Preconditions, ...] = get_args(Preconditions)
+
+
+def drawn(network: Network, variables: int) -> Belief:
+    """The belief that a model's initial network describes."""
+    parts: list[Part] = [0] * variables
+    _advance(parts, _settled(network, parts))
+    return Belief(1, tuple(parts))
+
+
+def after(belief: Belief, actions: Iterable[Action], reading: Preconditions = "lose") -> Belief:
+    """The unnormalised belief after the actions. Each touches only the factors that it reads or writes."""
+    mass, parts = belief.mass, list(belief.parts)
+    for action in actions:
+        limits.check("updating a belief")
+        if not mass:
+            break
+        executable, network = outlook(action, parts, reading)
+        mass *= _condition(parts, executable)
+        if mass:
+            _advance(parts, _settled(network, parts) if executable.variables else network)
+    return Belief(mass, tuple(parts)) if mass else IMPOSSIBLE
+
+
+def given(belief: Belief, event: Event) -> Belief:
+    """The belief with no mass outside the event."""
+    parts = list(belief.parts)
+    share = _condition(parts, event)
+    return Belief(belief.mass * share, tuple(parts)) if share else IMPOSSIBLE
+
+
+def outlook(action: Action, parts: Parts, reading: Preconditions) -> tuple[Event, Network]:
+    """Where an action can be executed under a belief, and what it does, with certain variables fixed."""
+    allowed = events.meet(settle(condition, parts) for condition in action.precondition)
+    if reading != "lose" and allowed.variables:
+        chance = events.probability(allowed, parts)
+        if chance == 1 or chance == 0 or reading == "certain":
+            allowed = events.ALWAYS if chance == 1 else events.NEVER
+    if events.is_never(allowed):
+        return events.ALWAYS if reading == "skip" else events.NEVER, Network()
+    network = action.transition
+    if reading == "skip" and allowed.variables:
+        guard, allowed = events.as_diagram(allowed), events.ALWAYS
+        network = Network({x: guard.ite(t, unchanged(x)) for x, t in network.effects.items()}, network.draws)
+    return allowed, _settled(network, parts)
+
+
+def inevitable(event: Event, network: Network) -> Event:
+    """The states all of whose successors lie in the event."""
+    return events.meet(
+        _inevitable(events.as_diagram(member), network)
+        if any(x in network.effects for x in member.variables)
+        else member
+        for member in events.conjuncts(event)
+    )
+
+
+def _inevitable(diagram: Diagram, network: Network) -> Diagram:
+    def throughout(distribution: Distribution, truths: Sequence[int]) -> int:
+        return int(all(truths[i] for i in distribution.support))
+
+    names = {x: primed(x) for x in diagram.variables if x in network.effects}
+    diagram = diagram.rename(names)
+    tables = [*network.draws.items(), *((new, network.effects[x]) for x, new in names.items())]
+    for variable, table in reversed(tables):
+        if variable in diagram.variables:
+            diagram = combine(throughout, table, along(variable, diagram, tuple))
+    return diagram
+
+
+def _sure_position(table: Diagram) -> int | None:
+    return table.values[0].support[0] if table.is_constant and table.values[0].is_certain else None
+
+
+def _settled(network: Network, parts: Parts) -> Network:
+    """The network with certain variables and certain draws fixed, and without idle effects."""
+    sure: dict[Variable, int] = {}
+
+    def simplified(table: Diagram) -> Diagram:
+        table = settle(table, parts)
+        return fix(table, {x: sure[x] for x in table.variables if x in sure}) if sure else table
+
+    draws = {}
+    for draw, table in network.draws.items():
+        draws[draw] = simplified(table)
+        if (position := _sure_position(draws[draw])) is not None:
+            sure[draw] = position
+    effects = ((x, simplified(table)) for x, table in network.effects.items())
+    return Network({x: table for x, table in effects if not is_unchanged(x, table)}, draws)
+
+
+def _condition(parts: list[Part], event: Event) -> Number:
+    """Restrict the parts to an event, and return the probability that it had."""
+    chance = 1
+    for member in events.conjuncts(event):
+        diagram = settle(events.as_diagram(member), parts)
+        share = events.probability(diagram, parts)
+        if not share:
+            return 0
+        if share < 1:
+            joint = Factor.joint(factors_of(diagram.variables, parts))
+            install(Factor.proportional(joint.variables, joint.diagram * diagram), parts)
+            chance *= share
+    return chance
+
+
+def _advance(parts: list[Part], network: Network) -> None:
+    """Push the parts through a settled network, summing out each old value and draw after its last use."""
+    sure = {x: i for x, table in network.effects.items() if (i := _sure_position(table)) is not None}
+    tables = _schedule(network, [x for x in network.effects if x not in sure])
+    readers = Counter(x for _, table in tables for x in table.variables)
+    holder: dict[Variable, Factor] = {}
+
+    def hold(factor: Factor) -> None:
+        holder.update(dict.fromkeys(factor.variables, factor))
+
+    for factor in factors_of([*readers, *network.effects], parts):
+        hold(factor.without(x for x in factor.variables if x in network.effects and not readers[x]))
+    names: dict[Variable, Variable] = {}
+    for variable, table in tables:
+        limits.check("updating a belief")
+        readers.subtract(table.variables)
+        joint = Factor.joint(list({id(holder[x]): holder[x] for x in table.variables}.values()))
+        spent = [x for x in table.variables if not readers[x] and (is_draw(x) or x in network.effects)]
+        old = variable if variable in spent else spent[-1] if spent else None
+        new = variable
+        if variable in holder and variable != old:  # later tables still read the old value
+            names[new := primed(variable)] = variable
+        for x in spent:
+            del holder[x]
+        scope = sorted([*(x for x in joint.variables if x != old), new], key=by_rank)
+        moved = Factor(tuple(scope), transfer(joint.diagram, table, new, old))
+        hold(moved.without(x for x in spent if x != old))
+    for factor in {id(factor): factor for factor in holder.values()}.values():
+        if names:
+            factor = Factor(tuple(names.get(x, x) for x in factor.variables), factor.diagram.rename(names))
+        install(factor, parts)
+    for variable, position in sure.items():
+        parts[int(variable.rank)] = position
+
+
+def _schedule(network: Network, variables: list[Variable]) -> list[tuple[Variable, Diagram]]:
+    """The tables of these variables, each after the draws that it needs and as soon after as it can."""
+    tables = {**network.draws, **network.effects}
+    last_draw = {x: max((y.rank for y in tables[x].variables if is_draw(y)), default=0) for x in variables}
+    order: dict[Variable, Diagram] = {}
+    stack = sorted(variables, key=lambda x: (last_draw[x], x.rank), reverse=True)
+    while stack:
+        waiting = [x for x in tables[stack[-1]].variables if is_draw(x) and x not in order]
+        if waiting:
+            stack.extend(reversed(waiting))
+        else:
+            order[stack[-1]] = tables[stack[-1]]
+            stack.pop()
+    return list(order.items())

@@ -1,0 +1,229 @@
+"""Explicit models, encoded as factored ones with a single variable whose values are the states."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+
+from cpp.belief import Parts, Point
+from cpp.formula import Atom, Is
+from cpp.vocabulary import State, StateLike, Vocabulary
+from madd.base.structure import MADD, MMADD, branch_order
+from madd.base.variables import Variable
+from madd.mdp.distribution import Distribution
+from madd.mdp.model import MDP, Action, Condition
+from madd.mdp.network import Network
+from madd.meta.diagram import Diagram
+from madd.meta.numbers import exact
+from madd.meta.operators import objects
+from madd.runtime import limits
+from madd.runtime.errors import InputError, unknown
+
+KEYS = (
+    "belief",
+    "labels",
+    "transitions",
+    "states",
+    "propositions",
+    "actions",
+    "goal",
+    "threshold",
+    "description",
+)
+
+
+class BadEntry(InputError):
+    """An error in one entry of a description, with the keys that lead to it."""
+
+    keys: tuple[str, ...] = ()
+
+
+@contextmanager
+def entry(*keys: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise bad_entry(keys, error.reason) from None
+
+
+def bad_entry(keys: tuple[str, ...], reason: str) -> BadEntry:
+    error = BadEntry(f"{' > '.join(keys)}: {reason}")
+    error.keys = keys
+    return error
+
+
+@dataclass(frozen=True)
+class Listing:
+    """An explicit model as it was given. States are numbered by their position in `variable`."""
+
+    variable: Variable
+    belief: Distribution
+    extents: dict[str, list[int]]  # for each proposition, the states that it labels
+    moves: dict[str, dict[int, Distribution]]  # for each action, its outcomes where it can be executed
+
+    @classmethod
+    def of(cls, data: Mapping[str, Any]) -> "Listing":
+        """From a description with the keys of the JSON format."""
+        if "belief" not in data:
+            raise InputError('expected a "belief" that gives the initial states their probabilities')
+        numbers: dict[str, int] = {}
+        read = lru_cache(4096, typed=True)(exact)
+
+        def number(state: Any) -> int:
+            return numbers.setdefault(str(state), len(numbers))
+
+        def distribution(given: Any, *keys: str) -> Distribution:
+            entries = _entries(given, keys, "states and their probabilities")
+            try:
+                outcomes = [(number(state), read(_numeral(p))) for state, p in entries]
+                if sum(p for _, p in outcomes) == 1 and all(p >= 0 for _, p in outcomes):
+                    return Distribution(outcomes)
+                return Distribution.checked(outcomes)  # forgives only what arithmetic in floats loses
+            except InputError as error:
+                raise bad_entry(keys, error.reason) from None
+
+        for state in _names(data.get("states", ()), ("states",)):
+            number(state)
+        declared = len(numbers)
+        belief = distribution(data["belief"], "belief")
+        extents: dict[str, list[int]] = {
+            p: [] for p in _names(data.get("propositions", ()), ("propositions",))
+        }
+        moves: dict[str, dict[int, Distribution]] = {
+            a: {} for a in _names(data.get("actions", ()), ("actions",))
+        }
+        for state, own in _entries(data.get("transitions", {}), ("transitions",), "states and their actions"):
+            limits.check("reading a model")
+            source, keys = number(state), ("transitions", str(state))
+            for action, outcomes in _entries(own, keys, "actions and their outcomes"):
+                rows = moves.setdefault(str(action), {})
+                rows[source] = distribution(outcomes, *keys, str(action))
+        for state, labels in _entries(data.get("labels", {}), ("labels",), "states and their propositions"):
+            labelled = number(state)
+            for label in _names(labels, ("labels", str(state))):
+                extents.setdefault(label, []).append(labelled)
+        if 0 < declared < len(numbers):
+            names = list(numbers)
+            raise bad_entry(("states",), unknown("state", names[declared], names[:declared]).reason)
+        return cls(Variable("state", numbers), belief, extents, moves)
+
+    @cached_property
+    def labels(self) -> list[list[str]]:
+        """The propositions that hold at each state."""
+        labels: list[list[str]] = [[] for _ in self.variable.values]
+        for proposition, states in self.extents.items():
+            for state in dict.fromkeys(states):
+                labels[state].append(proposition)
+        return labels
+
+    def mdp(self, name: str) -> MDP:
+        actions = tuple(_ListedAction(action, self, rows) for action, rows in self.moves.items())
+        return MDP(
+            name, (self.variable,), actions, initial=Network({self.variable: Diagram.constant(self.belief)})
+        )
+
+    def table(self, entries: Mapping[int, Any], default: Any) -> Diagram:
+        """The function of the state with these entries. Only they cost time in the interpreter."""
+        arity = self.variable.arity
+        branches = branch_order(arity)
+        gap = next((state for state in branches if state not in entries), None)
+        filled = entries if gap is None else {**entries, gap: default}
+        slots: dict[Any, int] = {}
+        states = sorted(filled, reverse=arity == 2)
+        own = [slots.setdefault(filled[state], len(slots)) for state in states]
+        if len(slots) == 1:
+            return Diagram.constant(*slots)
+        children = np.full(arity, slots.get(default, 0))
+        children[states] = own
+        return Diagram(MADD(MMADD([arity], [0], ~children), (self.variable,)), objects(slots))
+
+
+class _ListedAction(Action):
+    """An action whose diagrams, which are as wide as the model, are built when it is first used."""
+
+    _listing: Listing
+    _rows: dict[int, Distribution]
+
+    def __init__(self, name: str, listing: Listing, rows: dict[int, Distribution]) -> None:
+        vars(self).update(name=name, _listing=listing, _rows=rows)
+
+    @cached_property
+    def transition(self) -> Network:  # type: ignore[override]
+        return Network({self._listing.variable: self._listing.table(self._rows, Distribution.certain(0))})
+
+    @cached_property
+    def precondition(self) -> Condition:  # type: ignore[override]
+        return (self._listing.table(dict.fromkeys(self._rows, 1), 0),)
+
+
+class ListedVocabulary(Vocabulary):
+    """The names of an explicit model, which must be written exactly. `state is s` tests for a state."""
+
+    def __init__(self, listing: Listing, name: str) -> None:
+        super().__init__(listing.mdp(name))
+        self.listing = listing
+
+    def _loosely(self, name: str) -> str:
+        return name
+
+    @property
+    def propositions(self) -> tuple[str, ...]:
+        return tuple(self.listing.extents)
+
+    def _test(self, atom: Atom | Is) -> Diagram:
+        if isinstance(atom, Is):
+            if (label := f"{atom.name} is {atom.value}") in self.listing.extents:
+                return self._proposition(label)
+            if atom.name == self.listing.variable and atom.name not in self.listing.extents:
+                return self.listing.table({self.point(atom.value, ())[0]: 1}, 0)
+        return super()._test(atom)
+
+    def _variable(self, name: str) -> Variable | None:
+        return None
+
+    def _proposition(self, name: str) -> Diagram:
+        if name not in self.listing.extents:
+            raise unknown("proposition", name, self.listing.extents)
+        return self.listing.table(dict.fromkeys(self.listing.extents[name], 1), 0)
+
+    def state(self, point: Point) -> State:
+        return str(self.listing.variable.values[point[0]])
+
+    def labels(self, point: Point) -> list[str]:
+        return self.listing.labels[point[0]]
+
+    def point(self, state: StateLike, parts: Parts) -> Point:
+        try:
+            return (self.listing.variable.position(str(state)),)
+        except InputError:
+            raise unknown("state", state, self.listing.variable.values) from None
+
+
+def _kind(value: Any) -> str:
+    kinds = {dict: "an object", list: "a list", type(None): "null"}
+    return kinds.get(type(value)) or repr(str(value)[:30])
+
+
+def _numeral(value: Any) -> Any:
+    if value is None or isinstance(value, bool | list | dict | set):
+        raise InputError(f"expected a probability, found {_kind(value)}")
+    return value
+
+
+def _entries(value: Any, keys: tuple[str, ...], wanted: str) -> Iterable[tuple[Any, Any]]:
+    if not isinstance(value, dict | Mapping):
+        raise bad_entry(keys, f"expected an object of {wanted}, found {_kind(value)}")
+    return value.items()
+
+
+def _names(value: Any, keys: tuple[str, ...]) -> list[str]:
+    if not isinstance(value, list | tuple | set | frozenset):
+        raise bad_entry(keys, f"expected a list of names, found {_kind(value)}")
+    for name in value:
+        if name is None or isinstance(name, bool | list | dict):
+            raise bad_entry(keys, f"expected a name, found {_kind(name)}")
+    names = [str(name) for name in value]
+    return sorted(names) if isinstance(value, set | frozenset) else names

@@ -1,0 +1,117 @@
+"""From whatever names a model of the logic to the model."""
+
+import json
+import os
+import re
+from collections import Counter
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+from cpp import bundle
+from cpp.dynamics import Preconditions
+from cpp.explicit import KEYS, BadEntry, bad_entry
+from cpp.model import Model
+from madd.formats import examples
+from madd.formats.load import load as load_mdp
+from madd.formats.request import Request
+from madd.mdp.model import MDP
+from madd.runtime.errors import InputError, Place, unknown
+from madd.runtime.files import PathLike, read_text
+
+_TOKEN = re.compile(r'("(?:[^"\\]|\\.)*")(\s*:)?|[{}\[\]]')
+
+
+def load(
+    model: PathLike | MDP | Mapping[str, Any],
+    *,
+    domain: PathLike | None = None,
+    problem: str | None = None,
+    parameters: Mapping[str, Any] | None = None,
+    leave_open: Collection[str] = (),
+    preconditions: Preconditions = "lose",
+) -> Model:
+    """Read an explicit JSON model, `example:NAME`, or anything that `madd.load` reads, with its options.
+
+    An MDP, or the dictionary that a JSON file holds, may be given directly. `preconditions` says what
+    happens if an action cannot be executed in some possible states: their mass is lost ("lose"), the
+    action does nothing there ("skip"), or it cannot be executed at all ("certain").
+    """
+    if isinstance(model, MDP):
+        return Model(model.bind(parameters), preconditions)
+    path = None if isinstance(model, Mapping) else _explicit_file(os.fspath(model))
+    if path is None and not isinstance(model, Mapping):
+        mdp = load_mdp(model, domain=domain, problem=problem, parameters=parameters, leave_open=leave_open)
+        return Model(mdp, preconditions)
+    Request(parameters=parameters or {}, leave_open=tuple(leave_open)).refuse_parameters("JSON")
+    if domain is not None or problem is not None:
+        raise InputError("an explicit model has no domain or problem to choose")
+    return _described(model, "model", preconditions) if path is None else _read(path, preconditions)
+
+
+def _explicit_file(name: str) -> Path | None:
+    if name.lower().startswith(examples.PREFIX):
+        example, own = name[len(examples.PREFIX) :].lower(), bundle.files(".json")
+        if example not in own and example not in examples.bundled():
+            raise unknown("example", example, own | examples.bundled())
+        return own.get(example)
+    path = Path(name)
+    if path.suffix.lower() == ".json" or (os.path.isfile(path) and read_text(path).lstrip().startswith("{")):
+        return path
+    return None
+
+
+def _described(data: Any, name: str, preconditions: Preconditions) -> Model:
+    if not isinstance(data, Mapping):
+        raise InputError('expected an object with "belief", "labels" and "transitions"')
+    for key in data:
+        if key not in KEYS:
+            raise bad_entry((str(key),), unknown("key", key, KEYS).reason)
+    return Model.explicit(**{"belief": None, **data}, name=name, preconditions=preconditions)
+
+
+def _read(path: Path, preconditions: Preconditions) -> Model:
+    text = read_text(path)
+
+    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if len(entries := dict(pairs)) < len(pairs):
+            [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+            raise InputError(f'the key "{key}" is given twice', _locate(text, path, None))
+        return entries
+
+    if (damaged := text.find("\ufffd")) >= 0:
+        raise InputError("expected UTF-8 text", _place(text, path, damaged))
+    try:  # numbers stay text until they are read exactly
+        data = json.loads(text, parse_float=str, parse_int=str, parse_constant=str, object_pairs_hook=unique)
+    except json.JSONDecodeError as error:
+        found = repr(text[error.pos]) if error.pos < len(text) else "the end of the file"
+        raise InputError(
+            f"not JSON: {error.msg.lower()}, found {found}", _place(text, path, error.pos)
+        ) from None
+    except RecursionError:
+        raise InputError("the JSON is nested far deeper than a model is", Place(str(path))) from None
+    try:
+        return _described(data, path.stem, preconditions)
+    except InputError as error:
+        place = _locate(text, path, error.keys) if isinstance(error, BadEntry) else Place(str(path))
+        raise error.at(place) from None
+
+
+def _locate(text: str, path: Path, keys: tuple[str, ...] | None) -> Place:
+    """The place of the entry that these keys lead to, or without keys, of the first repeated key."""
+    levels: list[dict[str, None]] = []  # the keys so far of each open object or list
+    for token in _TOKEN.finditer(text):
+        if token[0] in "{[":
+            levels.append({})
+        elif token[0] in "}]":
+            levels.pop()
+        elif token[2]:
+            key = json.loads(token[1])
+            repeated, levels[-1][key] = key in levels[-1], None
+            if repeated or tuple(next(reversed(level), None) for level in levels) == keys:
+                return _place(text, path, token.start())
+    return Place(str(path))
+
+
+def _place(text: str, path: Path, offset: int) -> Place:
+    return Place(str(path), text.count("\n", 0, offset) + 1, offset - text.rfind("\n", 0, offset))
