@@ -1,6 +1,6 @@
 """The semantics: where a formula holds under a belief, one case for each connective."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from typing import Any
 
 from cpp import dynamics, events
@@ -73,7 +73,7 @@ class Checker:
                 mass, there = self._update(world, part.plan)
                 stack.extend([(part.body, history + part.plan, there)] if mass else [])
             else:
-                inner = terms_of(part) or part.children
+                inner: Sequence[Formula | Term] = terms_of(part) or part.children
                 stack.extend((child, history, world) for child in reversed(inner))
 
     def _define(self, question: tuple[Formula | Term, _World]) -> Recursion[Any, Any]:

@@ -151,11 +151,11 @@ class _ListedAction(Action):
         vars(self).update(name=name, _listing=listing, _rows=rows)
 
     @cached_property
-    def transition(self) -> Network:  # type: ignore[override]
+    def transition(self) -> Network:
         return Network({self._listing.variable: self._listing.table(self._rows, Distribution.certain(0))})
 
     @cached_property
-    def precondition(self) -> Condition:  # type: ignore[override]
+    def precondition(self) -> Condition:
         return (self._listing.table(dict.fromkeys(self._rows, 1), 0),)
 
 

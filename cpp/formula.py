@@ -205,6 +205,10 @@ class Modal(Formula):
     def over(self, children: Iterable[Formula]) -> Formula:
         return type(self)(self.plan, *children)
 
+    def after(self, steps: int) -> Formula:
+        """What must hold once so many steps of the plan have been taken."""
+        return type(self)(self.plan[steps:], self.body) if self.plan[steps:] else self.body
+
 
 class Box(Modal):
     """`[x]f`: f holds after every execution of x."""

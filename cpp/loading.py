@@ -67,7 +67,8 @@ def _described(data: Any, name: str, preconditions: Preconditions) -> Model:
     for key in data:
         if key not in KEYS:
             raise bad_entry((str(key),), unknown("key", key, KEYS).reason)
-    return Model.explicit(**{"belief": None, **data}, name=name, preconditions=preconditions)
+    given: dict[str, Any] = {"belief": None, **data}
+    return Model.explicit(**given, name=name, preconditions=preconditions)
 
 
 def _read(path: Path, preconditions: Preconditions) -> Model:

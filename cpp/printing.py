@@ -67,7 +67,7 @@ class Notation:
         return "+".join(map(self.name, joint)) if all(map(_is_bare, joint)) else self.name(name)
 
     def _write(self, formula: Formula) -> Recursion[Formula, str]:
-        texts = yield from each(formula.children)
+        texts: list[str] = yield from each(formula.children)
         limits.reserve(4 * sum(map(len, texts)), "writing a formula")  # text cannot share subformulas
         kind = type(formula)
 

@@ -74,7 +74,8 @@ def _expand(
     outcomes: Indices,
 ) -> Transfer:
     paired = expand.product(metas, places[:2])
-    rest, rest_places, pairs = paired.result, paired.places, np.arange(paired.result.slots)[None]
+    rest, rest_places = paired.result, paired.places
+    pairs: Indices = np.arange(rest.slots)[None]
     if summed >= 0:
         cofactors = expand.cofactors(rest, rest_places.index(summed))
         rest, pairs = cofactors.result, cofactors.sources

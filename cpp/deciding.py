@@ -1,0 +1,110 @@
+"""Validity, satisfiability and entailment, with models that the checker has confirmed."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from cpp.build import all_of
+from cpp.flows import Network
+from cpp.formula import Atom, Formula, FormulaLike, Is, actions_in, as_formula, subformulas
+from cpp.model import Model
+from cpp.rewriting import expansion, negation
+from cpp.witness import Draft, drafted, label_of, trim
+from madd.runtime.errors import LimitReached, TimeLimit
+
+Verdict = Literal["valid", "satisfiable", "unsatisfiable"]
+
+_POINT = "s1"
+
+
+@dataclass(frozen=True)
+class Witness:
+    """An explicit model, and one of its possible states."""
+
+    model: Model
+    state: str
+
+    def to_json(self) -> dict[str, Any]:
+        return {"model": self.model.to_json(), "state": self.state}
+
+
+@dataclass(frozen=True)
+class Decision:
+    """A formula is true in its `model` and false in its `countermodel`, where these exist."""
+
+    model: Witness | None
+    countermodel: Witness | None
+
+    @property
+    def verdict(self) -> Verdict:
+        return (
+            "unsatisfiable" if self.model is None else "valid" if self.countermodel is None else "satisfiable"
+        )
+
+    def __repr__(self) -> str:
+        return f"Decision({self.verdict!r})"
+
+
+@dataclass(frozen=True)
+class Entailment:
+    """True, unless there is a `countermodel`: a state where the premises hold and the conclusion fails."""
+
+    countermodel: Witness | None
+
+    def __bool__(self) -> bool:
+        return self.countermodel is None
+
+    def __repr__(self) -> str:
+        return f"Entailment({bool(self)})"
+
+
+def decide(formula: FormulaLike) -> Decision:
+    """Whether the formula holds at every state of every model, at some, or at none."""
+    formula = as_formula(formula)
+    true = _Search(formula, True)
+    try:
+        false = _Search(formula, False)
+    except LimitReached as error:
+        error.best["satisfiable"] = true.found is not None
+        raise
+    return Decision(true.witness(), false.witness())
+
+
+def entails(premises: FormulaLike | Iterable[FormulaLike], conclusion: FormulaLike) -> Entailment:
+    """Whether the conclusion holds at every state, of every model, at which the premises do."""
+    return Entailment(_Search(implication(premises, conclusion), False).witness())
+
+
+def implication(premises: FormulaLike | Iterable[FormulaLike], conclusion: FormulaLike) -> Formula:
+    given = as_formula(premises) if isinstance(premises, FormulaLike) else all_of(premises)
+    return given >> conclusion
+
+
+class _Search:
+    """The search for a state at which a formula has the wanted truth value."""
+
+    def __init__(self, formula: Formula, wanted: bool) -> None:
+        self._formula, self._wanted = formula, wanted
+        self._actions = actions_in(formula)
+        expand = expansion()
+        atoms = subformulas(*(expand(part) for part in subformulas(formula) if isinstance(part, Atom | Is)))
+        self._propositions = [label_of(part) for part in atoms if isinstance(part, Atom | Is)]
+        network = Network(expand(formula) if wanted else negation(expand(formula)))
+        solution = network.problem.solve()
+        self.found: tuple[Draft, Model] | None = None
+        if solution is not None and not self._accept(drafted(network, solution)):
+            raise AssertionError(f"the checker rejects the model that was found for {formula}")
+
+    def _accept(self, draft: Draft) -> bool:
+        model = Model.explicit(**draft.described(), propositions=self._propositions, actions=self._actions)
+        if right := model.check(self._formula, at=_POINT) == self._wanted:
+            self.found = draft, model
+        return right
+
+    def witness(self) -> Witness | None:
+        if self.found is None:
+            return None
+        with suppress(TimeLimit):  # the answer stands, with a larger model
+            trim(self.found[0], self._accept)
+        return Witness(self.found[1], _POINT)

@@ -1,0 +1,231 @@
+"""All models of a formula, unravelled along its histories, as flows through one network.
+
+At each history, mass flows down a decision diagram that tests atoms and box formulas until it is plain
+which belief terms a state counts for. A node remembers only what is still undecided, so types, which are
+the paths, are never listed: n terms over different atoms take n nodes. An inequality is tested like an
+atom, but only the branch that agrees with its truth value is open.
+
+What a state has committed to about an action, which boxes hold and which fail, is a `Promise`. Mass under
+a promise enters the next history in streams: all must satisfy the bodies of the boxes that hold, and for
+each box that fails, a stream of positive mass must also refute its body.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cache, partial
+
+from cpp.formula import (
+    FALSE,
+    TRUE,
+    And,
+    Box,
+    Comparison,
+    Constant,
+    Formula,
+    Is,
+    Plan,
+    Term,
+    subformulas,
+    terms_of,
+)
+from cpp.rewriting import assigning, is_connective, junction, negation, subjectivity
+from cpp.smt import Problem, inequality, total
+from madd.runtime import limits
+
+Commitments = frozenset[tuple[Box, bool]]
+Node = tuple[Formula, tuple[Formula, ...], Commitments]  # what is required, counted and committed to
+
+
+@dataclass(eq=False)
+class Edge:
+    flow: str  # its symbol
+    target: "list[Edge] | None"  # the edges that continue it, or None at the end of a path
+    label: Formula | None = None  # an atom that it makes true
+    promises: dict[str, "Promise"] = field(default_factory=dict)
+
+
+@dataclass(eq=False)
+class Promise:
+    kept: list[Formula]  # true in every successor
+    refuted: list[Formula]  # each false in some successor
+    sources: list[str] = field(default_factory=list)
+    streams: list[Edge] = field(default_factory=list)
+
+
+@dataclass(eq=False)
+class Layer:
+    """The part of the network at one history."""
+
+    counted: dict[Formula, list[str]] = field(
+        default_factory=dict
+    )  # the flows that make each term's body true
+    promises: dict[str, dict[Commitments, Promise]] = field(default_factory=dict)  # for each next action
+    entries: list[tuple[Edge, Formula]] = field(default_factory=list)
+    gates: list[tuple[Edge, Formula]] = field(default_factory=list)  # open only if the formula is true
+
+
+NOTHING: Commitments = frozenset()
+
+
+class Network:
+    """The constraints for a formula without abbreviations to hold at some state of some model."""
+
+    def __init__(self, formula: Formula) -> None:
+        self.problem = Problem()
+        self.layers = _layers(formula)
+        self._subjective = subjectivity()
+        self._order: dict[Formula, int] = {}
+        self._rivals: dict[str, list[Formula]] = {}
+        for part in subformulas(formula):
+            if isinstance(part, Is):
+                self._rivals.setdefault(part.name, []).append(part)
+        self._tests, self._assigning = cache(self._find_tests), cache(self._assignment)
+        self._fold = assigning({})
+
+        # All constraints are homogeneous, so masses need no scale, and "positive" can be "at least 1".
+        self.point, self.others = (self._enter(self.layers[()], required) for required in (formula, TRUE))
+        self.problem.require(f"(>= {self.point.flow} 1.0)")
+        for history, layer in self.layers.items():
+            self._spread(layer)
+            for action, promises in layer.promises.items():
+                self._pass_on(layer, promises, self.layers[(*history, action)])
+        for history, layer in self.layers.items():
+            truth = self.problem.truths(partial(self._inequality, history))
+            for edge, condition in layer.gates:
+                self.problem.require(f"(or {truth(condition)} (<= {edge.flow} 0.0))")
+
+    def _edge(self) -> Edge:
+        edge = Edge(self.problem.declare("Real"), None)
+        self.problem.require(f"(>= {edge.flow} 0.0)")
+        return edge
+
+    def _enter(self, layer: Layer, required: Formula) -> Edge:
+        edge = self._edge()
+        layer.entries.append((edge, self._fold(required)))
+        return edge
+
+    def _spread(self, layer: Layer) -> None:
+        """Build the layer's diagram, from its entries down."""
+        nodes: dict[Node, tuple[list[str], list[Edge]]] = {}
+        waiting: list[Node] = []
+        counts = list(layer.counted.values())
+
+        def arrive(edge: Edge, required: Formula, bodies: list[Formula], committed: Commitments) -> None:
+            for i, body in enumerate(bodies):
+                if body is TRUE:
+                    counts[i].append(edge.flow)
+                    bodies[i] = FALSE
+            undecided = [f for f in (required, *bodies) if not isinstance(f, Constant)]
+            committed = self._promise(layer, edge, committed, undecided)
+            if undecided:
+                node = required, tuple(bodies), committed
+                if node not in nodes:
+                    nodes[node] = [], []
+                    waiting.append(node)
+                nodes[node][0].append(edge.flow)
+                edge.target = nodes[node][1]
+
+        for edge, required in layer.entries:
+            if required is FALSE:
+                self.problem.require(f"(<= {edge.flow} 0.0)")
+            else:
+                arrive(edge, required, list(map(self._fold, layer.counted)), NOTHING)
+        while waiting:
+            limits.check("encoding a formula")
+            required, bodies, committed = node = waiting.pop()
+            test = self._tests(next(f for f in (required, *bodies) if not isinstance(f, Constant)))[0]
+            for value in (False, True):
+                assign = self._assigning(test, value)
+                if assign(required) is FALSE:
+                    continue
+                nodes[node][1].append(edge := self._edge())
+                if self._subjective(test):
+                    layer.gates.append((edge, test if value else negation(test)))
+                elif value and not isinstance(test, Box):
+                    edge.label = test
+                self._order.setdefault(test, len(self._order))
+                now = committed | {(test, value)} if isinstance(test, Box) else committed
+                arrive(edge, assign(required), list(map(assign, bodies)), now)
+        for incoming, outgoing in nodes.values():
+            self.problem.require(f"(= {total(incoming)} {total(edge.flow for edge in outgoing)})")
+
+    def _find_tests(self, formula: Formula) -> list[Formula]:
+        """The atoms, boxes and largest subjective parts that the formula's connectives combine."""
+
+        def is_open(part: Formula) -> bool:
+            return is_connective(part) and not self._subjective(part)
+
+        return [part for part in subformulas(formula, into=is_open) if not is_open(part)]
+
+    def _assignment(self, test: Formula, value: bool) -> Callable[[Formula], Formula]:
+        excluded = self._rivals[test.name] if value and isinstance(test, Is) else ()
+        return assigning(dict.fromkeys(excluded, False) | {test: value})
+
+    def _promise(
+        self, layer: Layer, edge: Edge, committed: Commitments, undecided: list[Formula]
+    ) -> Commitments:
+        """Hand over the commitments about actions that will not be asked about again; return the rest."""
+        if not committed:
+            return committed
+        asked = {test.plan[0] for f in undecided for test in self._tests(f) if isinstance(test, Box)}
+        for action in sorted({test.plan[0] for test, _ in committed} - asked):
+            own = frozenset(pair for pair in committed if pair[0].plan[0] == action)
+            committed -= own
+            if own not in layer.promises[action]:
+                bodies: dict[bool, list[Formula]] = {True: [], False: []}
+                for test, value in sorted(own, key=lambda pair: self._order[pair[0]]):
+                    bodies[value].append(test.after(1))
+                layer.promises[action][own] = Promise(bodies[True], bodies[False])
+            edge.promises[action] = layer.promises[action][own]
+            edge.promises[action].sources.append(edge.flow)
+        return committed
+
+    def _pass_on(self, layer: Layer, promises: dict[Commitments, Promise], following: Layer) -> None:
+        """Feed the next layer. Mass that need not have successors may stop here."""
+        promised = total(flow for promise in promises.values() for flow in promise.sources)
+        promises[NOTHING] = Promise([], [], [f"(- {_mass(layer, TRUE)} {promised})"])
+        for promise in promises.values():
+            limits.check("encoding a formula")
+            for refuted in (FALSE, *promise.refuted):
+                promise.streams.append(
+                    self._enter(following, junction(And, [*promise.kept, negation(refuted)]))
+                )
+            mass, onward = total(promise.sources), total(edge.flow for edge in promise.streams)
+            self.problem.require(f"({'=' if promise.refuted else '<='} {onward} {mass})")
+            if promise.refuted:
+                witnessed = " ".join(f"(>= {edge.flow} 1.0)" for edge in promise.streams[1:])
+                self.problem.require(f"(or (<= {mass} 0.0) (and {witnessed}))")
+
+    def _inequality(self, history: Plan, comparison: Formula) -> str:
+        def value(term: Term | None) -> str:
+            plan, body = term or ((), TRUE)
+            return _mass(self.layers[history + plan], body)
+
+        assert isinstance(comparison, Comparison)
+        return inequality(comparison, value)
+
+
+def _mass(layer: Layer, body: Formula) -> str:
+    return total(layer.counted[body])
+
+
+def _layers(formula: Formula) -> dict[Plan, Layer]:
+    """A layer for each history in the formula, after those of its prefixes, that knows what to count."""
+    layers: dict[Plan, Layer] = {(): Layer({TRUE: []})}
+    stack: list[tuple[Formula, Plan]] = [(formula, ())]
+    seen = set(stack)
+    while stack:
+        limits.check("encoding a formula")
+        part, history = stack.pop()
+        inner = [(part.plan, part.body)] if isinstance(part, Box) else terms_of(part)
+        for plan, body in inner or [((), child) for child in part.children]:
+            there = history
+            for action in plan:
+                layers[there].promises.setdefault(action, {})
+                layers.setdefault(there := (*there, action), Layer({TRUE: []}))
+            if isinstance(part, Comparison):
+                layers[there].counted.setdefault(body, [])
+            if (body, there) not in seen:
+                seen.add((body, there))
+                stack.append((body, there))
+    return layers

@@ -1,0 +1,191 @@
+"""Commands for the logic of conformant probabilistic plans."""
+
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from madd.cli.command import Answer, Model, Reading, command, group, table
+from madd.runtime.errors import InputError, Place
+from madd.runtime.files import read_text
+
+if TYPE_CHECKING:
+    import cpp
+    from cpp.deciding import Witness
+
+commands = group("Reason about conformant probabilistic plans.")
+
+
+class Failure(StrEnum):
+    LOSE = "lose"
+    SKIP = "skip"
+    CERTAIN = "certain"
+
+
+Preconditions = Annotated[
+    Failure,
+    typer.Option(
+        help="If an action cannot be executed in some possible states: their mass is lost, "
+        "it does nothing there, or it needs its precondition to be certain."
+    ),
+]
+Formula = Annotated[str, typer.Argument(metavar="FORMULA", help='Such as "B{a b}(p) >= 0.9", or @FILE.')]
+Goal = Annotated[str | None, typer.Option(metavar="FORMULA", help="Default: the model's goal.")]
+
+
+def load_model(model: str, reading: Reading, preconditions: Failure) -> "cpp.Model":
+    import cpp
+
+    return reading.load(model, cpp.load, preconditions=preconditions.value)
+
+
+def read_formula(text: str) -> "cpp.Formula":
+    """The formula in the text, or in the file that `@FILE` names."""
+    import cpp
+
+    return cpp.parse(read_text(text[1:]), Place(text[1:])) if text.startswith("@") else cpp.parse(text)
+
+
+@command(commands)
+def check(
+    model: Model,
+    formula: Formula,
+    reading: Reading,
+    at: Annotated[
+        str | None, typer.Option(metavar="STATE", help="A state's name, or its true atoms. Default: all.")
+    ] = None,
+    preconditions: Preconditions = Failure.LOSE,
+) -> Answer:
+    """Say whether a formula holds at the states that are possible at first, and why."""
+    parsed = read_formula(formula)
+    found = load_model(model, reading, preconditions).explain(parsed, at)
+    data = {
+        "holds": found.holds,
+        "state": _state(found.state),
+        "terms": [
+            {"term": term.text, "after": term.history, "value": _exact(term.value)} for term in found.terms
+        ],
+    }
+    return Answer(data, str(found))
+
+
+@command(commands)
+def verify(
+    model: Model,
+    reading: Reading,
+    plan: Annotated[
+        list[str],
+        typer.Option(metavar="ACTIONS", help='Such as "a b", or @FILE. Repeat it to compare plans.'),
+    ],
+    goal: Goal = None,
+    criterion: Annotated[
+        list[str] | None, typer.Option(metavar="FORMULA", help="A further goal to compare plans by.")
+    ] = None,
+    trace: Annotated[bool, typer.Option("--trace", help="Show the belief after each step.")] = False,
+    preconditions: Preconditions = Failure.LOSE,
+) -> Answer:
+    """Give the exact probability that a plan reaches a goal."""
+    plans, wanted = list(map(_read_plan, plan)), None if goal is None else read_formula(goal)
+    if trace and len(plans) > 1:
+        raise InputError("--trace follows one plan, but several were given")
+    loaded = load_model(model, reading, preconditions)
+    data: dict[str, Any] = {}
+    texts = []
+    if len(plans) == 1:
+        found = loaded.verify(plans[0], wanted)
+        data = {key: _exact(getattr(found, key)) for key in ("probability", "executable", "succeeds")}
+        texts = [str(found)]
+    if len(plans) > 1 or criterion:
+        compared = loaded.compare(plans, wanted, map(read_formula, criterion or ()))
+        data["plans"] = {name: {k: _exact(v) for k, v in row.items()} for name, row in compared.rows.items()}
+        texts = [str(compared)]
+    if trace:
+        steps = loaded.trace(plans[0])
+        data["trace"] = [_step(step) for step in steps]
+        texts.insert(0, str(steps))
+    return Answer(data, "\n\n".join(texts))
+
+
+@command(commands)
+def reduce(formula: Formula) -> Answer:
+    """Move every inequality out of the actions and belief terms around it."""
+    import cpp
+
+    reduced = cpp.reduce(read_formula(formula))
+    text = str(reduced)
+    return Answer({"formula": text, "unicode": reduced.unicode(), "latex": reduced.latex()}, text)
+
+
+@command(commands)
+def decide(
+    formula: Formula,
+    given: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="FORMULA", help="A premise. Then 'valid' means that the premises entail FORMULA."
+        ),
+    ] = None,
+) -> Answer:
+    """Say whether a formula is valid, satisfiable or unsatisfiable, with a model and a countermodel."""
+    import cpp
+
+    parsed = read_formula(formula)
+    decision = cpp.decide(cpp.all_of(map(read_formula, given)) >> parsed if given else parsed)
+    data: dict[str, Any] = {"verdict": decision.verdict}
+    texts: list[str] = [decision.verdict]
+    for key, truth in (("model", "true"), ("countermodel", "false")):
+        if witness := getattr(decision, key):
+            data[key] = witness.to_json()
+            if decision.verdict == "satisfiable":
+                texts.append(f"{key}, {truth} at {witness.state}:\n{_listing(witness)}")
+    return Answer(data, "\n\n".join(texts))
+
+
+@command(commands)
+def proof(
+    file: Annotated[str, typer.Argument(metavar="FILE", help="A derivation, or example:NAME.")],
+) -> Answer:
+    """Check a Hilbert-style derivation."""
+    import cpp
+
+    outcome = cpp.read_proof(file)
+    keys = ("theorem", "deterministic") if outcome.accepted else ("line", "step", "reason")
+    return Answer({"accepted": outcome.accepted} | {key: getattr(outcome, key) for key in keys}, str(outcome))
+
+
+def _read_plan(text: str) -> tuple[str, ...]:
+    from cpp.parser import parse_plan
+
+    return parse_plan(read_text(text[1:]), Place(text[1:])) if text.startswith("@") else parse_plan(text)
+
+
+def _exact(value: Any) -> str | None:
+    from cpp.printing import rational
+
+    return None if value is None else rational(value)
+
+
+def _state(state: Any) -> Any:
+    return sorted(state) if isinstance(state, frozenset) else state
+
+
+def _step(step: Any) -> dict[str, Any]:
+    likeliest = step.model.likeliest(10) if step.model else {}
+    return {
+        "action": step.action,
+        "mass": _exact(step.mass),
+        "likeliest": [{"state": _state(state), "probability": _exact(p)} for state, p in likeliest.items()],
+    }
+
+
+def _listing(witness: "Witness") -> str:
+    data = witness.model.to_json()
+    rows = {}
+    for state, labels in data["labels"].items():
+        moves = (
+            f"{action} -> " + ", ".join(f"{target} {p}" for target, p in outcomes.items())
+            for action, outcomes in data["transitions"].get(state, {}).items()
+        )
+        belief = [f"belief {data['belief'][state]}"] if state in data["belief"] else []
+        rows[f"  {state} {{{', '.join(labels)}}}"] = "; ".join([*belief, *moves])
+    return table(rows)

@@ -1,0 +1,138 @@
+import os
+import signal
+import threading
+from itertools import combinations
+from random import Random
+
+import pytest
+
+import cpp
+import madd
+from cpp.smt import Problem
+from tests.logic import oracle
+
+VERDICTS = {
+    "valid": [
+        "K[a]p -> [a]K p",
+        "<a>K p -> K[a]p",
+        "B{a b}(true) <= B{a}(true)",
+        "<a>p -> B{a}(p) > 0",
+        "<a>true -> ([a](B(p) = 1/2) <-> B{a}(p) = 1/2 * B(<a>true))",
+        "B{a}(B(p) >= 1/2) = 0 | B{a}(B(p) >= 1/2) = B{a}(true)",
+        "B(x is u) + B(x is v) <= 1",
+        "p is false <-> ~p",
+        "true",
+    ],
+    "satisfiable": [
+        "[a](B(p) = 1/2) <-> B{a}(p) = 1/2 * B(<a>true)",
+        "[a]K p -> K[a]p",
+        "B{a}(p) = B(<a>p)",
+        "B{a b}(true) <= B{b}(true)",
+        "B([a]p) <= B{a}(p)",
+        "K p & B{a}(p) = 1/2 & B{a a}(p) = 1/3 & B{a a a}(p) = 1",
+        "K<a>p & B{a}(p) < 1/1000000",
+        "x is u | x is v",
+        'state is s2 & "two words"',
+    ],
+    "unsatisfiable": [
+        "p & B(p) = 0",
+        "B(B(p) >= 1/2) = 1/2",
+        "<a>K p & <a>~p",
+        "B(<a>p) = 1/2 & B{a}(p) = 1/2 & <a>p & <a>~p",
+        "B{a}(true) = 1/2 & <a>(B{b}(p) = 1/2) & B{a b}(p) > 1/4",
+        "false",
+    ],
+}
+
+
+def confirmed(formula):
+    """The decision, once the oracle has evaluated the formula in its models as they are written out."""
+    decision = cpp.decide(formula)
+    for witness, truth in ((decision.model, True), (decision.countermodel, False)):
+        if witness:
+            data = witness.to_json()
+            assert data["state"] in data["model"]["belief"]
+            assert oracle.from_json(data["model"]).holds(formula, data["state"]) == truth, formula
+            assert cpp.load(data["model"]).check(formula, at=data["state"]) == truth
+    return decision
+
+
+@pytest.mark.parametrize(("verdict", "text"), [(v, text) for v, texts in VERDICTS.items() for text in texts])
+def test_known_verdicts_come_with_small_models(verdict, text):
+    formula = cpp.parse(text)
+    decision = cpp.decide(formula) if "is false" in text else confirmed(formula)
+    assert decision.verdict == verdict
+    assert all(len(each.model.states) <= 6 for each in (decision.model, decision.countermodel) if each)
+
+
+def test_no_random_model_contradicts_a_verdict():
+    random = Random(4)
+    models = [oracle.random_paths(random) for _ in range(25)]
+    verdicts = set()
+    for _ in range(60):
+        formula = oracle.random_formula(random) & oracle.random_formula(random)
+        formula = ~formula if random.random() < 0.3 else formula
+        verdicts.add(verdict := confirmed(formula).verdict)
+        if verdict != "satisfiable":
+            assert all(
+                paths.where(formula) == (set(paths.belief) if verdict == "valid" else set())
+                for paths in models
+            )
+    assert verdicts == set(VERDICTS)
+
+
+def test_what_holds_in_a_model_is_never_found_unsatisfiable():
+    random = Random(5)
+    for _ in range(25):
+        paths = oracle.random_paths(random)
+        state, facts = next(iter(paths.belief)), []
+        for _ in range(4):
+            formula, plan = oracle.random_formula(random, 2), oracle.random_plan(random)
+            facts += [
+                formula if paths.holds(formula, state) else ~formula,
+                cpp.B(formula, plan) == paths.value(plan, formula),
+            ]
+        assert not cpp.entails(facts, False)
+
+
+def test_entailment_is_about_one_state():
+    assert cpp.entails(["K(p -> q)", "B(p) >= 0.7"], "B(q) >= 0.7")
+    failed = cpp.entails("p", "K p")
+    assert not failed
+    assert failed.countermodel.model.check("p & ~K p", at=failed.countermodel.state)
+
+
+def test_forty_propositions_need_no_list_of_types():
+    formula = cpp.all_of(cpp.B(f"p{i}", "a b") == "1/2" for i in range(40))
+    assert cpp.entails(formula, "B{a}(<b>p7) >= 1/2")
+
+
+def pigeonhole(holes):
+    problem = Problem()
+    sits = [[problem.declare("Bool") for _ in range(holes)] for _ in range(holes + 1)]
+    for pigeon in sits:
+        problem.require(f"(or {' '.join(pigeon)})")
+    for hole in zip(*sits):
+        for one, other in combinations(hole, 2):
+            problem.require(f"(not (and {one} {other}))")
+    return problem
+
+
+def test_the_solver_stops_at_the_time_limit():
+    problem = pigeonhole(15)
+    with pytest.raises(madd.TimeLimit), madd.limits(seconds=0.2):
+        problem.solve()
+
+
+def test_the_solver_stops_at_the_memory_limit():
+    problem = pigeonhole(40)
+    with pytest.raises(madd.MemoryLimit), madd.limits(seconds=60, megabytes=0):
+        problem.solve()
+
+
+def test_the_solver_stops_at_ctrl_c():
+    assert pigeonhole(2).solve() is None
+    problem = pigeonhole(15)
+    threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+    with pytest.raises(KeyboardInterrupt):
+        problem.solve()
