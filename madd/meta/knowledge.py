@@ -1,30 +1,71 @@
 """The knowledge base: abstract results, kept at third order so that they serve other numbers and other names."""
 
-from collections.abc import Sequence
-from typing import Any
+import warnings
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, Self
 
 from madd.base.structure import MADD, MMADD
 from madd.base.variables import Variable
-from madd.meta import cofactor_reuse, expand, recall
+from madd.meta import cofactor_reuse, expand, recall, validation
 from madd.meta.abr import ABR, Structure
 from madd.meta.diagram import Diagram
 from madd.meta.memory import Memory
 from madd.meta.operators import operator_named
 from madd.meta.order import interleave
+from madd.runtime.clock import setting_up
 from madd.runtime.errors import InputError, unknown
+from madd.runtime.files import PathLike
 from madd.runtime.limits import MEGABYTE
 
 _ASSOCIATIVE = ("+", "*", "min", "max", "&", "|", "^")
 
 
+class KnowledgeBaseWarning(UserWarning):
+    """An entry was damaged, or the file could not be read or written. Results are right all the same."""
+
+
+def _warn(trouble: str) -> None:
+    warnings.warn(trouble, KnowledgeBaseWarning, stacklevel=2)
+
+
 class KnowledgeBase(Memory):
     """Keeps expansions within `max_bytes`, and counts how often each order of reuse occurs in `counts`.
+
+    With a `path`, they are also kept in that file, which is made if missing, and which several processes
+    may use at once. What a call has computed is committed when it returns, so nothing needs closing.
+    `max_file_bytes` becomes the file's budget. Trouble with the file goes to `report`.
 
     An operand is a first-order diagram, a MADD, an MMADD, or an ABR, which stands for its result.
     """
 
-    def __init__(self, *, max_bytes: int = 1024 * MEGABYTE) -> None:
+    def __init__(
+        self,
+        path: PathLike | None = None,
+        *,
+        max_bytes: int = 1024 * MEGABYTE,
+        max_file_bytes: float | None = None,
+        report: Callable[[str], None] = _warn,
+    ) -> None:
         super().__init__(max_bytes)
+        self.path: Path | None = None
+        if path is not None:
+            with setting_up():
+                from madd.meta import archive, upkeep
+            self._archive = opened = archive.Archive(path, upkeep.checked_budget(max_file_bytes), report)
+            self.path = opened.database.path
+        elif max_file_bytes is not None:
+            raise InputError("max_file_bytes needs a path; max_bytes bounds what is kept in memory")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Commit what is pending, and let go of the file until it is next needed."""
+        self.flush()
 
     def apply(
         self, operator: str, first: Any, second: Any, places: Sequence[Sequence[int]] | None = None
@@ -43,9 +84,9 @@ class KnowledgeBase(Memory):
         order, merged = (
             interleave([each.variables for each in shapes]) if shapes else (None, _packed(metas, places))
         )
-        found = self.recall(
-            recall.product_key(metas, merged), lambda: cofactor_reuse.product(self, metas, merged), order
-        )
+        key, fit = recall.product_key(metas, merged), validation.of_product(metas, merged)
+        with self.in_use():
+            found = self.recall(key, lambda: cofactor_reuse.product(self, metas, merged), order, fit)
         home = structures[0].home or structures[1].home
         return ABR(operator_named(operator), operands, _homed(found.result, order, home), found.sources)
 
@@ -71,9 +112,9 @@ class KnowledgeBase(Memory):
         return self.apply(operator, one, other).expand(values, more)
 
     def __repr__(self) -> str:
-        counts = self.counts
+        counts, file = self.counts, "" if self.path is None else f"{str(self.path)!r}, "
         return (
-            f"KnowledgeBase({len(self):,} ABRs in {self.nbytes:,} bytes; {counts.computed:,} computed, "
+            f"KnowledgeBase({file}{len(self):,} ABRs in {self.nbytes:,} bytes; {counts.computed:,} computed, "
             f"{counts.second_order:,} reused at second order and {counts.third_order:,} at third)"
         )
 

@@ -1,5 +1,6 @@
 """The store under a knowledge base: expansions by third-order key, within a budget of bytes."""
 
+import os
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator
@@ -7,17 +8,23 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from hashlib import blake2b
-from itertools import islice
+from itertools import takewhile
 from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 
+from madd.meta.validation import Fit
+from madd.runtime.clock import Stopwatch
 from madd.runtime.errors import InputError
 from madd.runtime.limits import MEGABYTE
 
 Key = tuple[Any, ...]  # a kind, then digests, integers and tuples of those: never a name or a value
 
 _OVERHEAD = 1500  # bytes of Python objects around an entry's arrays
+
+# One lock for all, so that a fork can wait for it and leave the child no entry half changed.
+_lock = threading.RLock()
+os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
 def digest(*arrays: Any) -> bytes:
@@ -49,6 +56,10 @@ class Counts:
     def reused(self) -> int:
         return self.second_order + self.third_order
 
+    @property
+    def total(self) -> int:
+        return self.computed + self.second_order + self.third_order
+
     def copy(self) -> "Counts":
         return replace(self)
 
@@ -60,74 +71,123 @@ class Counts:
         )
 
 
-class Memory:
-    """Remembers results by key, and forgets the least recently used ones to stay within `max_bytes`."""
+class Lasting(Protocol):
+    """Where results outlast the process."""
 
-    def __init__(self, max_bytes: int) -> None:
+    def load(self, key: Key, fit: Fit) -> tuple[Any, Hashable] | None: ...
+
+    def save(self, key: Key, result: Any, names: Hashable, seconds: float) -> None: ...
+
+    def flush(self) -> None: ...
+
+
+@dataclass(slots=True)
+class _Kept:
+    result: Any
+    names: Hashable
+    size: int
+    used: int  # the total of the counts at its last use
+
+
+class Memory:
+    """Remembers results by key, and forgets the least recently used ones to stay within `max_bytes`.
+
+    If there is an archive, it gets the results that come with the `seconds` they took, and answers the
+    questions that come with a `fit` to check the answer by.
+    """
+
+    def __init__(self, max_bytes: int, archive: Lasting | None = None) -> None:
         if not max_bytes >= 0:
             raise InputError(f"max_bytes must be zero or more, not {max_bytes}")
         self.max_bytes = max_bytes
         self.nbytes = 0
         self.counts = Counts()
-        self._entries: OrderedDict[Key, tuple[Any, Hashable, int]] = OrderedDict()
-        self._lock = threading.RLock()
+        self._entries: OrderedDict[Key, _Kept] = OrderedDict()
+        self._archive = archive
 
     def __len__(self) -> int:
         return len(self._entries)
 
-    def find(self, key: Key, names: Hashable = None) -> Any:
+    def find(self, key: Key, names: Hashable = None, fit: Fit | None = None) -> Any:
         """The result stored under the key, or None. `names` only decides the order at which it counts."""
-        with self._lock:
-            entry = self._entries.get(key)
-            if entry is None:
-                return None
-            self._entries.move_to_end(key)
-            if names is not None and entry[1] == names:
+        kept = self._entries.get(key) or self._load(key, fit)
+        if kept is None:
+            return None
+        with _lock:
+            if names is not None and kept.names == names:
+                kept.names = names
                 self.counts.second_order += 1
             else:
                 self.counts.third_order += 1
-            return entry[0]
-
-    def peek(self, key: Key) -> Any:
-        """The result stored under the key, or None, without counting a use."""
-        return self._entries.get(key, (None,))[0]
-
-    def store(self, key: Key, result: Sized, names: Hashable = None) -> None:
-        size = result.nbytes + _OVERHEAD
-        with self._lock:
-            self.counts.computed += 1
-            if size > self.max_bytes:
-                return
+            kept.used = self.counts.total
             if key in self._entries:
-                self.nbytes -= self._entries.pop(key)[2]
-            self._entries[key] = (result, names, size)
-            self.nbytes += size
-            while self.nbytes > self.max_bytes:
-                self.nbytes -= self._entries.popitem(last=False)[1][2]
+                self._entries.move_to_end(key)
+        return kept.result
 
-    def recall(self, key: Key, compute: Callable[[], Result], names: Hashable = None) -> Result:
+    def peek(self, key: Key, fit: Fit | None = None) -> Any:
+        """The result stored under the key, or None, without counting a use."""
+        kept = self._entries.get(key) or self._load(key, fit)
+        return kept and kept.result
+
+    def store(self, key: Key, result: Sized, names: Hashable = None, seconds: float | None = None) -> None:
+        self.keep(key, result, names, seconds)
+        with _lock:
+            self.counts.computed += 1
+
+    def keep(self, key: Key, result: Sized, names: Hashable = None, seconds: float | None = None) -> None:
+        """Store something without counting it as computed."""
+        self._hold(key, result, names)
+        if self._archive and seconds is not None:
+            self._archive.save(key, result, names, seconds)
+
+    def recall(
+        self, key: Key, compute: Callable[[], Result], names: Hashable = None, fit: Fit | None = None
+    ) -> Result:
         """The result stored under the key, computed first if need be. The key must hold all it relies on."""
-        result: Result | None = self.find(key, names)
+        result: Result | None = self.find(key, names, fit)
         if result is None:
+            watch = Stopwatch()
             result = compute()
-            self.store(key, result, names)
+            self.store(key, result, names, watch.seconds if fit else None)
         return result
 
     def recent(self, since: Counts) -> dict[Key, Any]:
         """At least the results that were used since the counts stood there, for sending to another process."""
-        passed = self.counts - since
-        with self._lock:
-            latest = islice(reversed(self._entries.items()), passed.computed + passed.reused)
-            return {key: entry[0] for key, entry in latest}
+        with _lock:
+            latest = takewhile(lambda item: item[1].used > since.total, reversed(self._entries.items()))
+            return {key: kept.result for key, kept in latest}
+
+    def flush(self) -> None:
+        """Commit new results to the file, if there is one."""
+        if self._archive:
+            self._archive.flush()
 
     @contextmanager
     def in_use(self) -> Iterator[Self]:
-        """Let the operators of diagrams in this block keep their expansions here."""
+        """Let solvers and the operators of diagrams in this block keep their expansions here."""
         token = _current.set(self)
         try:
             yield self
         finally:
             _current.reset(token)
+            self.flush()
+
+    def _load(self, key: Key, fit: Fit | None) -> _Kept | None:
+        loaded = self._archive.load(key, fit) if self._archive and fit else None
+        return self._hold(key, *loaded) if loaded else None
+
+    def _hold(self, key: Key, result: Sized, names: Hashable) -> _Kept:
+        size = result.nbytes + _OVERHEAD
+        with _lock:
+            kept = _Kept(result, names, size, self.counts.total + 1)
+            if key in self._entries:
+                self.nbytes -= self._entries.pop(key).size
+            if size <= self.max_bytes:
+                self._entries[key] = kept
+                self.nbytes += size
+            while self.nbytes > self.max_bytes:
+                self.nbytes -= self._entries.popitem(last=False)[1].size
+        return kept
 
 
 _shared = Memory(64 * MEGABYTE)
@@ -137,3 +197,8 @@ _current: ContextVar[Memory] = ContextVar("memory", default=_shared)
 def current() -> Memory:
     """The knowledge base in use, or else a small one that the whole process shares."""
     return _current.get()
+
+
+def chosen() -> Memory | None:
+    """The knowledge base that a caller has put in use, if any."""
+    return None if current() is _shared else current()

@@ -6,7 +6,7 @@ import numpy as np
 
 from madd.base.structure import MADD, MMADD, Indices
 from madd.base.variables import Variable
-from madd.meta import expand, memory
+from madd.meta import expand, memory, validation
 from madd.meta.expand import Expansion, Places, Regression, Supports
 from madd.meta.mixture import Mixture
 from madd.meta.order import Order, interleave
@@ -20,7 +20,8 @@ def product(shapes: Sequence[MADD]) -> tuple[MADD, Indices]:
     """The common refinement of the shapes, and for each of them the slot behind each of its slots."""
     order, places = interleave([shape.variables for shape in shapes])
     metas = [shape.meta for shape in shapes]
-    found = memory.current().recall(product_key(metas, places), lambda: expand.product(metas, places), order)
+    key, fit = product_key(metas, places), validation.of_product(metas, places)
+    found = memory.current().recall(key, lambda: expand.product(metas, places), order, fit)
     return MADD(found.result, order), found.sources
 
 
@@ -30,7 +31,8 @@ def cofactors(shape: MADD, variable: Variable) -> tuple[MADD, Indices]:
         return shape, np.broadcast_to(np.arange(shape.slots), (variable.arity, shape.slots))
     meta, level = shape.meta, shape.variables.index(variable)
     key = ("cofactors", meta.digest, level)
-    found = memory.current().recall(key, lambda: expand.cofactors(meta, level), shape.variables)
+    fit = validation.of_restriction(meta, (level,), variable.arity)
+    found = memory.current().recall(key, lambda: expand.cofactors(meta, level), shape.variables, fit)
     return named(found, shape.variables), found.sources
 
 
@@ -39,7 +41,8 @@ def restrict(shape: MADD, positions: Mapping[str, int]) -> tuple[MADD, Indices]:
     meta = shape.meta
     picks = {level: positions[name] for level, name in enumerate(shape.variables) if name in positions}
     key = ("restrict", meta.digest, tuple(picks.items()))
-    found = memory.current().recall(key, lambda: expand.restrict(meta, picks), shape.variables)
+    fit = validation.of_restriction(meta, picks)
+    found = memory.current().recall(key, lambda: expand.restrict(meta, picks), shape.variables, fit)
     return named(found, shape.variables), found.sources[0]
 
 
@@ -47,7 +50,8 @@ def merge(shape: MADD, labels: Indices) -> tuple[MADD, Indices]:
     """The reduced shape in which slots of one label are one, and each new slot's label."""
     meta = shape.meta
     key = ("merge", meta.digest, memory.digest(labels))
-    found = memory.current().recall(key, lambda: expand.merge(meta, labels), shape.variables)
+    fit = validation.of_merge(meta, labels)
+    found = memory.current().recall(key, lambda: expand.merge(meta, labels), shape.variables, fit)
     return named(found, shape.variables), found.sources[0]
 
 
@@ -56,7 +60,8 @@ def regress(shape: MADD, guides: Sequence[MADD], supports: Supports) -> tuple[MA
     order, places = interleave([guide.variables for guide in guides])
     meta, metas = shape.meta, [guide.meta for guide in guides]
     key = ("regress", meta.digest, tuple([guide.digest for guide in metas]), places, supports)
-    found = memory.current().recall(key, lambda: expand.regress(meta, metas, places, supports), order)
+    fit = validation.of_regression(meta, metas, places, supports)
+    found = memory.current().recall(key, lambda: expand.regress(meta, metas, places, supports), order, fit)
     return named(found, order), found.mixture
 
 
