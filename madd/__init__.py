@@ -20,7 +20,7 @@ _EXPORTS = {
     "mdp.solution": ["Solution"],
     "mdp.solver": ["solve"],
     "meta.abr": ["ABR"],
-    "meta.knowledge": ["KnowledgeBase"],
+    "meta.knowledge": ["KnowledgeBase", "KnowledgeBaseWarning"],
     "meta.recurring": ["recurring"],
     "meta.diagram": ["Diagram"],
     "runtime.errors": [

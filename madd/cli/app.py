@@ -5,13 +5,15 @@ from typing import Annotated
 import typer
 
 from madd import __version__
-from madd.cli import models, solving, sweeping
+from madd.cli import knowledge, logic, models, solving, sweeping
 from madd.cli.command import group
 
 app = group("Planning under uncertainty on algebraic decision diagrams.")
 app.add_typer(solving.commands)
 app.add_typer(sweeping.commands)
 app.add_typer(models.commands)
+app.add_typer(logic.commands, name="cpp")
+app.add_typer(knowledge.commands, name="kb")
 
 
 def _print_version(wanted: bool) -> None:

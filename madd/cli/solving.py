@@ -1,11 +1,13 @@
 """`madd solve`."""
 
 import math
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from madd.cli.command import Answer, Model, Reading, command, group, table
+from madd.cli.knowledge import Kb, knowledge_base
 from madd.runtime.clock import Stopwatch
 
 commands = group("")
@@ -37,6 +39,11 @@ def solve(
     method: Annotated[
         str, typer.Option(metavar="NAME", help="meta, or first-order for plain CUDD.")
     ] = "meta",
+    kb: Kb = None,
+    policy: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Write the policy: JSON, or a .csv table, or .txt rules."),
+    ] = None,
 ) -> Answer:
     """Find the optimal value and policy of an MDP."""
     from madd.mdp.solver import solve
@@ -44,15 +51,17 @@ def solve(
     watch = Stopwatch()
     mdp = reading.load(model)
     read = watch.seconds
-    found = solve(
-        mdp,
-        objective=objective,
-        horizon=horizon,
-        discount=discount,
-        tolerance=tolerance,
-        all_states=all_states,
-        method=method,
-    )
+    with knowledge_base(kb) as known:
+        found = solve(
+            mdp,
+            objective=objective,
+            horizon=horizon,
+            discount=discount,
+            tolerance=tolerance,
+            all_states=all_states,
+            method=method,
+            kb=known,
+        )
     summary = {"min": found.min, "max": found.max, "mean": found.mean} if found.all_states else {}
     data: dict[str, Any] = {
         "model": mdp.name,
@@ -81,7 +90,7 @@ def solve(
     }
     if found.error_bound > found.problem.tolerance:
         rows["error bound"] += " (floating point allows no closer bound for this model)"
-    return Answer(data, table(rows))
+    return Answer(data, table(rows), then=lambda: found.policy.save(policy) if policy else None)
 
 
 def describe(problem: Any) -> str:

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from madd.cli.command import Answer, Model, Reading, columns, command, group
+from madd.cli.knowledge import Kb, knowledge_base
 from madd.cli.solving import Discount, Horizon, Objective, Tolerance
 from madd.cli.workers import Jobs, Scheduler, executor_for
 from madd.runtime.clock import Stopwatch, setting_up
@@ -41,6 +42,7 @@ def sweep(
     tolerance: Tolerance = None,
     csv_file: Csv = None,
     plot: Plot = None,
+    kb: Kb = None,
     jobs: Jobs = 1,
     scheduler: Scheduler = None,
 ) -> Answer:
@@ -54,8 +56,8 @@ def sweep(
     mdp = reading.load(model)
     read = watch.seconds
     options = {"objective": objective, "horizon": horizon, "discount": discount, "tolerance": tolerance}
-    with executor_for(jobs, scheduler) as executor:
-        found = sweep(mdp, wanted, gradient=gradient, executor=executor, **options)
+    with knowledge_base(kb) as known, executor_for(jobs, scheduler) as executor:
+        found = sweep(mdp, wanted, gradient=gradient, kb=known, executor=executor, **options)
 
     def point(row: int) -> dict[str, Any]:
         slopes = {} if found.gradients is None else {"gradient": dict(zip(found.names, found.gradients[row]))}

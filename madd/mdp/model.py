@@ -16,6 +16,8 @@ from madd.runtime.errors import InputError, unknown
 Objective = Literal["reward", "goal-probability", "goal-steps", "goal-cost"]
 OBJECTIVES: tuple[Objective, ...] = get_args(Objective)
 
+MAX_HORIZON = 10**15
+
 Condition = tuple[Diagram, ...]  # a conjunction of diagrams with values 0 and 1
 Sum = tuple[Diagram, ...]
 
@@ -84,8 +86,8 @@ class MDP:
                 )
         if not 0 <= self.discount <= 1:
             raise InputError(f"expected a discount from 0 to 1, found {show(self.discount)}")
-        if self.horizon is not None and not (self.horizon >= 0 and self.horizon % 1 == 0):
-            raise InputError(f"expected a horizon of zero or more whole steps, found {self.horizon}")
+        if self.horizon is not None and not (0 <= self.horizon <= MAX_HORIZON and self.horizon % 1 == 0):
+            raise InputError(f"expected a horizon of 0 to 10^15 whole steps, found {show(self.horizon)[:30]}")
         if self.objective not in OBJECTIVES:
             raise unknown("objective", self.objective, OBJECTIVES)
         if self.initial is not None:

@@ -30,7 +30,9 @@ class Problem:
         """The problem of a model, whose open parameters take their present values."""
         if not isinstance(mdp, MDP):
             raise InputError(f"expected a model, found {type(mdp).__name__}; read one with madd.load")
-        return cls.of_class(mdp.bind(), *settings, **named)
+        problem = cls.of_class(mdp.bind(), *settings, **named)
+        problem.first_bounds()  # refuses rewards that floats cannot hold
+        return problem
 
     @classmethod
     def of_class(
@@ -97,8 +99,8 @@ class Problem:
         """Bounds on every state's expected reward that take no solving."""
         ends = (
             0,
-            float(self.mdp.goal_reward),
-            *(_range(self.mdp.final_reward) if self.horizon is not None else ()),
+            *_range((Diagram.constant(self.mdp.goal_reward),)),
+            *_range(self.mdp.final_reward),
         )
         low, high = self.reward_range
         weight = self.weight_of(self.horizon)

@@ -11,7 +11,7 @@ from madd.base.structure import MADD, MMADD, Indices
 from madd.meta.diagram import Diagram
 from madd.meta.mixture import Vector
 from madd.meta.operators import Operator, fold, vector
-from madd.runtime.errors import InputError
+from madd.runtime.errors import InputError, UndefinedValue
 
 Structure = MADD | MMADD
 
@@ -47,6 +47,8 @@ class ABR:
                 raise InputError(
                     f"operand {number} has {structure.slots} slots, but its vector has {len(array)} values"
                 )
+            if array.dtype != object and np.isnan(array.min(initial=0)):
+                raise UndefinedValue(f"the vector of operand {number} holds NaN")
         batches = {array.shape[1:] for array in arrays} - {()}
         if len(batches) > 1:
             raise InputError(f"expected batches of one size, found {' and '.join(map(str, sorted(batches)))}")

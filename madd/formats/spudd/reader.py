@@ -8,7 +8,7 @@ from madd.formats.request import Request
 from madd.formats.spudd.scanner import END, Scanner
 from madd.formats.spudd.trees import Declaration, Trees
 from madd.mdp.distribution import rounding_slack
-from madd.mdp.model import MDP, Action, Sum
+from madd.mdp.model import MAX_HORIZON, MDP, Action, Sum
 from madd.mdp.network import Network
 from madd.meta.diagram import Diagram
 from madd.meta.numbers import NUMERAL, Number, exact, show
@@ -18,7 +18,10 @@ _SECTIONS = "action, dd, init, reward, discount, tolerance or horizon"
 _SETTINGS = {
     "discount": ("a discount from 0 to 1", lambda number: 0 <= number <= 1),
     "tolerance": ("a tolerance of zero or more", lambda number: number >= 0),
-    "horizon": ("a horizon of zero or more whole steps", lambda number: number >= 0 and number % 1 == 0),
+    "horizon": (
+        "a horizon of 0 to 10^15 whole steps",
+        lambda number: 0 <= number <= MAX_HORIZON and number % 1 == 0,
+    ),
 }
 
 

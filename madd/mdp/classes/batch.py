@@ -94,7 +94,7 @@ class Job:
             # A sum that never ends is all or nothing, so graph analysis must see the transitions as they are.
             if not route.problem.is_total or route.weights.all():
                 return self._read(route, iterate(route), points)[0]
-        point = dict(zip(self.names, row.tolist()))
+        point = {name: int(x) if x.is_integer() else x for name, x in zip(self.names, row.tolist())}
         try:
             reread = self.mdp.origin if point.keys() - self.mdp.parameters.keys() else None
             member = reread(parameters=point) if reread else self.mdp.bind(point)

@@ -1,0 +1,112 @@
+import json
+import os
+import pty
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+import madd
+from madd.formats.examples import locate
+from tests.support import answer, run
+
+LONG = ["solve", "example:pumps", "--horizon", "1e9"]
+
+
+def test_solve_prints_the_keys_that_scripts_rely_on():
+    printed = answer("solve", "example:pumps")
+    assert (
+        printed["value"] == madd.solve(madd.load("example:pumps")).value
+        and printed["action"] == "repair_west"
+    )
+    assert printed["error_bound"] <= 1e-6 and "mean" not in printed
+    assert printed["abr"] == {"computed": 1, "reused": 19} and printed["seconds"].keys() == {"read", "solve"}
+
+
+def test_both_methods_agree_over_all_states():
+    ours, textbook = (answer("solve", "example:kettle", "--method", each) for each in ("meta", "first-order"))
+    assert ours["value"] is None and ours["action"] is None
+    assert [ours[key] for key in ("min", "max", "mean")] == pytest.approx(
+        [textbook[key] for key in ("min", "max", "mean")], abs=1e-6
+    )
+
+
+def test_a_small_solve_loads_no_heavy_library():
+    script = "import sys, madd; madd.solve(madd.load('example:greenhouse')); print(*sys.modules)"
+    loaded = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, check=True
+    ).stdout.split()
+    assert not {"numba", "scipy", "networkx", "matplotlib", "z3", "dd"} & set(loaded)
+
+
+def test_info_and_examples_describe_the_bundled_models():
+    assert {"example:pumps", "example:gripper"} <= answer("examples")["examples"].keys()
+    info = answer("info", "example:greenhouse")
+    assert (info["states"], info["actions"][0], info["variables"]["air"]) == (
+        54,
+        "wait",
+        ["cool", "warm", "hot"],
+    )
+
+
+def test_bad_input_exits_with_2_and_its_place(tmp_path):
+    path = tmp_path / "cut.dat"
+    path.write_text("\n".join(locate("example:pumps").read_text().split("\n")[:6]))
+    done = run("solve", path, "--json")
+    assert done.returncode == 2 and f"{path}:6:" in done.stderr and json.loads(done.stdout)["line"] == 6
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["solve", "missing.dat"], "No such file"),
+        (["solve", "example:pump"], "did you mean 'pumps'"),
+        (["solve", "example:pumps", "--set", "X=1"], "no parameters"),
+        (["solve", "example:pumps", "--time-limit", "-1"], "zero or more"),
+        (["sweep", "example:pumps", "--vary", "R=0:1"], "LOW:HIGH:COUNT"),
+    ],
+)
+def test_bad_arguments_exit_with_2(arguments, message):
+    done = run(*arguments)
+    assert done.returncode == 2 and message in done.stderr and not done.stdout
+
+
+def test_a_limit_exits_with_3_and_the_bounds_so_far():
+    done = run(*LONG, "--time-limit", "1", "--json")
+    printed = json.loads(done.stdout)
+    assert done.returncode == 3 and 0 <= printed["lower"] <= printed["upper"] <= 4e9 + 4
+    done = run("solve", "ippc2011:SysAdmin:10", "--memory-limit", "400")
+    assert done.returncode == 3 and "memory limit" in done.stderr and "Try" in done.stderr
+
+
+def test_a_terminal_gets_a_progress_bar_and_ctrl_c_ends_cleanly():
+    screen, terminal = pty.openpty()
+    with subprocess.Popen(
+        [sys.executable, "-m", "madd", *LONG], stderr=terminal, env=os.environ | {"TERM": "xterm"}
+    ) as process:
+        os.close(terminal)
+        shown, deadline = b"", time.monotonic() + 60
+        while b"backing up values" not in shown and time.monotonic() < deadline:
+            shown += os.read(screen, 4096)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(60) == 130
+    assert b"backing up values" in shown and b"Traceback" not in os.read(screen, 1 << 16)
+    os.close(screen)
+
+
+def test_sweep_takes_a_grid_or_a_table_and_writes_csv(tmp_path):
+    (tmp_path / "in.csv").write_bytes(b"\xef\xbb\xbfR;R#2\r\n1;1\r\n\r\n2;1/2;\r\n")
+    grid = answer(
+        "sweep", "example:pumps", "--vary", "R=1:2:2", "--vary", "R#2=0.5,1", "--gradient", "--jobs", 2
+    )
+    table = answer("sweep", "example:pumps", "--points", tmp_path / "in.csv", "--csv", tmp_path / "out.csv")
+    assert [point["value"] for point in table["points"]] == [point["value"] for point in grid["points"][1:3]]
+    assert grid["points"][3]["parameters"] == {"R": 2, "R#2": 1} and grid["points"][3]["gradient"]["R"] > 0
+    assert (tmp_path / "out.csv").read_text().startswith("R,R#2,value,action")
+
+
+def test_a_result_is_printed_though_its_file_cannot_be_written(tmp_path):
+    done = run("sensitivities", "example:pumps", "--csv", tmp_path / "absent" / "out.csv")
+    assert done.returncode == 2 and "cannot write" in done.stderr and "derivative" in done.stdout
