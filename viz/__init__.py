@@ -7,7 +7,11 @@ from viz import notebook
 
 # Names load on first use, so that importing this package does not import matplotlib.
 _EXPORTS = {
+    "beliefs": ["animate"],
     "drawing": ["draw", "save", "to_svg"],
+    "operators": ["operation"],
+    "solutions": ["convergence"],
+    "sweeps": ["regions"],
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
 

@@ -38,7 +38,7 @@ class Picture(Figure):
         super().__init__(*arguments, **options)
         FigureCanvasAgg(self)
 
-    def savefig(self, fname: Any, **options: Any) -> None:  # type: ignore[override]
+    def savefig(self, fname: Any, **options: Any) -> None:
         write(self, fname, **options)
 
     def _repr_svg_(self) -> str:

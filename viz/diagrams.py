@@ -39,10 +39,7 @@ def diagram(
     if reason := _too_large(shape, max_nodes):
         return profile(shape, values, fills or {}, reason)
     leaves = _slots(shape, letter) if values is None else _leaves(values, fills or {})
-    if recurring is not None:
-        scene = _recurrences(shape, leaves, recurring)
-    else:
-        scene = structure(shape, leaves)
+    scene = structure(shape, leaves) if recurring is None else _recurrences(shape, leaves, recurring)
     return above([scene, note("Branches without a value are left out.")]) if None in leaves else scene
 
 

@@ -64,15 +64,20 @@ def _is_split(thing: Any) -> bool:
 
 def save(thing: Any, path: PathLike, **options: Any) -> None:
     """Write an object or a figure as SVG, PDF or PNG, or an animation as GIF: the same bytes every time."""
-    formats = (".gif",) if isinstance(thing, Animation) else FORMATS
-    if (suffix := Path(path).suffix.lower()) not in formats:
-        expected = f"expected a file name that ends in {' or '.join(formats)}, found '{suffix}'"
-        raise InputError(expected, Place(str(path)))
+    kind = format_of(path, isinstance(thing, Animation))
     with replacing(path) as draft:
         if isinstance(thing, Animation):
             thing.save(draft, writer="pillow", dpi=canvas.DPI // 2)
         else:
-            canvas.write(_figure(thing, options), draft, format=suffix[1:])
+            canvas.write(_figure(thing, options), draft, format=kind)
+
+
+def format_of(path: PathLike, animated: bool = False) -> str:
+    formats, suffix = (".gif",) if animated else FORMATS, Path(path).suffix.lower()
+    if suffix not in formats:
+        reason = f"expected a file name that ends in {' or '.join(formats)}, found '{Path(path).name}'"
+        raise InputError(reason, Place(str(path)))
+    return suffix[1:]
 
 
 def to_svg(thing: Any, **options: Any) -> str:

@@ -6,11 +6,20 @@ SCENES = {
     "madd.base.structure.MADD": "viz.diagrams:diagram",
     "madd.base.structure.MMADD": "viz.diagrams:diagram",
     "madd.meta.diagram.Diagram": "viz.diagrams:diagram",
+    "madd.meta.abr.ABR": "viz.operators:abr",
     "madd.mdp.model.MDP": "viz.network:dependencies",
+    "madd.mdp.policy.Policy": "viz.solutions:policy",
+    "madd.mdp.policy.ValueFunction": "viz.solutions:values",
+    "madd.mdp.solution.Solution": "viz.solutions:solution",
+    "madd.mdp.classes.results.Sensitivities": "viz.sweeps:sensitivities",
+    "cpp.model.Model": "viz.beliefs:belief",
+    "cpp.reports.Trace": "viz.beliefs:trace",
 }
 
 # Classes whose function takes the object, axes or None, and its options, and returns as `draw` does.
-CHARTS: dict[str, str] = {}
+CHARTS = {
+    "madd.mdp.classes.results.Sweep": "viz.sweeps:sweep",
+}
 
 
 def kind_of(thing: object) -> str | None:

@@ -14,6 +14,7 @@ from matplotlib.path import Path
 from madd.runtime.errors import InputError
 from viz import text
 from viz.colours import INK, MUTED, PAPER, ink_on
+from viz.text import SIZE
 
 Point = tuple[float, float]
 Role = Literal["bubble", "guide", "edge", "arrow", "node", "mark"]  # from the back to the front
@@ -71,7 +72,7 @@ class Label:
     text: str
     x: float
     y: float
-    size: float = text.SIZE
+    size: float = SIZE
     colour: str = INK
     align: Align = "center"
     bold: bool = False
@@ -103,6 +104,10 @@ class Scene:
         shift = np.array((dx, dy))
         self.shapes += [replace(s, path=Path(s.path.vertices + shift, s.path.codes)) for s in other.shapes]
         self.labels += [replace(label, x=label.x + dx, y=label.y + dy) for label in other.labels]
+
+    def reserve(self, box: Box) -> None:
+        """Count this room as part of the scene, though nothing is drawn there."""
+        self.shapes.append(Shape("guide", rounded(box), stroke="none"))
 
     def node(self, box: Box, name: str, fill: str = PAPER, radius: float = 2, key: Hashable = None) -> None:
         """A box with a name in it."""
@@ -156,7 +161,7 @@ def rounded(box: Box, radius: float = 0) -> Path:
 
 def lines(
     texts: Iterable[str],
-    size: float = text.SIZE,
+    size: float = SIZE,
     colour: str = INK,
     align: Align = "center",
     bold: bool = False,

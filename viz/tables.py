@@ -21,9 +21,11 @@ def cells(names: Sequence[str], entries: Sequence[str], fills: Sequence[str] | N
     return with_rest(scene, total - len(entries))
 
 
-def bars(rows: Sequence[tuple[str, float, str]], fills: Sequence[str] | None = None) -> Scene:
+def bars(
+    rows: Sequence[tuple[str, float, str]], fills: Sequence[str] | None = None, longest: float = 0
+) -> Scene:
     """A bar for each name, length and caption."""
-    scene, longest = Scene(), max((length for _, length, _ in rows), default=0) or 1
+    scene, longest = Scene(), longest or max((length for _, length, _ in rows), default=0) or 1
     for row, (name, length, caption) in enumerate(rows):
         y, end = row * _PITCH, _BAR * length / longest
         fill = fills[row] if fills else tint(BLUE, 0.7)

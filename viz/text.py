@@ -122,6 +122,8 @@ def values(given: Sequence[Any]) -> list[str]:
 def probability(given: Any) -> str:
     """A probability in brief. Only certainty reads as 1."""
     brief = value(given)
+    if "/" in brief and given.denominator > 20:  # long fractions are hard to compare
+        brief = value(float(given))
     return ">0.9999" if given < 1 and brief.rstrip("0") in ("1", "1.") else brief
 
 

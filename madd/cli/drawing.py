@@ -1,0 +1,73 @@
+"""The command that draws."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from madd.cli.command import Answer, Model, Reading, command, group
+from madd.runtime.errors import InputError
+
+commands = group("")
+
+
+class View(StrEnum):
+    DEPENDENCIES = "dependencies"
+    POLICY = "policy"
+    VALUES = "values"
+    CONVERGENCE = "convergence"
+    BELIEF = "belief"
+
+
+@command(commands)
+def draw(
+    model: Model,
+    out: Annotated[
+        Path, typer.Argument(metavar="OUT", help="An SVG, PDF or PNG file; for a plan, also GIF.")
+    ],
+    reading: Reading,
+    show: Annotated[
+        View | None,
+        typer.Option(help="Default: the belief for an explicit model or a plan, else the dependencies."),
+    ] = None,
+    plan: Annotated[
+        str | None, typer.Option(metavar="ACTIONS", help="Draw the beliefs along this plan.")
+    ] = None,
+    step: Annotated[int, typer.Option(metavar="N", min=0, help="The step of a policy or values.")] = 0,
+    horizon: Annotated[int | None, typer.Option(metavar="N", min=0, help="Solve for so many steps.")] = None,
+    max_size: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="The most nodes or states to draw in full.")
+    ] = None,
+) -> Answer:
+    """Draw a model, its solution, or the beliefs along a plan."""
+    import cpp
+    import madd
+    import viz
+    from cpp.loading import _explicit_file
+    from viz.drawing import format_of
+
+    animated = format_of(out, animated=plan is not None and out.suffix.lower() == ".gif") == "gif"
+    listed = _explicit_file(model) is not None
+    view = show or (View.BELIEF if plan is not None or listed else View.DEPENDENCIES)
+    if plan is not None and view != View.BELIEF:
+        raise InputError(f"--plan goes with --show belief, not with --show {view}")
+    if view != View.BELIEF and listed:
+        raise InputError(f"an explicit model has no {view} to draw; expected --show belief")
+    limit = {} if max_size is None else {"max_states" if view == View.BELIEF else "max_nodes": max_size}
+    figure: Any
+    if view == View.BELIEF:
+        loaded = reading.load(model, cpp.load)
+        figure = (
+            viz.animate(loaded.trace(plan), **limit) if animated else viz.draw(loaded, plan=plan, **limit)
+        )
+    elif view == View.DEPENDENCIES:
+        figure = viz.draw(reading.load(model))
+    else:
+        solution = madd.solve(reading.load(model), horizon=horizon)
+        if view == View.CONVERGENCE:
+            figure = viz.convergence(solution)
+        else:
+            figure = viz.draw(getattr(solution, view), step=step, **limit)
+    viz.save(figure, out)
+    return Answer({"file": str(out), "shows": str(view)}, f"drew the {view} in {out}")

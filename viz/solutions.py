@@ -1,0 +1,67 @@
+"""Policies, value functions, and how value iteration got there."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from madd.mdp.policy import Policy, ValueFunction
+from madd.mdp.solution import Solution
+from madd.runtime.errors import InputError
+from viz import canvas, text
+from viz.colours import BLUE, MUTED, by_value
+from viz.diagrams import MAX_NODES, diagram
+from viz.scene import Scene, strip, titled
+
+
+def policy(found: Policy, *, step: int = 0, max_nodes: int = MAX_NODES) -> Scene:
+    """An action has one colour at every step."""
+    fills = dict(zip(found.actions, by_value(found.actions)))
+    return titled(
+        diagram(found.diagram(step), fills=fills, max_nodes=max_nodes), "policy", *_when(found, step)
+    )
+
+
+def values(found: ValueFunction, *, step: int = 0, max_nodes: int = MAX_NODES) -> Scene:
+    return titled(diagram(found.diagram(step), max_nodes=max_nodes), "values", *_when(found, step))
+
+
+def _when(found: Policy | ValueFunction, step: int) -> list[str]:
+    return [] if found.horizon is None else [f"with {text.count(found.horizon - step, 'step')} to go"]
+
+
+def solution(found: Solution, *, step: int = 0, max_nodes: int = MAX_NODES) -> Scene:
+    panels = [] if step == found.horizon else [policy(found.policy, step=step, max_nodes=max_nodes)]
+    panels.append(values(found.values, step=step, max_nodes=max_nodes))
+    if found.value is None:
+        facts = [f"values from {text.value(found.min, 8)} to {text.value(found.max, 8)}"]
+    else:
+        facts = [f"value {text.value(found.value, 8)}"]
+        facts += [] if found.action is None else [f"first action {text.shorten(found.action)}"]
+    line = f"{found.objective}: {', '.join(facts)}, error at most {found.error_bound:.1e}"
+    return titled(strip(panels), found.mdp.name, line)
+
+
+def convergence(found: Solution, ax: Axes | None = None) -> Any:
+    """Draw the largest change of any value at each backup."""
+    if not isinstance(found, Solution):
+        raise InputError(f"expected a solution, found {type(found).__name__}")
+    axes, changes = canvas.chart(ax), np.array(found.changes, float)
+    positive = changes[np.isfinite(changes) & (changes > 0)]
+    if len(positive) and positive.max() > 100 * positive.min():
+        if changes.all():
+            axes.set_yscale("log")
+        else:  # a change of zero is the best news, and must not fall off the chart
+            axes.set_yscale("symlog", linthresh=10 ** np.floor(np.log10(positive.min())))
+    axes.plot(
+        np.arange(len(changes)) + 1, changes, color=BLUE, marker="o" if len(changes) <= 60 else "", ms=3
+    )
+    if axes.get_yscale() != "log":
+        axes.set_ylim(0, 1.08 * positive.max() if len(positive) else 1)
+    if not len(changes):
+        axes.text(0.5, 0.5, "solved without backups", color=MUTED, ha="center", transform=axes.transAxes)
+    axes.set_xlim(0, 1.03 * max(1, len(changes)))
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    canvas.name_axes(axes, "backup", "largest change of a value", found.mdp.name)
+    return canvas.result(axes, ax)
