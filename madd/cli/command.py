@@ -167,7 +167,7 @@ def command(
 
         def run(**given: Any) -> None:
             def work() -> Answer:
-                extra = {"reading": _reading_options(*map(given.get, reading))} if reading else {}  # type: ignore[arg-type]
+                extra = {"reading": _reading_options(*map(given.get, reading))} if reading else {}
                 return function(**{key: given[key] for key in own}, **extra)
 
             raise typer.Exit(_run(work, *(given[each.name] for each in common)))

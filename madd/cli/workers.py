@@ -11,7 +11,9 @@ from madd.runtime.clock import setting_up
 from madd.runtime.errors import InputError
 
 Jobs = Annotated[int, typer.Option(metavar="N", min=1, help="The number of processes.")]
-Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to send the work to.")]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to send the work to.")
+]
 
 
 @contextmanager
@@ -37,7 +39,7 @@ def _processes(jobs: int) -> Iterator[Executor]:
 
     # Ctrl-C reaches the whole process group; this process alone reports it, and then ends the workers.
     deaf = (signal.SIGINT, signal.SIG_IGN)
-    with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), signal.signal, deaf) as pool:  # type: ignore[arg-type]
+    with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), signal.signal, deaf) as pool:
         try:
             yield pool
         except BaseException:
@@ -52,7 +54,7 @@ def _cluster(address: str) -> Iterator[Executor]:
         try:
             from distributed import Client
         except ImportError:
-            raise InputError("--scheduler needs Dask: install madd with its extra, as in pip install '.[dask]'") from None
+            raise InputError("--scheduler needs Dask: pip install distributed") from None
         try:
             client = Client(address, timeout=10, set_as_default=False)
         except (OSError, ValueError) as error:

@@ -11,11 +11,13 @@ import numpy as np
 from madd.mdp.route import Route, StateFunction
 from madd.runtime import progress
 from madd.runtime.errors import LimitReached
-from madd.runtime.limits import unlimited
+from madd.runtime.limits import MEGABYTE, bytes_left, unlimited
 
 DOING = "backing up values"
 
-_KEPT_IN_FULL = 64  # longer horizons keep every so many values, and compute the others again on demand
+# Beyond these, only every so many values are kept, and the others are computed again on demand.
+_KEPT_IN_FULL = 64
+_KEPT_BYTES = 400 * MEGABYTE
 
 
 @dataclass
@@ -50,6 +52,11 @@ def to_horizon(route: Route, horizon: int, history: bool = True) -> Outcome:
     """
     problem, value = route.problem, route.start()
     outcome, stride = Outcome(route, value, 0.0, [], kept={0: value}), 1
+    size = getattr(value, "nbytes", 0)
+    room = (
+        min(_KEPT_IN_FULL, min(_KEPT_BYTES, bytes_left() / 4) // size) if size > MEGABYTE else _KEPT_IN_FULL
+    )
+    previous = value
     with _reporting(route) as bounds:
         for steps in range(1, horizon + 1):
             progress.report(DOING, steps - 1, horizon)
@@ -60,11 +67,9 @@ def to_horizon(route: Route, horizon: int, history: bool = True) -> Outcome:
             outcome.error = problem.discount * outcome.error + rounding
             ahead = problem.discount * problem.weight_of(horizon - steps)
             bounds[:] = value, ahead * low - outcome.error, ahead * high + outcome.error
-            if not history:
-                outcome.kept = {steps - 1: previous}
-            elif steps % stride == 0:
+            if history and steps % stride == 0:
                 outcome.kept[steps] = value
-                if len(outcome.kept) > max(_KEPT_IN_FULL, stride):
+                if len(outcome.kept) > max(room, stride):
                     stride *= 2
                     outcome.kept = {each: kept for each, kept in outcome.kept.items() if each % stride == 0}
             rest = ahead * (outcome.changes[-1] + rounding)
@@ -72,6 +77,7 @@ def to_horizon(route: Route, horizon: int, history: bool = True) -> Outcome:
                 outcome.error += rest
                 horizon = steps
                 break
+    outcome.kept[max(horizon - 1, 0)] = previous
     outcome.value = outcome.kept[horizon] = value
     return outcome
 

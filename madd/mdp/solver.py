@@ -1,6 +1,6 @@
 """Solving a model: which route to take, and which iteration to run on it."""
 
-from contextlib import suppress
+import math
 from typing import Any
 
 from madd.mdp.explicit.route import Explicit, compile_backup
@@ -8,10 +8,12 @@ from madd.mdp.iteration import Outcome, to_convergence, to_horizon
 from madd.mdp.model import MDP
 from madd.mdp.problem import Problem
 from madd.mdp.relevance import relevant_variables
+from madd.mdp.reuse import Precedent, solve_with
 from madd.mdp.route import Route
 from madd.mdp.solution import Solution
 from madd.mdp.states import count_states
 from madd.mdp.symbolic import Symbolic
+from madd.meta import memory
 from madd.meta.knowledge import KnowledgeBase
 from madd.runtime import limits
 from madd.runtime.clock import Stopwatch, setting_up
@@ -41,23 +43,31 @@ def solve(
     """The optimal values and a policy, for the states reachable from the start or for `all_states`.
 
     The objective, horizon and discount are the model's unless given; a horizon of `math.inf` lifts the
-    model's. Values are within `tolerance`, by default 1e-6. Structural work is kept in `kb`, if given.
+    model's. Values are within `tolerance`, by default 1e-6. Structural work is kept in `kb`, or else in
+    the knowledge base that is in use, if any.
     """
     if method not in METHODS:
         raise unknown("method", method, METHODS)
     watch = Stopwatch()
     problem = Problem.of(mdp, objective, horizon, discount, tolerance)
     everywhere = all_states or mdp.initial is None
-    kb = KnowledgeBase() if kb is None else kb
-    before = kb.counts.copy()
+    given = memory.chosen() if kb is None else kb
+    used = KnowledgeBase() if given is None else given
+    before = used.counts.copy()
     try:
-        with kb.in_use():
-            outcome = _first_order(problem) if method == "first-order" else _meta(problem, everywhere)
+        with used.in_use():
+            if method == "first-order":
+                outcome = _first_order(problem)
+            elif given is None:
+                outcome = _meta(problem, everywhere)
+            else:
+                outcome = solve_with(given, _meta, problem, everywhere)
             solution = Solution(mdp, outcome, everywhere)
     except LimitReached as error:
         _add_bounds(error, problem)
+        error.args = (f"{error}. Try a higher limit, a smaller instance, or a short horizon",)
         raise
-    solution.abr, solution.seconds = kb.counts - before, watch.seconds
+    solution.abr, solution.seconds = used.counts - before, watch.seconds
     return solution
 
 
@@ -69,51 +79,62 @@ def _first_order(problem: Problem) -> Outcome:
     return iterate(FirstOrder(problem))
 
 
-def _meta(problem: Problem, everywhere: bool) -> Outcome:
+def _meta(problem: Problem, everywhere: bool, precedent: Precedent | None = None) -> Outcome:
     """Neither route wins everywhere and neither's cost can be foretold, so each gets its turns.
 
     A turn of the symbolic route is not lost when it ends, as the knowledge base keeps its expansions.
+    The route that won a `precedent` goes first.
     """
-    if everywhere and not problem.is_total:
+    diagrams, first_turn = _Turns(problem), 0.0
+    if precedent is not None:
+        first_turn = (_HEAD_START + precedent.seconds) * precedent.symbolic
+    elif everywhere:
         choices = count_states(relevant_variables(problem.mdp)) * len(problem.mdp.actions)
         estimate = min(choices, 2**80) * _SECONDS_PER_CHOICE
-        if estimate > _TOO_QUICK_TO_MATTER and (outcome := _symbolic_turn(problem, 4 * estimate)):
-            return outcome
+        first_turn = 4 * estimate if estimate > _TOO_QUICK_TO_MATTER else 0
+    if first_turn and (outcome := diagrams.take(first_turn)):
+        return outcome
     watch, next_turn = Stopwatch(), _HEAD_START
     try:
         for compiled in compile_backup(problem, everywhere):
             if compiled is not None:
-                return iterate(Explicit(problem, *compiled))
-            if watch.seconds > next_turn and not problem.is_total:
-                if outcome := _symbolic_turn(problem, _SHARE * watch.seconds):
+                return iterate(Explicit(problem, *compiled), everywhere)
+            if watch.seconds > next_turn:
+                if outcome := diagrams.take(_SHARE * watch.seconds):
                     return outcome
                 next_turn *= 4
     except MemoryLimit as error:
-        if problem.is_total:
-            raise
-        too_many = str(error)  # the error itself would keep the states alive
+        too_many, best = str(error), error.best  # the error itself would keep the states alive
     compiled = None
-    if outcome := _symbolic_turn(problem, max(_HEAD_START, watch.seconds)):
+    if outcome := diagrams.take(math.inf):
         return outcome
-    raise MemoryLimit(
-        f"{too_many}; the value function has no small diagram either. "
-        "Try a shorter horizon, a smaller instance or a higher memory limit"
-    )
+    failure = MemoryLimit(too_many + ("" if problem.is_total else "; the value's diagram outgrew it too"))
+    failure.best = best
+    raise failure
 
 
-def _symbolic_turn(problem: Problem, seconds: float) -> Outcome | None:
-    Kernel.expect_heavy_use()
-    with suppress(MemoryLimit):
+class _Turns:
+    """Tries the symbolic route for a while at a time, until it has run out of memory once."""
+
+    def __init__(self, problem: Problem) -> None:
+        self._problem, self._hopeless = problem, problem.is_total
+
+    def take(self, seconds: float) -> Outcome | None:
+        if self._hopeless:
+            return None
+        Kernel.expect_heavy_use()
         try:
             with limits.turn(seconds):
-                return iterate(Symbolic(problem))
+                return iterate(Symbolic(self._problem))
+        except MemoryLimit:
+            self._hopeless = True
         except TimeLimit:
             if limits.seconds_left() <= 0:
                 raise
-    return None
+        return None
 
 
-def iterate(route: Route) -> Outcome:
+def iterate(route: Route, everywhere: bool = False) -> Outcome:
     """The optimum, by whichever iteration the problem calls for."""
     problem = route.problem
     if problem.horizon is not None:
@@ -126,7 +147,7 @@ def iterate(route: Route) -> Outcome:
     with setting_up():
         from madd.mdp.explicit.totals import iterate_policies, solve_total
     if first is None:
-        return solve_total(route)
+        return solve_total(route, everywhere or problem.mdp.initial is None)
     outcome = to_convergence(route, iterate_policies(route, first.value))
     outcome.changes[:0] = first.changes
     return outcome

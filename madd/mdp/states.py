@@ -44,11 +44,10 @@ def count_states(variables: Sequence[Variable]) -> int:
     return math.prod(variable.arity for variable in variables)
 
 
-def all_states(variables: Sequence[Variable]) -> Indices:
-    arities = [variable.arity for variable in variables]
-    count = count_states(variables)
-    limits.reserve(min(count, 2**80) * (10 * len(variables) + 60), "listing all states")
-    matrix = np.empty((count, len(variables)), position_type(max(arities, default=1)))
+def all_states(arities: Sequence[int]) -> Indices:
+    count = math.prod(arities)
+    limits.reserve(min(count, 2**80) * (10 * len(arities) + 60), "listing all states")
+    matrix = np.empty((count, len(arities)), position_type(max(arities, default=1)))
     run = count
     for column, arity in enumerate(arities):
         run //= arity

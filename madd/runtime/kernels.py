@@ -77,7 +77,7 @@ def _numba() -> Any:
 
         return numba.int32(numba.int64), emit
 
-    overload(stopped, strict=False)(lambda watch: lambda watch: poll(watch) != 0)
+    overload(stopped, strict=False)(lambda watch: lambda watch: poll(watch) != 0)  # type: ignore[call-arg]
     overload(zeros, strict=False)(lambda count: lambda count: np.zeros(count, np.int32))
     return numba
 

@@ -107,6 +107,20 @@ def test_states_beyond_the_horizon_are_neither_explored_nor_reported():
         solution.values({"x": 2}, step=1)
 
 
+def test_a_long_chain_is_listed_at_once_and_its_unreachable_part_does_not_count():
+    chain = counter(20_000, goal_reward=1)
+    (x,), up = chain.variables, chain.actions[0]
+    mdp = replace(
+        chain, goal=(madd.Diagram.indicator(x, 15_000),), reward=(madd.Diagram.indicator(x, 19_999),)
+    )
+    solution = madd.solve(mdp, objective="goal-steps")
+    assert solution.value == pytest.approx(30_000) and len(solution.outcome.route.listed.layers) < 100
+    assert solution.policy({"x": 7}) == up.name and solution.values.diagram()(x=16_000) is None
+    assert madd.solve(mdp).value == pytest.approx(1)
+    with pytest.raises(madd.InputError, match="unbounded"):
+        madd.solve(mdp, all_states=True)
+
+
 def test_a_long_horizon_has_its_values_at_every_step():
     solution = madd.solve(counter(3, horizon=700))
     assert len(solution.outcome.kept) < 100

@@ -203,7 +203,7 @@ class Trees:
                     Distribution.bernoulli(content)
             elif content[0] is self._next[subject]:
                 weights = [self._nodes[child] for child in content[1]]
-                if not any(isinstance(w, tuple) for w in weights) and (sum(weights) != 1 or min(weights) < 0):  # type: ignore[arg-type, operator]
+                if not any(isinstance(w, tuple) for w in weights) and (sum(weights) != 1 or min(weights) < 0):
                     self._distribution(subject, weights)
         except InputError as error:
             raise error.at(self._in.place(start)) from None

@@ -11,14 +11,13 @@ from madd.mdp.classes.gradient import pull_back
 from madd.mdp.classes.points import Points
 from madd.mdp.distribution import FLOAT_SLACK
 from madd.mdp.explicit.backup import Backup
-from madd.mdp.explicit.dynamics import Lowering
-from madd.mdp.explicit.route import Explicit
+from madd.mdp.explicit.lowering import Lowering
+from madd.mdp.explicit.route import Explicit, Table
 from madd.mdp.iteration import Outcome, to_convergence, to_horizon
 from madd.mdp.model import MDP
 from madd.mdp.problem import Problem
 from madd.mdp.route import NO_ACTION
 from madd.mdp.solver import iterate, solve
-from madd.meta import memory
 from madd.meta.loops import LANES
 from madd.meta.mixture import Vector
 from madd.runtime import limits
@@ -98,13 +97,13 @@ class Job:
         try:
             reread = self.mdp.origin if point.keys() - self.mdp.parameters.keys() else None
             member = reread(parameters=point) if reread else self.mdp.bind(point)
-            found = solve(member, kb=memory.current(), **self.options)  # type: ignore[arg-type]
+            found = solve(member, **self.options)
         except InputError as error:
             raise InputError(f"at {self._describe(row)}: {error.reason}", error.place) from None
         gradient = np.full(len(self.names), math.nan) if self.gradient else None
-        return Answer(
-            found.mean if found.value is None else found.value, found.action, found.error_bound, gradient
-        )  # type: ignore[arg-type]
+        value = found.mean if found.value is None else found.value
+        assert value is not None
+        return Answer(value, found.action, found.error_bound, gradient)
 
     def _route(self, rows: Vector) -> tuple[Explicit, Points]:
         assert self.problem and self.compiled
@@ -144,7 +143,9 @@ class Job:
         if mdp.initial_state is not None and problem.horizon != 0:
             state = route.initial[0][0]
             following = outcome.with_steps(None if problem.horizon is None else problem.horizon - 1)
-            actions[:] = (outcome.policy or route.greedy(following, None)).numbers[state]  # type: ignore[union-attr]
+            policy = outcome.policy or route.greedy(following, None)
+            assert isinstance(policy, Table)
+            actions[:] = policy.numbers[state]
         gradients: Sequence[Any] = [None] * len(values)
         if self.gradient:
             with np.errstate(invalid="ignore"):
@@ -153,9 +154,8 @@ class Job:
             gradients = list(np.where(np.isfinite(values)[:, None], found, math.nan))
         names = [None if number == NO_ACTION else mdp.actions[number].name for number in actions]
         return [
-            Answer(*each, outcome.error, gradient)
-            for *each, gradient in zip(values.tolist(), names, gradients)
-        ]  # type: ignore[call-arg]
+            Answer(x, name, outcome.error, slope) for x, name, slope in zip(values.tolist(), names, gradients)
+        ]
 
     def _describe(self, row: Vector) -> str:
         return ", ".join(f"{name}={value:g}" for name, value in zip(self.names, row))

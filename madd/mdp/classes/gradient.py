@@ -29,7 +29,7 @@ def pull_back(route: Explicit, outcome: Outcome, points: Points) -> None:
     if problem.horizon is None:
         choices = _choices_of(outcome, route)
         presence, endless = _visits(route, choices, presence)
-        tape.undo(route.cells(value), choices, presence)
+        tape.undo(route.cells(np.nan_to_num(value, posinf=0, neginf=0)), choices, presence)
         tape.never_ends(choices, endless)
     else:
         for steps in range(problem.horizon, 0, -1):
@@ -83,7 +83,10 @@ class _Tape:
 def _choices_of(outcome: Outcome, route: Explicit) -> Indices:
     if not isinstance(outcome.policy, Table):
         return route.first_best(route.cells(outcome.value))
-    return np.flatnonzero(route.listed.actions == outcome.policy.numbers[route.listed.owners])
+    choices = route.listed.starts[:-1].copy()  # a state that was not solved is never visited
+    chosen = np.flatnonzero(route.listed.actions == outcome.policy.numbers[route.listed.owners])
+    choices[route.listed.owners[chosen]] = chosen
+    return choices[route.going]
 
 
 def _visits(route: Explicit, choices: Indices, presence: Vector) -> tuple[Vector, Indices]:

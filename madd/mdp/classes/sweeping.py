@@ -16,8 +16,9 @@ from madd.mdp.model import MDP
 from madd.mdp.problem import Problem
 from madd.mdp.relevance import relevant_variables
 from madd.mdp.states import count_states
+from madd.meta import memory
 from madd.meta.knowledge import KnowledgeBase
-from madd.meta.memory import Counts, Key
+from madd.meta.memory import Counts, Key, Memory
 from madd.meta.mixture import Vector
 from madd.meta.numbers import exact
 from madd.runtime import limits, progress
@@ -48,13 +49,14 @@ def sweep(
     watch = Stopwatch()
     objective = Problem.of(mdp, **options).objective
     names, matrix, axes = _table(points)
-    kb = KnowledgeBase() if kb is None else kb
-    before, answers = kb.counts.copy(), list[Answer]()
+    given = memory.chosen() if kb is None else kb
+    used = KnowledgeBase() if given is None else given
+    before, answers = used.counts.copy(), list[Answer]()
     try:
-        with kb.in_use():
+        with used.in_use():
             job = _job(mdp, names, gradient, options)
             for found in (
-                _solve_here(job, matrix) if executor is None else _solve_on(executor, job, matrix, kb)
+                _solve_here(job, matrix) if executor is None else _solve_on(executor, job, matrix, used)
             ):
                 answers += found
                 progress.report(DOING, len(answers), len(matrix))
@@ -75,7 +77,7 @@ def sweep(
         gradients=np.array([each.gradient for each in answers]) if gradient else None,
         error_bound=max(each.error for each in answers),
         axes=axes,
-        abr=kb.counts - before,
+        abr=used.counts - before,
         seconds=watch.seconds,
     )
 
@@ -175,7 +177,7 @@ def _solve_here(job: Job, points: Vector) -> Iterator[list[Answer]]:
         yield answers
 
 
-def _solve_on(executor: Executor, job: Job, points: Vector, kb: KnowledgeBase) -> Iterator[list[Answer]]:
+def _solve_on(executor: Executor, job: Job, points: Vector, kb: Memory) -> Iterator[list[Answer]]:
     known: dict[Key, Any] = {}
     if job.compiled is None:  # one point here makes the ABRs that the workers start from
         before = kb.counts.copy()
@@ -206,7 +208,6 @@ def _work(
 ) -> tuple[list[Answer], Counts]:
     kb = KnowledgeBase()
     for key, result in known.items():
-        kb.store(key, result)
-    before = kb.counts.copy()
+        kb.keep(key, result)
     with limits.limits(*allowance), kb.in_use():
-        return [answer for found in _solve_here(job, points) for answer in found], kb.counts - before
+        return [answer for found in _solve_here(job, points) for answer in found], kb.counts

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from madd.base.structure import Indices
 from madd.mdp.explicit.numbering import Keys, Numbering
@@ -39,8 +40,8 @@ class Backup:
     states: Keys
     layers: Indices
     cut: bool
-    goals: Indices
-    ended: Indices
+    goals: NDArray[np.bool_]
+    ended: NDArray[np.bool_]
     starts: Indices
     actions: Indices
     mixture: Mixture

@@ -6,6 +6,7 @@ on down to states. Keys are numbered per count of uncertain variables, so each d
 however many states and actions lead to it, and a variable that is certain costs no step.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
@@ -17,21 +18,28 @@ from madd.base.structure import Indices
 from madd.mdp.explicit.backup import Backup, Terms
 from madd.mdp.explicit.dynamics import Dynamics, Lists
 from madd.mdp.explicit.numbering import Keys, Numbering
-from madd.mdp.states import position_type
+from madd.mdp.states import all_states, position_type
 from madd.meta.mixture import Mixture, Stage, offsets, spans
 from madd.runtime import limits, progress
+from madd.runtime.errors import LimitReached
 
 DOING = "listing the reachable states"
 
 _WORK = 1 << 18  # pairs of a state and a diagram in one piece of work
 _BYTES_PER_STATE = 60  # at the very least
+_FEW_LAYERS = 64
+_CHOICES_PER_LAYER = 4000  # that can be listed in the time that even the smallest layer takes
 _LEVEL = 32  # a cell is (level << _LEVEL) + its number within the level
 
 
 class Exploration:
-    """Iterate to explore a piece at a time; `backup` is the result."""
+    """Iterate to explore a piece at a time; `backup` is the result.
 
-    def __init__(self, dynamics: Dynamics, first: Keys, depth: int | None) -> None:
+    States more than `depth` steps away are left out. With `spill`, a search that advances by only a few
+    states at a time takes in all states instead, once that has become the cheaper way.
+    """
+
+    def __init__(self, dynamics: Dynamics, first: Keys, depth: int | None, spill: bool = False) -> None:
         self._model, self._layout, self._depth = dynamics, dynamics.layout, depth
         self._levels: dict[int, Numbering] = defaultdict(lambda: Numbering(dynamics.layout.width, DOING))
         self._done: dict[int, int] = defaultdict(int)
@@ -40,6 +48,7 @@ class Exploration:
         self._layers: list[int] = []
         self._parts: dict[Any, list[Any]] = defaultdict(list)
         self._choices = 0
+        self._spill = spill
         self._draws = int(dynamics.draws.sizes.max(initial=0))
         self._top_level = len(dynamics.layout.arities) + self._draws
         self._weight_type = position_type(len(dynamics.outcomes.items) + 1)
@@ -55,8 +64,22 @@ class Exploration:
         return self._states.count
 
     def __iter__(self) -> Iterator[None]:
-        piece = 64
+        try:
+            yield from self._search()
+        except LimitReached as error:
+            sums = sum(numbering.count for level, numbering in self._levels.items() if level)
+            error.args = (
+                f"{error}, with {self.states:,} states and {sums:,} partial expectations found so far",
+            )
+            raise
+
+    def _search(self) -> Iterator[None]:
+        piece, arities = 64, self._layout.arities.tolist()
+        layers_worth_all = max(_FEW_LAYERS, math.prod(arities) * self._actions // _CHOICES_PER_LAYER)
         while self._done[0] < self.states:
+            if self._spill and len(self._layers) == layers_worth_all:
+                self._states.add(self._layout.pack(all_states(arities)))
+                self._depth = None
             self._layers.append(self.states)
             last = self._depth is not None and len(self._layers) > self._depth
             while (start := self._done[0]) < self._layers[-1]:
@@ -205,7 +228,7 @@ class Exploration:
         cells = np.empty(len(levels), np.int64)
         for level in np.flatnonzero(np.bincount(levels)).tolist():
             limits.reserve(
-                _BYTES_PER_STATE * 2.0 ** min(level, 99), f"{DOING}: one step can lead to 2^{level} or more"
+                _BYTES_PER_STATE * 2.0 ** min(level, 99), f"{DOING}, as one step can lead to 2^{level} states"
             )
             members = np.flatnonzero(levels == level)
             cells[members] = self._levels[level].add(keys.take(members, axis=1)) + np.int64(level << _LEVEL)
@@ -258,7 +281,8 @@ class Exploration:
             sources = joined("sources")
             drawn = level > len(self._layout.arities)
             sources = resolved(sources) if drawn else sources + np.int32(firsts[level - 1])
-            stages.append(Stage(offsets(joined("sizes")), sources, joined("weights")))
+            starts = offsets(joined("sizes")).astype(np.int32 if len(sources) < 2**31 else np.int64)
+            stages.append(Stage(starts, sources, joined("weights")))
         parts["outputs"] = [resolved(cells) for cells in parts["outputs"]] or [np.empty(0, np.int32)]
         ended = joined("ended")
         last = self._layers[-2] if len(self._layers) > 1 else 0

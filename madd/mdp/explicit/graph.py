@@ -49,6 +49,9 @@ class Graph:
         choice[owners[onward]] = onward
         return closer[: self.states] >= 0, choice
 
+    def reachable(self, starts: Indices) -> Mask:
+        return next_hops(self.heads, self.tails, starts, self.vertices)[: self.states] >= 0
+
     def surely_reaching(self, targets: Mask) -> tuple[Mask, Mask]:
         """The states from which some policy reaches the targets with probability 1, and the choices that keep it so."""
         live = self.edges(~targets[self.tails[: self.choices]])

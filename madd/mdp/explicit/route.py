@@ -11,8 +11,9 @@ import numpy as np
 
 from madd.base.structure import Indices
 from madd.mdp.explicit.backup import Backup
-from madd.mdp.explicit.dynamics import Lowering
 from madd.mdp.explicit.explore import Exploration
+from madd.mdp.explicit.lowering import Lowering
+from madd.mdp.explicit.stored import of_backup
 from madd.mdp.problem import Problem
 from madd.mdp.relevance import relevant_variables
 from madd.mdp.route import NO_ACTION, ROUNDING, nearly
@@ -23,8 +24,10 @@ from madd.meta.mixture import Vector
 from madd.meta.numbers import Number
 from madd.meta.rows import from_rows
 from madd.runtime import limits
+from madd.runtime.clock import Stopwatch
 from madd.runtime.kernels import numba_is_loaded
 
+_PIECE = 1 << 14  # states whose temporaries fit the processor's cache
 _FUSED_FROM = 3e7  # operations in all; from here on compiled loops repay loading numba
 
 
@@ -34,22 +37,25 @@ def compile_backup(problem: Problem, everywhere: bool) -> Iterator[tuple[Lowerin
     lowering = Lowering(mdp, relevant_variables(mdp))
     dynamics, names = lowering.dynamics, lowering.variables
     if everywhere or mdp.initial is None:
-        first = dynamics.layout.pack(all_states(names))
+        first = dynamics.layout.pack(all_states([x.arity for x in names]))
     else:
         first = dynamics.layout.pack(initial_states(mdp.initial, names)[0])
 
     # A set of states that is closed under the actions serves any first states within it.
     closed = ("listed", dynamics.digest)
     cut = (*closed, memory.digest(first), problem.horizon)
-    known = kb.peek(closed)
-    key = closed if known is not None and (known.find(first) >= 0).all() else cut
-    backup = kb.find(key, names)
+    known = kb.peek(closed, of_backup(lowering))
+    if known is not None and (known.find(first) >= 0).all():
+        backup = kb.find(closed, names, of_backup(lowering))
+    else:
+        backup = kb.find(cut, names, of_backup(lowering, first, problem.horizon))
     if backup is None:
-        exploration = Exploration(dynamics, first, problem.horizon)
+        watch, exploration = Stopwatch(), Exploration(dynamics, first, problem.horizon, spill=True)
         yield from exploration
         backup = exploration.backup()
         del exploration
-        kb.store(cut if backup.cut else closed, backup, names)
+        supersedes = not backup.cut and (known is None or (backup.find(known.states) >= 0).all())
+        kb.store(closed if supersedes else cut, backup, names, watch.seconds)
     yield lowering, backup
 
 
@@ -137,10 +143,15 @@ class Explicit:
 
     def first_best(self, cells: Vector) -> Indices:
         """The first choice that ties with the best, in each state that has a choice."""
-        tied = self.q(cells) >= np.repeat(nearly(self.best(cells)), np.diff(self._runs), axis=0)
-        lanes = tied.reshape(len(tied), math.prod(tied.shape[1:])).T
-        firsts = [(each := np.flatnonzero(lane))[each.searchsorted(self._firsts)] for lane in lanes]
-        return firsts[0] if tied.ndim == 1 else np.stack(firsts, axis=1)
+        floor = nearly(self.best(cells))
+        firsts = np.empty(floor.shape, np.int64)
+        for start in range(0, len(floor), _PIECE):
+            piece, runs = slice(start, start + _PIECE), self._runs[start : start + _PIECE + 1]
+            tied = self.q(cells, slice(runs[0], runs[-1])) >= np.repeat(floor[piece], np.diff(runs), axis=0)
+            for lane in np.ndindex(floor.shape[1:]):
+                choices = runs[0] + np.flatnonzero(tied[:, *lane])
+                firsts[piece, *lane] = choices[choices.searchsorted(runs[:-1])]
+        return firsts
 
     def backup(self, value: Vector) -> Vector:
         memory.current().counts.second_order += self._replayed
@@ -149,6 +160,7 @@ class Explicit:
         if len(best) == len(value):
             best += self.state_rewards
             return best
+        limits.reserve(3 * value.nbytes, "backing up values")
         result = value.copy()  # the states without a choice keep their values
         result[self.going] = best + self._going_rewards
         return result
@@ -161,7 +173,9 @@ class Explicit:
         return float(value.min()), float(value.max())
 
     def change(self, old: Vector, new: Vector) -> tuple[float, float]:
-        return self.extremes(new - old)
+        pieces = (slice(start, start + 4 * _PIECE) for start in range(0, len(new), 4 * _PIECE))
+        lows, highs = zip(*(self.extremes(new[piece] - old[piece]) for piece in pieces))
+        return min(lows), max(highs)
 
     def shifted(self, value: Vector, amount: float) -> Vector:
         return value + amount
@@ -195,7 +209,11 @@ class Explicit:
 
     def actions_of(self, choices: Indices) -> Vector:
         """A choice for each state that has one, as an action's number for every state."""
-        actions = np.full((len(self.listed), *choices.shape[1:]), NO_ACTION, np.int32)
+        actions = np.full(
+            (len(self.listed), *choices.shape[1:]),
+            NO_ACTION,
+            np.min_scalar_type(-len(self.problem.mdp.actions) - 1),
+        )
         actions[self.going] = self.listed.actions[choices]
         return actions
 
@@ -213,7 +231,7 @@ class Explicit:
 
 @dataclass(frozen=True)
 class Table:
-    """A number for each of the first so many listed states."""
+    """A number for each of the first so many listed states, or NaN for one that was not solved."""
 
     route: Explicit
     numbers: Vector
@@ -227,7 +245,8 @@ class Table:
     def diagram(self) -> Diagram:
         lowering = self.route.lowering
         matrix = lowering.dynamics.layout.unpack(self.route.listed.states[:, : len(self.numbers)])
-        return from_rows(lowering.variables, matrix, self.numbers.astype(float))
+        solved = ~np.isnan(self.numbers)
+        return from_rows(lowering.variables, matrix[solved], self.numbers[solved].astype(float))
 
 
 def _column_sums(rewards: Vector, slots: Indices) -> Vector:

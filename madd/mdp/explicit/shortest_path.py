@@ -6,6 +6,9 @@ gives a lower bound in the same way, and a greedy policy that must end, as it ga
 Neither claim depends on how the values were found.
 """
 
+from collections import Counter
+from itertools import count
+
 import numpy as np
 from scipy.sparse import csr_array
 
@@ -14,6 +17,7 @@ from madd.mdp.explicit.graph import Graph, Mask, next_hops
 from madd.mdp.explicit.linear import fixed_point
 from madd.mdp.explicit.route import Explicit
 from madd.mdp.iteration import DOING
+from madd.meta import memory
 from madd.meta.mixture import Vector, offsets
 from madd.runtime import progress
 from madd.runtime.errors import InputError, LimitReached
@@ -21,7 +25,7 @@ from madd.runtime.errors import InputError, LimitReached
 STOP = -1  # in place of a choice
 
 _SWEEPS = 400  # of value iteration, before policy iteration takes over
-_ROUNDS = 1000  # of policy iteration
+_RETRIES = 5  # evaluations of one policy
 
 
 class ShortestPath:
@@ -58,8 +62,8 @@ class ShortestPath:
         value = np.zeros(self._count)
         if start is not None:
             value[self.blocks] = start
-        policy = None
-        for turn in range(_SWEEPS + _ROUNDS):
+        policy, tried = None, Counter[bytes]()
+        for turn in count():
             progress.report(DOING, len(self.changes))
             margin = max(bonus, 8 * self._route.noise * max(self._largest_reward, float(np.abs(value).max())))
             q = self._q(value)
@@ -79,6 +83,9 @@ class ShortestPath:
                 policy = np.where(q[policy] >= best - margin / 4, policy, greedy)
                 if (self._made_to_end(policy) != policy).any():  # only a cycle that pays beats a way out
                     raise unbounded()
+            tried[name := memory.digest(policy)] += 1
+            if tried[name] > _RETRIES:
+                break
             value = self._evaluate(policy, side * margin, value)
         raise LimitReached(
             "floating point is too coarse to bound this model's values: its episodes last too long"

@@ -13,37 +13,46 @@ from madd.runtime.errors import LimitReached
 _NEAR_ENOUGH = 0.01  # of a step, per step, when speed only breaks ties between policies that surely succeed
 
 
-def solve_total(route: Explicit) -> Outcome:
+def solve_total(route: Explicit, everywhere: bool) -> Outcome:
     """The undiscounted optimum, with a policy that makes progress."""
-    listed, problem, graph = route.listed, route.problem, Graph(route.listed)
-    rewards = _rewards(route)
-    if problem.objective == "goal-probability":
-        possible = graph.towards(listed.goals, graph.edges())[0]
-        sure, safe = graph.surely_reaching(listed.goals)
-        known = np.where(sure, 1.0, np.where(possible, np.nan, 0.0))
-        outcome, policy = _optimise(route, graph, np.isnan(known)[listed.owners], rewards, known)
-        stops = np.where(sure & ~listed.goals, np.nan, 0.0)
-        quickest = ShortestPath(route, graph, safe, np.full(graph.choices, -1.0), stops).bound(
-            -1, bonus=_NEAR_ENOUGH
-        )[1]
-        policy = np.where(sure, quickest, policy)
-        outcome.value = outcome.value.clip(0, 1)
-    else:
-        if (rewards > 0).any():
-            _refuse_paying_cycles(route, graph, rewards)
-        if problem.needs_goal:
-            stops = np.where(listed.goals, 0.0, np.nan)
-        else:  # idling for ever at no cost is as good as stopping
-            stops = np.where(listed.ended, route.payoffs, np.nan)
-            stops[listed.owners[graph.end_components(rewards == 0)[1]]] = 0
-        finite = graph.surely_reaching(~np.isnan(stops))[0]
-        safe = _staying_within(route, finite)
-        outcome, policy = _optimise(route, graph, safe, rewards, np.where(finite, stops, 0.0))
-        outcome.value[~finite] = -np.inf
-    outcome.policy = Table(
-        route, route.actions_of(np.where(policy == STOP, listed.starts[:-1], policy)[route.going])
-    )
+    listed, graph = route.listed, Graph(route.listed)
+    # A stored backup may list states that cannot occur, whose cycles must not count against the model.
+    wanted = np.ones(graph.states, bool) if everywhere else graph.reachable(route.initial[0])
+    solve = _greatest_probability if route.problem.objective == "goal-probability" else _greatest_reward
+    outcome, policy = solve(route, graph, wanted)
+    actions = route.actions_of(np.where(policy == STOP, listed.starts[:-1], policy)[route.going])
+    outcome.value[~wanted] = np.nan
+    outcome.policy = Table(route, actions if wanted.all() else np.where(wanted, actions, np.nan))
     return outcome
+
+
+def _greatest_probability(route: Explicit, graph: Graph, wanted: Mask) -> tuple[Outcome, Indices]:
+    goals, owners = route.listed.goals, route.listed.owners
+    possible = graph.towards(goals, graph.edges())[0] & wanted
+    sure, safe = graph.surely_reaching(goals)
+    known = np.where(sure, 1.0, np.where(possible, np.nan, 0.0))
+    outcome, policy = _optimise(route, graph, np.isnan(known)[owners], np.zeros(graph.choices), known)
+    outcome.value = outcome.value.clip(0, 1)
+    stops = np.where(sure & wanted & ~goals, np.nan, 0.0)
+    hurried = ShortestPath(route, graph, safe & wanted[owners], np.full(graph.choices, -1.0), stops)
+    return outcome, np.where(sure, hurried.bound(-1, bonus=_NEAR_ENOUGH)[1], policy)
+
+
+def _greatest_reward(route: Explicit, graph: Graph, wanted: Mask) -> tuple[Outcome, Indices]:
+    listed, rewards = route.listed, _rewards(route)
+    if (rewards > 0).any():
+        _refuse_paying_cycles(route, graph, wanted[listed.owners], rewards)
+    if route.problem.needs_goal:
+        stops = np.where(listed.goals, 0.0, np.nan)
+    else:  # idling for ever at no cost is as good as stopping
+        stops = np.where(listed.ended, route.payoffs, np.nan)
+        stops[listed.owners[graph.end_components(rewards == 0)[1]]] = 0
+    finite = graph.surely_reaching(~np.isnan(stops))[0] & wanted
+    outcome, policy = _optimise(
+        route, graph, _staying_within(route, finite), rewards, np.where(finite, stops, 0.0)
+    )
+    outcome.value[~finite] = -np.inf
+    return outcome, policy
 
 
 def iterate_policies(route: Explicit, start: Vector) -> Vector:
@@ -62,10 +71,8 @@ def _rewards(route: Explicit) -> Vector:
 
 def _staying_within(route: Explicit, states: Mask) -> Mask:
     """The choices, of these states, that cannot lead out of them."""
-    mixture = route.listed.mixture
-    return states[route.listed.owners] & (
-        mixture.bind(np.ones(len(route.weights)))((~states).astype(float)) == 0
-    )
+    count = route.listed.mixture.bind(np.ones(len(route.weights)), route.replay.fused)
+    return states[route.listed.owners] & (count((~states).astype(float)) == 0)
 
 
 def _collapsed(
@@ -79,8 +86,8 @@ def _collapsed(
     return ShortestPath(route, graph, choices & ~inside, rewards, stops, blocks), inside
 
 
-def _refuse_paying_cycles(route: Explicit, graph: Graph, rewards: Vector) -> None:
-    cyclic = graph.end_components(np.ones(graph.choices, bool))[1]
+def _refuse_paying_cycles(route: Explicit, graph: Graph, choices: Mask, rewards: Vector) -> None:
+    cyclic = graph.end_components(choices)[1]
     if (rewards[cyclic] > 0).any():  # with leave to stop anywhere, only a cycle that pays has no upper bound
         _collapsed(route, graph, cyclic, rewards, np.zeros(graph.states))[0].bound(1)
 
