@@ -24,7 +24,8 @@ from madd.meta.memory import Memory
 
 DOMAINS = {
     2011: "CooperativeRecon CrossingTraffic Elevators GameOfLife Navigation SkillTeaching SysAdmin Traffic",
-    2014: "AcademicAdvising CrossingTraffic Elevators SkillTeaching Tamarisk Traffic TriangleTireworld Wildfire",
+    2014: "AcademicAdvising CrossingTraffic Elevators SkillTeaching Tamarisk Traffic "
+    "TriangleTireworld Wildfire",
 }
 
 

@@ -15,7 +15,7 @@ FIRST_INSTANCES = [f"ippc{year}:{name}:1" for year, names in DOMAINS.items() for
 
 
 def domain_text(cpfs="p' = p; q' = q;", reward="0", fluents="", sections=""):
-    """A domain with the state fluents p and q. The fluents are on line 4, cpfs on 5, reward on 6, the rest on 7."""
+    """A domain with state fluents p and q; fluents, cpfs, reward and sections are on lines 4 to 7."""
     return f"""domain d {{
 types {{ thing : object; colour : {{@red, @green, @blue}}; }};
 pvariables {{ p : {{state-fluent, bool, default = false}}; q : {{state-fluent, bool, default = false}};

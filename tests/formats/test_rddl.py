@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from madd.formats.load import load
 from tests import flat
-from tests.formats.rddl_support import chance, first_step, reading
+from tests.formats.rddl_support import FIRST_INSTANCES, chance, first_step, reading
 
 GO = "go(thing) : {action-fluent, bool, default = false};"
 ON = "on(thing) : {state-fluent, bool, default = false};"
@@ -255,3 +255,25 @@ def test_open_parameters_keep_their_present_values(read):
     mdp = read(fluents=WEIGHT, settings=WEIGHTS, options={"leave_open": ["W(c)", "W"]})
     assert mdp.parameters == {"W(c)": 2, "W": 0}
     assert "W differ" in mdp.notes[0]
+
+
+def test_adjustable_non_fluents_are_the_real_ones_that_decide_no_test(read):
+    reals = "".join(f"{name} : {{non-fluent, real, default = 0.5}};" for name in ("CHANCE", "EDGE", "STEP"))
+    model = {
+        "fluents": f"{WEIGHT} {reals} x : {{interm-fluent, real}};",
+        "cpfs": "x = EDGE + p; p' = x > 1; q' = Bernoulli(CHANCE) == p;",
+        "reward": "W(b) + floor[STEP]",
+        "settings": WEIGHTS,
+    }
+    assert read(**model).adjustable == ("W(a)", "W(c)", "W(b)", "CHANCE")
+
+
+# PushYourLuck multiplies any subset of twenty parameters, which takes 2^20 expressions.
+@pytest.mark.parametrize("name", [name for name in FIRST_INSTANCES if "PushYourLuck" not in name])
+def test_all_adjustable_non_fluents_can_be_left_open_at_once(name):
+    mdp = load(name)
+    bound = load(name, leave_open=mdp.adjustable).bind()
+    for mine, theirs in zip(mdp.actions, bound.actions, strict=True):
+        state = mdp.initial_state
+        earned = [sum(term(state) for term in m.reward + a.reward) for m, a in ((mdp, mine), (bound, theirs))]
+        assert earned[0] == earned[1]

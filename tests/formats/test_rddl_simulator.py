@@ -37,7 +37,7 @@ domain depot {
             case @still : UnnormDiscrete_{?h : heading} [1 + DRIFT(?h) + (?h == wind)], default : steer };
     };
     reward = sum_{?p : part} [PRICE(?p) * min[demand(?p), stock(?p)] - 0.1 * pow[stock'(?p), 2]];
-    action-preconditions { forall_{?p : part} [order(?p) >= 0]; forall_{?p : part} [stock(?p) + order(?p) <= 3]; };
+    action-preconditions { forall_{?p : part} [order(?p) >= 0 ^ stock(?p) + order(?p) <= 3]; };
     state-invariants { forall_{?p : part} [stock(?p) >= 0]; };
 }
 non-fluents facts { domain = depot; objects { part : {bolt, nut}; }; non-fluents { DRIFT(@north) = 0.8; }; }

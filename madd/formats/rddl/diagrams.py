@@ -1,7 +1,7 @@
 """From ground terms to diagrams."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from madd.base.variables import BOOLEAN, Variable
@@ -36,6 +36,7 @@ class Diagrams:
         self.hidden: dict[Variable, Diagram] = {}  # each with the diagram of its lotteries
         self._drafts, self._finished = Drafts(), cache(Draft.finished)
         self._false, self._true = self._drafts.leaf(0), self._drafts.leaf(1)
+        self._coin = cache(partial(_distribution, {0: 0, 1: 1}))
         self._known: dict[Term, Draft] = {}
         states = 0
         for number, (atom, values) in enumerate(domains.items()):
@@ -113,8 +114,15 @@ class Diagrams:
             self._identity(variable, values),
         )
 
+    def table(self, variable: Variable, lotteries: Diagram) -> Diagram:
+        """A diagram of lotteries as one of distributions. Where it is undefined, it takes the first value."""
+        if variable.is_boolean:  # the common case, in which the same few lotteries keep recurring
+            return lotteries.map(self._coin)
+        positions = {value: i for i, value in enumerate(variable.values)}
+        return lotteries.map(partial(_distribution, positions))
+
     def hidden_table(self, variable: Variable) -> Diagram:
-        return table(variable, self.hidden[variable])
+        return self.table(variable, self.hidden[variable])
 
     def ancestors(self, diagrams: Iterable[Diagram]) -> list[Variable]:
         """The hidden variables that the diagrams depend on, parents first."""
@@ -151,9 +159,5 @@ def possible(diagram: Diagram) -> list[Any]:
     return [value for value in dict.fromkeys(found) if type(value) is not Undefined]
 
 
-def table(variable: Variable, lotteries: Diagram) -> Diagram:
-    """A diagram of lotteries as one of distributions. Where it is undefined, it takes the first value."""
-    positions = {value: i for i, value in enumerate(variable.values)}
-    return lotteries.map(
-        lambda lottery: Distribution((positions.get(value, 0), p) for value, p in outcomes(lottery))
-    )
+def _distribution(positions: Mapping[Any, int], lottery: Any) -> Distribution:
+    return Distribution((positions.get(value, 0), p) for value, p in outcomes(lottery))

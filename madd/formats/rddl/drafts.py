@@ -9,8 +9,10 @@ from collections.abc import Callable, Sequence
 from operator import attrgetter
 from typing import Any
 
+from madd.base.structure import trace
 from madd.base.variables import Variable
 from madd.meta.diagram import Diagram
+from madd.meta.operators import objects
 from madd.runtime import limits
 
 
@@ -26,7 +28,8 @@ class Draft:
     def finished(self) -> Diagram:
         if not self.children:
             return Diagram.constant(self.value)
-        return Diagram.from_graph(self, _branches, attrgetter("value"))
+        shape, leaves = trace(self, _branches)
+        return Diagram(shape, objects(leaf.value for leaf in leaves))
 
 
 Shortcut = Callable[..., Draft | None]  # the result for some operands, where it is plain without descending

@@ -136,7 +136,7 @@ class Expressions:
         for position, argument in enumerate(arguments):
             if type(argument) in (Term, Lottery, Undefined):
                 argument = self._once(argument)
-                cases = []
+                cases: list[Any] = []
                 for name in self._instance.types[fluent.parameters[position]]:
                     fixed = [*arguments[:position], name, *arguments[position + 1 :]]
                     cases += self._terms.test("==", argument, name), self._indirect(fluent, atom, fixed)
@@ -183,7 +183,7 @@ class Expressions:
         function, arity, result = FUNCTIONS[word]
         if len(codes) != arity:
             raise word.error(f"'{word}' takes {arity} argument{'s' * (arity != 1)}, found {len(codes)}")
-        call = _call(function, word, node.kind == "distribution")
+        call = self._call(function, word, node.kind == "distribution")
         if word != "/":
             return lambda binding: terms.call(call, *[code(binding) for code in codes]), result or widest
 
@@ -212,7 +212,7 @@ class Expressions:
             if len(ranges) != 1:
                 raise word.error(f"'{word}' takes one variable, found {len(ranges)}")
             ((variable, labels),) = ranges.items()
-            call = _call(partial(_PICKS[word], tuple(labels)), word, "Discrete" in word)
+            call = self._call(partial(_PICKS[word], tuple(labels)), word, "Discrete" in word)
             return lambda b: terms.call(call, *[body(b | {variable: x}) for x in labels]), inner[variable]
         operator = _AGGREGATES[word]
         extend = bindings(node, CHAINS[operator][1], instance)
@@ -254,7 +254,8 @@ class Expressions:
             raise node.word.error(f"the switch has no case for '{missing[0]}', and no default")
 
         def code(binding: Binding) -> Any:
-            value, parts = self._once(subject(binding)), []
+            value = self._once(subject(binding))
+            parts: list[Any] = []
             for label, branch in cases:
                 parts += self._terms.test("==", value, label(binding)), branch(binding)
             return self._terms.cases([*parts, defaults[0](binding) if defaults else parts[-1]])
@@ -278,9 +279,9 @@ class Expressions:
             if labels[i] in labels[:i]:
                 raise label.error(f"'{node.word}' lists '{label}' twice")
         codes, _ = self._operands(node, scope, "real")
-        call = _call(partial(_PICKS[node.word], labels), node.word, True)
+        call = self._call(partial(_PICKS[node.word], labels), node.word, True)
         return lambda b: self._terms.call(call, *[code(b) for code in codes]), self._members[type_name]
 
-
-def _call(function: Function, word: Word, is_random: bool) -> Call:
-    return Call(cache(values.guarded(function, word, cache(lambda: word.place))), is_random)
+    def _call(self, function: Function, word: Word, is_random: bool) -> Call:
+        place, present = cache(lambda: word.place), self._instance.parameters
+        return Call(cache(values.guarded(function, word, place, present)), is_random)

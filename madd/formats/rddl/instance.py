@@ -34,8 +34,10 @@ class Fluent:
     type: str
     default: Any = None
     given: dict[Objects, Any] = field(default_factory=dict)  # a non-fluent's values, or the initial state's
+    used: dict[Objects, None] = field(default_factory=dict)  # the atoms whose value was asked for
 
     def value(self, objects: Objects) -> Any:
+        self.used[objects] = None
         value = self.given.get(objects, self.default)
         if value is None:
             raise self.name.error(f"'{ground_name(self.name, objects)}' has no value and no default")
@@ -48,6 +50,7 @@ class Instance:
         blocks = [block for block in (non_fluents, instance) if block]
         self.types: dict[str, dict[str, int]] = {}  # the position of each object in its type
         self.fluents: dict[str, Fluent] = {}
+        self.parameters: dict[str, Number] = {}  # the open ones, with their present values
         self.notes: list[str] = []
         self._declare_types(blocks)
         for declaration in domain.listed("pvariables"):
@@ -180,8 +183,8 @@ class Instance:
             else:
                 fluent.given[objects] = value
 
-    def leave_open(self, names: tuple[str, ...]) -> dict[str, Number]:
-        """Make these non-fluents symbolic, and return their present values."""
+    def leave_open(self, names: tuple[str, ...]) -> None:
+        """Make these non-fluents symbolic."""
         settings = {name: self._setting(name) for name in sorted(names, key=lambda name: "(" in name)}
         present = {}
         for name, (fluent, objects) in settings.items():
@@ -201,7 +204,7 @@ class Instance:
                 fluent.default, fluent.given = Expression.parameter(name), {}
             else:
                 fluent.given[objects] = Expression.parameter(name)
-        return {name: present[name] for name in names}
+        self.parameters.update({name: present[name] for name in names})
 
 
 def arity_reason(fluent: Fluent, found: int) -> str:

@@ -62,7 +62,8 @@ class _Lexer:
         self._tokens.reverse()
 
     def _add(self, kind: str, word: Word) -> None:
-        tokens, value = self._tokens, word
+        tokens = self._tokens
+        value: Any = word
         if kind == "symbol":
             raise word.error(f"expected RDDL, found the character {word!r}")
         if kind in ("INTEGER", "DOUBLE"):

@@ -107,7 +107,8 @@ class Terms:
 
     def cases(self, parts: Sequence[Any], evaluate: Any = lambda part: part) -> Any:
         """An `if` chain of the evaluated parts. Branches that cannot be taken are not evaluated."""
-        kept, last = [], parts[-1]
+        kept: list[Any] = []
+        last = parts[-1]
         for i in range(0, len(parts) - 1, 2):
             test = evaluate(parts[i])
             if type(test) is Term or type(test) is Lottery or type(test) is Undefined:

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 from madd.base.variables import Variable
 from madd.formats.rddl.actions import JointAction, action_name, joint_actions
-from madd.formats.rddl.diagrams import Diagrams, table
+from madd.formats.rddl.diagrams import Diagrams
 from madd.formats.rddl.grounding import Grounding
 from madd.formats.rddl.instance import Instance
+from madd.formats.rddl.parameters import adjustable
 from madd.formats.rddl.ranges import Ranges
 from madd.formats.rddl.rewards import summands
 from madd.formats.rddl.syntax import Node
@@ -36,7 +37,7 @@ def translate(instance: Instance, request: Request) -> MDP:
     for node in filter(grounding.is_static, constraints + invariants):
         if grounding.condition(node) != 1:
             raise node.word.error("the non-fluents break this constraint")
-    parameters = instance.leave_open(request.leave_open)
+    instance.leave_open(request.leave_open)
     grounding.define()
     horizon, endings = block.sections.get("horizon", "pos-inf"), domain.listed("terminals")
     if isinstance(horizon, Node):
@@ -54,7 +55,10 @@ def translate(instance: Instance, request: Request) -> MDP:
             ),
             horizon=None if horizon == "pos-inf" else int(horizon),
             discount=block.sections.get("discount", 1),
-            parameters=parameters,
+            parameters=instance.parameters,
+            adjustable=adjustable(
+                instance, [x for x in constraints + invariants + endings if not grounding.is_static(x)]
+            ),
             notes=tuple(instance.notes),
         )
     except InputError as error:
@@ -170,16 +174,16 @@ class _Translation:
         groups: dict[tuple[Variable, ...], list[Diagram]] = {}
         for diagram in diagrams:
             groups.setdefault(diagram.variables, []).append(diagram)
-        neutral = Diagram.constant(int(symbol == "&"))
+        neutral = int(symbol == "&")
         merged = (reduce(symbol, group, neutral) for group in groups.values())
-        return tuple(self._intern(diagram) for diagram in merged if diagram != neutral)
+        return tuple(self._intern(diagram) for diagram in merged if not _is(diagram, neutral))
 
     def _defined(self, diagram: Diagram, neutral: int) -> _Part:
         """The diagram with the neutral value where it is undefined, unless it has no other."""
         gaps = _gaps(diagram)
         if gaps:
             diagram = diagram.map(lambda value: neutral if type(value) is Undefined else value)
-        return _Part(() if diagram == Diagram.constant(neutral) else (self._intern(diagram),), gaps)
+        return _Part(() if _is(diagram, neutral) else (self._intern(diagram),), gaps)
 
     def _certain(self, condition: Any) -> Diagram:
         diagram = self._diagrams(condition)
@@ -205,11 +209,11 @@ class _Translation:
         lotteries = self._diagrams(term)
         if atom.tag.fluent.type == "int":
             lotteries = lotteries.map(partial(self._within, atom, frozenset(variable.values)))
-        result = table(variable, lotteries)
+        result = self._diagrams.table(variable, lotteries)
         gaps = _gaps(self._diagrams.marginal(lotteries)) if _gaps(lotteries) else ()
         return _Part(() if is_unchanged(variable, result) else (self._intern(result),), gaps)
 
-    def _within(self, atom: Term, values: frozenset[int], lottery: Any) -> Any:
+    def _within(self, atom: Term, values: frozenset[Any], lottery: Any) -> Any:
         for value, _ in outcomes(lottery):
             if value not in values and type(value) is not Undefined:
                 reason = f"expected a whole number from {min(values)} to {max(values)} for '{atom.tag.name}'"
@@ -228,6 +232,10 @@ class _Translation:
     def _correlated(self, *tables: tuple[Variable, Diagram]) -> Network:
         hidden = self._diagrams.ancestors(each for _, each in tables)
         return Network.of(dict(tables), {x: self._diagrams.hidden_table(x) for x in hidden}).map(self._intern)
+
+
+def _is(diagram: Diagram, constant: int) -> bool:
+    return diagram.is_constant and diagram.values[0] == constant
 
 
 def _has_actions(term: Any) -> bool:

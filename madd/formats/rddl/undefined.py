@@ -42,7 +42,8 @@ def settle(mdp: MDP, gaps: Gaps) -> MDP:
     conditions = [part for action in mdp.actions for part in action.precondition]
     conditions += [] if mdp.terminal is None else [mdp.terminal]
     tested = {x for part in conditions for x in part.variables}
-    search, doubtful = _Search(mdp, gaps), {}
+    search = _Search(mdp, gaps)
+    doubtful: dict[Diagram, Diagram] = {}
     for cone, wanted in cones.items():
         try:
             # The first search ignores conditions on other variables: it is quick, but can only acquit.

@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
@@ -85,10 +85,16 @@ def expected(value: Any) -> Any:
     return sum(outcome * p for outcome, p in value.chances.items()) if type(value) is Lottery else value
 
 
-def guarded(function: Function, name: str, place: Callable[[], Place]) -> Function:
-    """The lifted function, which is undefined where it fails."""
+def guarded(
+    function: Function, name: str, place: Callable[[], Place], present: Mapping[str, Number]
+) -> Function:
+    """The lifted function, which is undefined where it fails with open parameters at their present values."""
 
     def apply(*operands: Any) -> Any:
+        if Expression in map(type, operands):
+            closed = apply(*numbers.substitute(operands, present))
+            if type(closed) is Undefined:
+                return closed
         try:
             return function(*operands)
         except UndefinedValue as error:
