@@ -5,7 +5,7 @@ import json
 import math
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,6 +16,7 @@ import typer
 from madd.cli.bars import progress_bars
 from madd.runtime import limits
 from madd.runtime.errors import InputError, LimitReached
+from madd.runtime.text import columns
 
 BAD_INPUT, LIMIT_REACHED, INTERRUPTED = 2, 3, 130
 
@@ -144,15 +145,6 @@ def _plain(value: Any) -> Any:
 def table(rows: dict[str, Any]) -> str:
     """Labels and values in two columns, leaving out the values that are None."""
     return columns([row for row in rows.items() if row[1] is not None])
-
-
-def columns(rows: Sequence[Sequence[Any]]) -> str:
-    """Rows of text and numbers, aligned."""
-    texts = [
-        [f"{x:.10g}" if isinstance(x, float) else "" if x is None else str(x) for x in row] for row in rows
-    ]
-    widths = [max(map(len, column)) for column in zip(*texts)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in texts)
 
 
 def command(

@@ -8,13 +8,14 @@ from typing import Annotated, Any
 
 import typer
 
-from madd.cli.command import Answer, Model, Reading, columns, command, group
+from madd.cli.command import Answer, Model, Reading, command, group
 from madd.cli.knowledge import Kb, knowledge_base
 from madd.cli.solving import Discount, Horizon, Objective, Tolerance
 from madd.cli.workers import Jobs, Scheduler, executor_for
 from madd.runtime.clock import Stopwatch, setting_up
 from madd.runtime.errors import InputError, Place
 from madd.runtime.files import read_text
+from madd.runtime.text import columns
 
 commands = group("")
 

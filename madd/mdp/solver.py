@@ -1,14 +1,13 @@
 """Solving a model: which route to take, and which iteration to run on it."""
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from madd.mdp.explicit.route import Explicit, compile_backup
 from madd.mdp.iteration import Outcome, to_convergence, to_horizon
 from madd.mdp.model import MDP
 from madd.mdp.problem import Problem
 from madd.mdp.relevance import relevant_variables
-from madd.mdp.reuse import Precedent, solve_with
 from madd.mdp.route import Route
 from madd.mdp.solution import Solution
 from madd.mdp.states import count_states
@@ -19,6 +18,9 @@ from madd.runtime import limits
 from madd.runtime.clock import Stopwatch, setting_up
 from madd.runtime.errors import InputError, LimitReached, MemoryLimit, TimeLimit, unknown
 from madd.runtime.kernels import Kernel
+
+if TYPE_CHECKING:
+    from madd.mdp.reuse import Precedent
 
 METHODS = ("meta", "first-order")
 
@@ -61,6 +63,8 @@ def solve(
             elif given is None:
                 outcome = _meta(problem, everywhere)
             else:
+                with setting_up():
+                    from madd.mdp.reuse import solve_with
                 outcome = solve_with(given, _meta, problem, everywhere)
             solution = Solution(mdp, outcome, everywhere)
     except LimitReached as error:
@@ -79,7 +83,7 @@ def _first_order(problem: Problem) -> Outcome:
     return iterate(FirstOrder(problem))
 
 
-def _meta(problem: Problem, everywhere: bool, precedent: Precedent | None = None) -> Outcome:
+def _meta(problem: Problem, everywhere: bool, precedent: "Precedent | None" = None) -> Outcome:
     """Neither route wins everywhere and neither's cost can be foretold, so each gets its turns.
 
     A turn of the symbolic route is not lost when it ends, as the knowledge base keeps its expansions.
