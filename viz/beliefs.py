@@ -15,10 +15,10 @@ from cpp.vocabulary import StateLike
 from madd.meta.numbers import Number
 from madd.runtime.errors import InputError
 from viz import canvas, text
-from viz.bubble import bubble
+from viz.bubble import PADDING, bubble
 from viz.colours import BLUE, FAINT, INK, MUTED, PAPER, VERMILION, tint
 from viz.marginals import belief_summary, trace_summary
-from viz.scene import Label, Scene, Shape, above, note, rounded, strip, titled
+from viz.scene import Box, Label, Scene, Shape, above, note, rounded, strip, titled
 from viz.systems import MAX_STATES, System, explore, support
 from viz.transitions import LINE, Layout
 
@@ -92,9 +92,7 @@ def animate(
         frames = [_headed(_summary(step.model), steps, i) for i, step in enumerate(steps)]
     else:
         frames = _panels(board, steps, None)
-    box = Scene(
-        [s for frame in frames for s in frame.shapes], [s for frame in frames for s in frame.labels]
-    ).box
+    box = Box.of(frame.box for frame in frames)
     axes = canvas.blank(box) if ax is None else ax
 
     def show(frame: Scene) -> Any:
@@ -135,7 +133,7 @@ def _board(steps: Trace, actions: PlanLike | None, max_states: int) -> "_Board |
 
 def _panels(board: "_Board", steps: Trace, at: StateLike | None) -> list[Scene]:
     panels = [board.panel(i, step.action, None if i else at) for i, step in enumerate(steps)]
-    frame = Scene([shape for panel in panels for shape in panel.shapes], panels[0].labels).box
+    frame = Box.of(panel.box for panel in panels)
     for panel in panels:
         panel.reserve(frame)
     return [_headed(panel, steps, i) for i, panel in enumerate(panels)]
@@ -205,6 +203,8 @@ class _Board:
                 arrow.draw(scene, arrow.colour, arrow.colour, 1.5)
             else:
                 arrow.draw(scene, FAINT, tint(INK, 0.55), 0.8)
+        frame = Box.of([*layout.extents.values(), *(label.box for label in scene.labels)])
+        scene.reserve(frame.grown(PADDING + 1))  # so that the picture does not shift with the bubble
         if held:
             others = [box for state, box in layout.boxes.items() if state not in held]
             outline = bubble([layout.extents[s] for s in held], others, [each.box for each in scene.labels])

@@ -80,8 +80,7 @@ def _winding(members: Sequence[Box], others: Sequence[Box], labels: Sequence[Box
 
 class _Grid:
     def __init__(self, members: Sequence[Box]) -> None:
-        corners = np.reshape(members, (-1, 2))
-        self.box = Box(*corners.min(0), *corners.max(0)).grown(_DETOUR)
+        self.box = Box.of(members).grown(_DETOUR)
         self.step = min(4.0, max(2.0, math.sqrt(self.box.width * self.box.height / 50_000)))
         limits.reserve(400 * self.box.width * self.box.height / self.step**2, "drawing a belief")
         self.x = np.arange(self.box.left, self.box.right, self.step)

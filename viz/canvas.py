@@ -28,7 +28,12 @@ _MOST_ZOOM = 1.25  # of a scene on axes that are larger than it needs
 _UNDATED = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
 
 # Fixed ids make SVG repeatable. Text stays text, in fonts that publishers accept.
-_SETTINGS: Any = {"svg.hashsalt": "madd", "svg.fonttype": "none", "pdf.fonttype": 42, "ps.fonttype": 42}
+_SETTINGS: Any = {
+    "svg.hashsalt": "madd",
+    "svg.fonttype": "none",
+    "pdf.fonttype": 42,
+    "text.hinting": "no_hinting",
+}
 
 
 class Picture(Figure):

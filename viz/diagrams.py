@@ -36,7 +36,7 @@ def diagram(
     """
     shape, vector = (_named(thing), None) if isinstance(thing, MADD | MMADD) else thing.split()
     values = None if vector is None else vector.tolist()
-    if reason := _too_large(shape, max_nodes):
+    if reason := too_large(shape, max_nodes):
         return profile(shape, values, fills or {}, reason)
     leaves = _slots(shape, letter) if values is None else _leaves(values, fills or {})
     scene = structure(shape, leaves) if recurring is None else _recurrences(shape, leaves, recurring)
@@ -61,7 +61,7 @@ def _named(shape: MADD | MMADD) -> MADD:
     return shape if isinstance(shape, MADD) else shape.anonymous()
 
 
-def _too_large(shape: MADD, max_nodes: int) -> str | None:
+def too_large(shape: MADD, max_nodes: int) -> str | None:
     """Why the diagram is not drawn, if it is not. Many edges, or long ones, count against the limit too."""
     meta, needed = shape.meta, max(shape.size, len(shape.meta.children) // _BRANCHES_PER_NODE)
     if needed <= max_nodes:

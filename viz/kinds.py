@@ -12,13 +12,17 @@ SCENES = {
     "madd.mdp.policy.ValueFunction": "viz.solutions:values",
     "madd.mdp.solution.Solution": "viz.solutions:solution",
     "madd.mdp.classes.results.Sensitivities": "viz.sweeps:sensitivities",
+    "madd.similarity.comparison.Comparison": "viz.similarity:comparison",
     "cpp.model.Model": "viz.beliefs:belief",
+    "cpp.deciding.Decision": "viz.witnesses:decision",
+    "cpp.deciding.Witness": "viz.witnesses:witness",
     "cpp.reports.Trace": "viz.beliefs:trace",
 }
 
 # Classes whose function takes the object, axes or None, and its options, and returns as `draw` does.
 CHARTS = {
     "madd.mdp.classes.results.Sweep": "viz.sweeps:sweep",
+    "madd.similarity.many.Similarities": "viz.similarity:heat_map",
 }
 
 

@@ -50,14 +50,14 @@ class Layers:
         self._spread()
         self._straighten()
 
-    def bands(self, least: float, most: float) -> list[tuple[float, float]]:
+    def bands(self, least: float, most: float, slope: float) -> list[tuple[float, float]]:
         """Where each row starts and ends. A gap is wider where links run far sideways, to keep them apart."""
         bands, start = [], 0.0
         for row in self.rows:
             end = start + max((item.depth for item in row), default=0)
             bands.append((start, end))
             runs = [abs(item.position - other.position) for item in row for other in item.below]
-            start = end + min(most, least + 0.1 * max(runs, default=0) + 0.25 * len(runs))
+            start = end + min(most, least + slope * max(runs, default=0) + 0.25 * len(runs))
         return bands
 
     def _order(self) -> None:

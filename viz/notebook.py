@@ -1,11 +1,13 @@
 """Objects as pictures when they are the value of a notebook's cell."""
 
 import sys
+from inspect import signature
+from pkgutil import resolve_name
 from typing import Any
 
 from viz.kinds import CHARTS, SCENES, kind_of
 
-MAX_NODES = 120  # a cell shrinks a larger diagram until it cannot be read
+LIMITS = {"max_nodes": 120, "max_states": 20}  # a cell shrinks larger pictures until they cannot be read
 
 
 def register() -> None:
@@ -15,11 +17,13 @@ def register() -> None:
         formatter = shell.display_formatter.formatters["image/svg+xml"]
         for name in SCENES | CHARTS:
             formatter.for_type(name, _picture)
+        # A notebook would prefer a trace's HTML table to its picture.
+        shell.display_formatter.formatters["text/html"].for_type("cpp.reports.Trace", lambda _: None)
 
 
 def _picture(thing: Any) -> str:
     from viz.drawing import to_svg
 
-    module = SCENES.get(kind_of(thing) or "", "").partition(":")[0]
-    has_diagrams = module in ("viz.diagrams", "viz.operators", "viz.solutions")
-    return to_svg(thing, max_nodes=MAX_NODES) if has_diagrams else to_svg(thing)
+    kind = kind_of(thing)
+    accepted = signature(resolve_name((SCENES | CHARTS)[kind or ""])).parameters
+    return to_svg(thing, **{option: limit for option, limit in LIMITS.items() if option in accepted})

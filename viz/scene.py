@@ -34,6 +34,12 @@ class Box(NamedTuple):
     def around(cls, x: float, y: float, width: float, height: float) -> "Box":
         return cls(x - width / 2, y - height / 2, x + width / 2, y + height / 2)
 
+    @classmethod
+    def of(cls, boxes: Iterable["Box"]) -> "Box":
+        """The least box that holds all of these."""
+        lefts, tops, rights, bottoms = zip(*boxes)
+        return cls(min(lefts), min(tops), max(rights), max(bottoms))
+
     @property
     def width(self) -> float:
         return self.right - self.left

@@ -6,29 +6,56 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from madd.base.structure import trace
+from madd.base.variables import Variable
 from madd.mdp.policy import Policy, ValueFunction
 from madd.mdp.solution import Solution
+from madd.meta.diagram import Diagram
 from madd.runtime.errors import InputError
 from viz import canvas, text
 from viz.colours import BLUE, MUTED, by_value
-from viz.diagrams import MAX_NODES, diagram
+from viz.diagrams import MAX_NODES, diagram, too_large
 from viz.scene import Scene, strip, titled
+
+_MOST_TO_PRUNE = 100_000  # nodes
 
 
 def policy(found: Policy, *, step: int = 0, max_nodes: int = MAX_NODES) -> Scene:
     """An action has one colour at every step."""
     fills = dict(zip(found.actions, by_value(found.actions)))
-    return titled(
-        diagram(found.diagram(step), fills=fills, max_nodes=max_nodes), "policy", *_when(found, step)
-    )
+    return _stepwise(found, "policy", step, fills, max_nodes)
 
 
 def values(found: ValueFunction, *, step: int = 0, max_nodes: int = MAX_NODES) -> Scene:
-    return titled(diagram(found.diagram(step), max_nodes=max_nodes), "values", *_when(found, step))
+    return _stepwise(found, "values", step, {}, max_nodes)
 
 
-def _when(found: Policy | ValueFunction, step: int) -> list[str]:
-    return [] if found.horizon is None else [f"with {text.count(found.horizon - step, 'step')} to go"]
+def _stepwise(
+    found: Policy | ValueFunction, title: str, step: int, fills: dict[Any, str], max_nodes: int
+) -> Scene:
+    shown = found.diagram(step)
+    details = [] if found.horizon is None else [f"with {text.count(found.horizon - step, 'step')} to go"]
+    if shown.size <= _MOST_TO_PRUNE and None in shown.values.tolist():
+        pruned = _pruned(shown)
+        if not too_large(pruned.shape, max_nodes):
+            shown = pruned
+            details.append("for solved states" + " that have not ended" * isinstance(found, Policy))
+    return titled(diagram(shown, fills=fills, max_nodes=max_nodes), title, *details)
+
+
+def _pruned(full: Diagram) -> Diagram:
+    """A diagram that agrees wherever this one has a value, without the tests that only rule states out."""
+    absent = ~full.values.tolist().index(None)
+    tests: dict[tuple[Variable, tuple[int, ...]], int] = {}
+    stand_ins: list[int] = []
+    for level, own in full.shape.meta.nodes():
+        children = tuple(child if child < 0 else stand_ins[child] for child in own)
+        useful = set(children) - {absent}
+        test = full.variables[level], children
+        stand_ins.append(useful.pop() if len(useful) == 1 else tests.setdefault(test, len(tests)))
+    listed, root = list(tests), stand_ins[-1] if stand_ins else absent
+    shape, leaves = trace(root, lambda node: listed[node] if node >= 0 else None)
+    return Diagram(shape, full.values[[~leaf for leaf in leaves]])
 
 
 def solution(found: Solution, *, step: int = 0, max_nodes: int = MAX_NODES) -> Scene:

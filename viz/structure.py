@@ -122,7 +122,7 @@ class _Layout:
         return lower
 
     def scene(self) -> Scene:
-        bands = self.layers.bands(18, 150)
+        bands = self.layers.bands(18, 150, 0.1)
         self.band = {item: band for row, band in zip(self.layers.rows, bands) for item in row}
         scene = Scene()
         for node, item in self.nodes.items():

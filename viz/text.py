@@ -39,10 +39,10 @@ def style(text: str, size: float = SIZE, bold: bool = False) -> dict[str, Any]:
 
 @lru_cache(1 << 14)
 def width(text: str, size: float = SIZE, bold: bool = False) -> float:
-    """The width of a line, in points."""
+    """The width of a line in points, with room for hinting, which widens text at low resolutions."""
     with any_letters():
         font = _font(_families(text), size, bold)
-        return text_to_path.get_text_width_height_descent(text, font, ismath=False)[0]
+        return 1.04 * text_to_path.get_text_width_height_descent(text, font, ismath=False)[0]
 
 
 @contextmanager
@@ -55,7 +55,9 @@ def any_letters() -> Iterator[None]:
 
 @cache
 def _font(families: tuple[str, ...], size: float, bold: bool) -> FontProperties:
-    return FontProperties(list(families), "normal", "normal", "bold" if bold else "normal", "normal", size)
+    return FontProperties(
+        family=list(families), style="normal", weight="bold" if bold else "normal", size=size
+    )
 
 
 def _families(text: str) -> tuple[str, ...]:
@@ -76,7 +78,7 @@ def _family_with(letter: str) -> str | None:
 @cache
 def _file_of(family: str) -> str:
     weight = min((f.weight for f in fontManager.ttflist if f.name == family), key=lambda w: w != 400)
-    return findfont(FontProperties([family], weight=weight))
+    return findfont(FontProperties(family=[family], weight=weight))
 
 
 def wrap(items: Iterable[object], columns: int = 24, lines: int = 3) -> list[str]:
@@ -105,7 +107,9 @@ def value(given: Any, digits: int = 4) -> str:
         top, bottom = int(given.numerator), int(given.denominator)
         if max(abs(top), bottom) < 10**9 and len(exact := numbers.show(given)) <= max(7, digits + 3):
             return exact
-        return f"{Context(digits).divide(top, bottom):g}"
+        if 1e-300 < abs(given) < 1e300:  # type: ignore[operator]
+            return value(top / bottom, digits)
+        return f"{Context(digits).divide(top, bottom).normalize():g}"
     return shorten(spell(given))
 
 
@@ -124,7 +128,7 @@ def probability(given: Any) -> str:
     brief = value(given)
     if "/" in brief and given.denominator > 20:  # long fractions are hard to compare
         brief = value(float(given))
-    return ">0.9999" if given < 1 and brief.rstrip("0") in ("1", "1.") else brief
+    return ">0.9999" if given < 1 and brief == "1" else brief
 
 
 def count(number: int, noun: str, plural: str | None = None) -> str:

@@ -88,7 +88,7 @@ class Layout:
         for arrow in edges:
             _thread(layers, arrow, items, columns)
         layers.arrange()
-        bands = layers.bands(24, 90)
+        bands = layers.bands(20, 150, 0.25)
         self.band = {item: band for row, band in zip(layers.rows, bands) for item in row}
         self.boxes = {s: Box.around(sum(self.band[i]) / 2, i.position, *sizes[s]) for s, i in items.items()}
         self.extents = {
