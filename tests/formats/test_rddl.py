@@ -277,3 +277,11 @@ def test_all_adjustable_non_fluents_can_be_left_open_at_once(name):
         state = mdp.initial_state
         earned = [sum(term(state) for term in m.reward + a.reward) for m, a in ((mdp, mine), (bound, theirs))]
         assert earned[0] == earned[1]
+
+
+@pytest.mark.parametrize("name", [name for name in FIRST_INSTANCES if "2018" not in name])
+def test_all_instances_of_2011_and_2014_give_small_diagrams(name):
+    for number in range(1, 11):
+        mdp = load(f"{name.removesuffix('1')}{number}")
+        assert max(diagram.size for diagram in mdp.diagrams()) < 200
+        assert mdp.notes == ()

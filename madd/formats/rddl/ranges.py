@@ -44,7 +44,7 @@ class Ranges:
     def _refusal(self, term: Term, section: str) -> Exception:
         low, high = self._bounds[term]
         reason = (
-            f"is unbounded; bound it in {section}"
+            f"has no known bounds; bound it in {section}"
             if math.isinf(high - low)
             else f"has over {MAX_VALUES:,} values"
         )
