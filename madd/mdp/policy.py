@@ -1,16 +1,20 @@
 """Policies and value functions, queried by the names of variables and actions."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from numbers import Integral
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from madd.base.variables import Variable
+from madd.mdp import policy_file
+from madd.mdp.rules import Stages, as_rules, as_table
 from madd.mdp.route import NO_ACTION, StateFunction
 from madd.mdp.states import State, row_of
 from madd.meta.diagram import Diagram
+from madd.runtime import files, progress
 from madd.runtime.errors import InputError
 
 
@@ -35,6 +39,8 @@ class Stepwise:
         return self._at_step(0 if self.horizon is None else int(step))
 
     def number(self, state: State, step: int = 0) -> float:
+        if len(self.variables) == 1 and not isinstance(state, Mapping):  # a flat model's state, on its own
+            state = {self.variables[0]: state}
         found = float(self.at_step(step).at(row_of(self.variables, state)[None, :])[0])
         if np.isnan(found):
             raise InputError(
@@ -82,6 +88,44 @@ class Policy(Stepwise):
     def diagram(self, step: int = 0) -> Diagram:
         """The actions' names as a diagram, which holds None for states that have ended or were not solved."""
         return self.at_step(step).diagram().map(self._name)
+
+    def _stages(self) -> Iterator[tuple[range, Diagram]]:
+        """The runs of steps that share a diagram of actions' numbers."""
+        count, first, current = 1 if self.horizon is None else self.horizon, 0, None
+        for step in range(count):
+            progress.report("writing the policy", step, count)
+            diagram = self.at_step(step).diagram()
+            if current is not None and diagram != current:
+                yield range(first, step), current
+                first = step
+            current = diagram
+        if current is not None:
+            yield range(first, count), current
+
+    def _named_stages(self) -> Stages:
+        return [(steps, diagram.map(self._name)) for steps, diagram in self._stages()]
+
+    def rules(self, step: int | None = None) -> str:
+        """A list of rules, of which the first that matches gives the action: for all steps, or for one."""
+        if step is not None:
+            return as_rules([(range(1), self.diagram(step))], False)
+        return as_rules(self._named_stages(), self.horizon is not None)
+
+    def save(self, path: files.PathLike) -> None:
+        """Write JSON that `load` reads back; or, for the suffixes .txt and .csv, rules or a table."""
+        match Path(path).suffix.lower():
+            case ".txt":
+                files.write_text(path, self.rules())
+            case ".csv":
+                files.write_csv(path, as_table(self._named_stages(), self.horizon is not None))
+            case _:
+                text = policy_file.as_json(self.variables, self.actions, self.horizon, self._stages())
+                files.write_text(path, text)
+
+    @classmethod
+    def load(cls, path: files.PathLike) -> "Policy":
+        """The policy in a JSON file that `save` wrote. It needs no model."""
+        return cls(*policy_file.read(path))
 
     def _name(self, number: Any) -> str | None:
         return None if number is None or number == NO_ACTION else self.actions[int(number)]

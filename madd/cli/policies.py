@@ -1,0 +1,197 @@
+"""`madd simulate`, `madd evaluate` and `madd convert`."""
+
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from madd.cli.command import Answer, Model, Reading, command, group, table
+from madd.cli.solving import Discount, Horizon, Objective, Tolerance, describe, rounded
+from madd.runtime import limits
+from madd.runtime.errors import InputError, LimitReached
+
+commands = group("")
+
+_SOLVING_SECONDS = 10.0
+
+Action = Annotated[str | None, typer.Option(metavar="NAME", help="Take this action in every state.")]
+
+
+def _given(mdp: Any, file: str | None, action: str | None) -> tuple[Any, str]:
+    """The policy that the options name, and what to call it."""
+    from madd.mdp.policy import Policy
+
+    if action is not None and file is None:
+        return mdp.action(action).name, f"always {action}"
+    if file is None or action is not None:
+        raise InputError("expected either --policy or --action")
+    if any(each.name == file for each in mdp.actions) and not Path(file).exists():
+        return _given(mdp, None, file)
+    return Policy.load(file), file
+
+
+@command(commands)
+def simulate(
+    model: Model,
+    reading: Reading,
+    policy: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FILE",
+            help="A saved policy, or optimal, or random. Default: optimal if found within 10 s, else random.",
+        ),
+    ] = None,
+    action: Action = None,
+    episodes: Annotated[int, typer.Option(metavar="N", help="How many episodes to run.")] = 1000,
+    seed: Annotated[int, typer.Option(metavar="N", help="The same seed gives the same episodes.")] = 0,
+    confidence: Annotated[float, typer.Option(metavar="P", help="Of the interval.")] = 0.95,
+    max_steps: Annotated[
+        int | None, typer.Option(metavar="N", help="Cut episodes off here. Default: the horizon, or 10,000.")
+    ] = None,
+    objective: Objective = None,
+    horizon: Horizon = None,
+    discount: Discount = None,
+) -> Answer:
+    """Run a policy, and estimate its value with a confidence interval."""
+    from madd.mdp.simulation import RANDOM, simulate
+    from madd.mdp.solver import solve
+
+    mdp, notes = reading.load(model), []
+    terms: dict[str, Any] = {"objective": objective, "horizon": horizon, "discount": discount}
+    followed, label, optimum = None, RANDOM, None
+    if action is not None or policy not in (None, "optimal", RANDOM):
+        followed, label = _given(mdp, policy, action)
+    elif policy != RANDOM:
+        try:
+            with limits.limits(None if policy else _SOLVING_SECONDS):
+                followed, label = solve(mdp, **terms), "optimal"
+            optimum = followed.mean if followed.value is None else followed.value
+        except LimitReached as error:
+            if policy or limits.seconds_left() <= 0:
+                raise
+            notes.append(
+                f"no optimal policy was found ({error}), so actions were picked at random; "
+                "--policy optimal solves for as long as it takes"
+            )
+    found = simulate(
+        mdp, followed, episodes=episodes, seed=seed, confidence=confidence, max_steps=max_steps, **terms
+    )
+    if mdp.initial is None:
+        notes.append("the model has no initial state, so episodes started uniformly at random")
+    if found.unfinished:
+        notes.append(
+            f"{found.unfinished:,} episodes were cut off after {found.steps.max():,} steps; the mean counts what "
+            "they had earned by then, and the interval allows for the rest (see --max-steps)"
+        )
+    _tell(notes)
+    keys = (
+        "objective",
+        "horizon",
+        "discount",
+        "mean",
+        "interval",
+        "confidence",
+        "standard_error",
+        "episodes",
+    )
+    data = {
+        "model": mdp.name,
+        "policy": label,
+        **{key: getattr(found, key) for key in (*keys, "unfinished", "goal_rate")},
+        "mean_steps": float(found.steps.mean()),
+        "optimal_value": optimum,
+        "seed": seed,
+        "notes": notes,
+    }
+    rows = {
+        "model": mdp.name,
+        "objective": describe(found),
+        "policy": label,
+        "mean": f"{found.mean:.6g}",
+        f"{100 * confidence:g}% interval": "{:.6g} to {:.6g}".format(*found.interval),
+        "optimal value": optimum,
+        "reached the goal": None if found.goal_rate is None else f"{found.goal_rate:.1%}",
+        "episodes": f"{episodes:,} of {found.steps.mean():.4g} steps on average, seed {seed}",
+    }
+    return Answer(data, table(rows))
+
+
+@command(commands)
+def evaluate(
+    model: Model,
+    reading: Reading,
+    policy: Annotated[
+        str | None, typer.Option(metavar="FILE", help="A policy that solve saved as JSON.")
+    ] = None,
+    action: Action = None,
+    objective: Objective = None,
+    horizon: Horizon = None,
+    discount: Discount = None,
+    tolerance: Tolerance = None,
+    all_states: Annotated[bool, typer.Option("--all-states", help="Start from every state.")] = False,
+) -> Answer:
+    """Find the exact value of a given policy."""
+    from madd.mdp.evaluation import evaluate
+
+    mdp = reading.load(model)
+    followed, label = _given(mdp, policy, action)
+    found = evaluate(
+        mdp,
+        followed,
+        objective=objective,
+        horizon=horizon,
+        discount=discount,
+        tolerance=tolerance,
+        all_states=all_states,
+    )
+    summary = {} if found.mean is None else {"min": found.min, "max": found.max, "mean": found.mean}
+    keys = ("objective", "horizon", "discount", "value", "error_bound")
+    data = {"model": mdp.name, "policy": label, **{key: getattr(found, key) for key in keys}, **summary}
+    rows = {
+        "model": mdp.name,
+        "objective": describe(found),
+        "policy": label,
+        "value": rounded(found.value, found.error_bound),
+        **{f"{name} value": rounded(value, found.error_bound) for name, value in summary.items()},
+        "error bound": f"{found.error_bound:.1e}",
+    }
+    return Answer(data, table(rows))
+
+
+@command(commands)
+def convert(
+    model: Model,
+    out: Annotated[
+        Path, typer.Argument(metavar="OUT", help="A file that ends in .spudd, .dat, .prism, .nm or .pm.")
+    ],
+    reading: Reading,
+    format: Annotated[
+        str | None, typer.Option(metavar="NAME", help="spudd or prism, whatever the suffix.")
+    ] = None,
+    objective: Objective = None,
+    horizon: Horizon = None,
+    discount: Discount = None,
+) -> Answer:
+    """Write a model as SPUDD or PRISM, to check its value with another tool."""
+    from madd.formats.save import save
+
+    mdp = reading.load(model)
+    if out.exists() and Path(model).exists() and out.samefile(model):
+        raise InputError(f"{out} is the model itself; give another name to write to")
+    export = save(mdp, out, format=format, objective=objective, horizon=horizon, discount=discount)
+    _tell(export.notes)
+    data = {
+        "model": mdp.name,
+        "file": out,
+        "property": export.property,
+        "sign": export.sign,
+        "notes": export.notes,
+    }
+    return Answer(data, table({"wrote": f"{out} ({len(export.text):,} bytes)", "property": export.property}))
+
+
+def _tell(notes: Iterable[str]) -> None:
+    for note in notes:
+        print(f"note: {note}", file=sys.stderr)

@@ -1,0 +1,26 @@
+"""A policy as an agent for pyRDDLGym's environments."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pyRDDLGym.core.policy import BaseAgent
+
+from madd.formats.rddl.gym import gym_action, gym_state
+from madd.mdp.policy import Policy
+from madd.mdp.solution import Solution
+
+
+class Agent(BaseAgent):
+    """Follows a policy in an environment that is not vectorized. Call `reset` whenever the environment is reset."""
+
+    def __init__(self, policy: Policy | Solution) -> None:
+        self.policy = policy.policy if isinstance(policy, Solution) else policy
+        self._step = 0
+
+    def reset(self) -> None:
+        self._step = 0
+
+    def sample_action(self, state: Mapping[str, Any]) -> dict[str, Any]:
+        action = self.policy(gym_state(self.policy, state), self._step)  # type: ignore[arg-type]
+        self._step += 1
+        return {} if action is None else gym_action(action)

@@ -1,0 +1,37 @@
+"""From a model to a file that another tool reads."""
+
+from pathlib import Path
+from typing import Any
+
+from madd.formats import prism
+from madd.formats.spudd import writer as spudd
+from madd.formats.writing import Export
+from madd.mdp.model import MDP
+from madd.mdp.problem import Problem
+from madd.runtime.errors import InputError, Place, unknown
+from madd.runtime.files import PathLike, write_text
+
+_WRITERS = {"spudd": spudd.write, "prism": prism.write}
+_SUFFIXES = {".spudd": "spudd", ".dat": "spudd", ".prism": "prism", ".nm": "prism", ".pm": "prism"}
+
+
+def save(
+    mdp: MDP,
+    path: PathLike,
+    *,
+    format: str | None = None,
+    objective: str | None = None,
+    horizon: float | None = None,
+    discount: Any = None,
+) -> Export:
+    """Write the problem that `solve` would solve as "spudd" or "prism", by default as the suffix says."""
+    chosen = format or _SUFFIXES.get(Path(path).suffix.lower())
+    if chosen is None:
+        raise InputError(
+            f"expected a name that ends in one of {', '.join(_SUFFIXES)}, or a format", Place(str(path))
+        )
+    if chosen.lower() not in _WRITERS:
+        raise unknown("format", chosen, _WRITERS)
+    export = _WRITERS[chosen.lower()](Problem.of(mdp, objective, horizon, discount))
+    write_text(path, export.text)
+    return export

@@ -1,0 +1,179 @@
+"""The exact value of a given policy: the optimum of the model in which it leaves no choice."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from madd.base.structure import Indices
+from madd.base.variables import Variable
+from madd.mdp.distribution import Distribution
+from madd.mdp.explicit.explore import Exploration
+from madd.mdp.explicit.numbering import Keys
+from madd.mdp.explicit.route import Explicit
+from madd.mdp.following import Chooser, chooser_of, posed
+from madd.mdp.model import MDP, Objective
+from madd.mdp.network import Network, unchanged
+from madd.mdp.policy import ValueFunction
+from madd.mdp.problem import Problem
+from madd.mdp.relevance import relevant_variables
+from madd.mdp.route import NO_ACTION, StateFunction
+from madd.mdp.solution import Solution
+from madd.mdp.solver import iterate, solve
+from madd.mdp.states import State, all_states, initial_states
+from madd.mdp.stepping import Stepper
+from madd.meta.diagram import Diagram
+from madd.meta.mixture import Vector
+from madd.runtime import limits
+from madd.runtime.errors import InputError
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """What a policy is worth at the start, to within `error_bound`, and in the states that it reaches.
+
+    `value` is None without an initial state. `min`, `max` and `mean` range over all states, if all were asked for.
+    """
+
+    value: float | None
+    error_bound: float
+    objective: Objective
+    horizon: int | None
+    discount: float
+    values: ValueFunction = field(repr=False)
+    min: float | None = None
+    max: float | None = None
+    mean: float | None = None
+
+
+def evaluate(
+    mdp: MDP,
+    policy: Any,
+    *,
+    objective: str | None = None,
+    horizon: float | None = None,
+    discount: Any = None,
+    tolerance: float | None = None,
+    start: State | None = None,
+    all_states: bool = False,
+) -> Evaluation:
+    """The value of following a policy from the start, or from `all_states`. Other options are as for `solve`.
+
+    The policy is a Policy or Solution; a dict from tuples of values to actions; a Diagram of actions; a
+    function of the state, or of the state and the step; or the name of the one action to take everywhere.
+    """
+    problem = posed(mdp, policy, objective, horizon, discount, tolerance, start)
+    chooser, everywhere = chooser_of(problem.mdp, policy), all_states or problem.mdp.initial is None
+    if chooser.stepwise:
+        return _by_steps(problem, chooser, everywhere)
+    bound = None if chooser.diagram is None else _bound(problem.mdp, chooser.diagram())
+    if bound is None:
+        return _summary(_follow(problem, chooser, everywhere))
+    return _summary(
+        solve(bound, objective=problem.objective, tolerance=problem.tolerance, all_states=everywhere)
+    )
+
+
+def _summary(found: Solution) -> Evaluation:
+    terms = found.objective, found.horizon, found.discount
+    return Evaluation(found.value, found.error_bound, *terms, found.values, found.min, found.max, found.mean)
+
+
+def _bound(mdp: MDP, choices: Diagram) -> MDP | None:
+    """The model with the choices as its preconditions, if they apply everywhere. It needs no list of states."""
+    if NO_ACTION in choices.values:
+        return None
+    actions = []
+    for number in sorted(choices.values):
+        action, chosen = mdp.actions[number], choices.apply("==", number)
+        if any(any((chosen & ~part).values) for part in action.precondition):
+            return None
+        actions.append(replace(action, precondition=() if chosen.is_constant else (chosen,)))
+    return replace(mdp, actions=tuple(actions))
+
+
+class _Following(Exploration):
+    """Lists the states that a policy reaches, each with the policy's choice alone."""
+
+    def __init__(self, stepper: Stepper, chooser: Chooser, first: Indices, horizon: int | None) -> None:
+        dynamics = replace(
+            stepper.lowering.dynamics, default=np.empty(0, np.int64)
+        )  # none stands in for another
+        super().__init__(dynamics, dynamics.layout.pack(first), horizon)
+        self._stepper, self._chooser, self._at_horizon = stepper, chooser, False
+
+    def _visit(self, keys: Keys, last: bool) -> int:
+        self._at_horizon = last
+        return super()._visit(keys, last)
+
+    def _applicable(self, matrix: Indices, ended: Indices) -> tuple[Indices, Indices]:
+        going, step = np.flatnonzero(~ended), len(self._layers) - 1
+        if self._at_horizon:  # the policy has no say, but a dead end earns no final reward
+            actions = self._stepper.any_action(matrix[going], np.random.default_rng(0))
+        else:
+            actions = self._stepper.follow(self._chooser, matrix[going], step)
+        return going[actions != NO_ACTION], actions[actions != NO_ACTION]
+
+
+def _follow(problem: Problem, chooser: Chooser, everywhere: bool) -> Solution:
+    mdp = problem.mdp
+    read = [unchanged(mdp.variable(name)) for name in dict.fromkeys(chooser.reads())]
+    clock = mdp.variables[-1:] if chooser.stepwise else ()
+    variables = relevant_variables(replace(mdp, reward=(*mdp.reward, *read, *map(unchanged, clock))))
+    if everywhere or mdp.initial is None:
+        first = all_states([1 if x in clock else x.arity for x in variables])
+    else:
+        first = initial_states(mdp.initial, variables)[0]
+    stepper = Stepper(mdp, variables)
+    exploration = _Following(stepper, chooser, first, problem.horizon)
+    for _ in exploration:
+        pass
+    route = Explicit(problem, stepper.lowering, exploration.backup())
+    return Solution(mdp, iterate(route, everywhere), everywhere)
+
+
+def _by_steps(problem: Problem, chooser: Chooser, everywhere: bool) -> Evaluation:
+    """With a clock among the variables, a policy that depends on the step depends on the state alone."""
+    mdp, horizon = problem.mdp, problem.horizon
+    if horizon is None:
+        raise InputError("a policy that depends on the step needs a horizon; without one, simulate it")
+    limits.reserve(1000 * horizon, "unrolling the steps")
+    clock = Variable("#step", range(horizon + 1), len(mdp.variables))
+
+    def with_clock(network: Network, table: Diagram) -> Network:
+        return Network({**network.effects, clock: table}, network.draws)
+
+    tick = Diagram.table(clock, [Distribution.certain(min(step + 1, horizon)) for step in range(horizon + 1)])
+    clocked = replace(
+        mdp,
+        variables=(*mdp.variables, clock),
+        actions=tuple(
+            replace(action, transition=with_clock(action.transition, tick)) for action in mdp.actions
+        ),
+        initial=mdp.initial and with_clock(mdp.initial, Diagram.constant(Distribution.certain(0))),
+    )
+    unclocked = replace(chooser, choose=lambda states, step: chooser.choose(states[:, :-1], step))
+    found = _follow(replace(problem, mdp=clocked), unclocked, everywhere)
+    values = ValueFunction(
+        mdp.variables, horizon, lambda step: _AtStep(found.values.at_step(step), clock, step)
+    )
+    result = replace(_summary(found), values=values)
+    if not everywhere:
+        return result
+    route = found.outcome.route
+    assert isinstance(route, Explicit)
+    first = found.outcome.value[: route.listed.layers[0]]
+    return replace(result, min=float(first.min()), max=float(first.max()), mean=float(first.mean()))
+
+
+@dataclass(frozen=True)
+class _AtStep:
+    function: StateFunction
+    clock: Variable
+    step: int
+
+    def at(self, states: Indices) -> Vector:
+        return self.function.at(np.column_stack((states, np.full(len(states), self.step))))
+
+    def diagram(self) -> Diagram:
+        return self.function.diagram().restrict({self.clock: self.step})

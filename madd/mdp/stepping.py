@@ -1,0 +1,180 @@
+"""A model's rules applied to many states at once, each under an action of its own."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+
+import numpy as np
+from numpy.random import Generator
+
+from madd.base.structure import Indices
+from madd.base.variables import Variable, spell
+from madd.mdp.distribution import Distribution
+from madd.mdp.explicit.dynamics import Lists
+from madd.mdp.explicit.lowering import Lowering
+from madd.mdp.following import Chooser
+from madd.mdp.model import MDP, Action
+from madd.mdp.network import Network
+from madd.mdp.route import NO_ACTION
+from madd.meta.diagram import Diagram
+from madd.meta.mixture import Vector
+from madd.meta.numbers import divide
+from madd.runtime import limits
+from madd.runtime.errors import InputError
+
+_GUESSES = 8  # at an applicable action, before all actions are tried
+_CELLS = 1 << 22  # pairs of a state and a condition in one piece of work
+
+
+def start_of(mdp: MDP) -> Network:
+    """The initial distribution, or the uniform one for a model without."""
+    return mdp.initial or Network(
+        {
+            x: Diagram.constant(Distribution((i, divide(1, x.arity)) for i in range(x.arity)))
+            for x in mdp.variables
+        }
+    )
+
+
+def first_states(mdp: MDP, count: int, random: Generator) -> Indices:
+    starter = Stepper(MDP(mdp.name, mdp.variables, (Action("start", start_of(mdp)),)), mdp.variables)
+    return starter.step(np.zeros((count, len(mdp.variables)), np.int32), np.zeros(count, int), random)[0]
+
+
+class Stepper:
+    """States are rows of positions, with a column for each of `variables`."""
+
+    def __init__(self, mdp: MDP, variables: Sequence[Variable]) -> None:
+        self.mdp, self.lowering = mdp, Lowering(mdp, variables)
+        self._model = self.lowering.dynamics
+        self._rewards = np.array(self.lowering.rewards, float)
+
+    def _labels(self, states: Indices, lists: Lists, chosen: Indices) -> tuple[Indices, Indices]:
+        """For each diagram in each state's chosen list: the state, and the label that it reaches."""
+        rows, items = lists.spread(chosen)
+        return rows, self._model.forest.labels(states, rows, lists.items[items])
+
+    def _all(self, states: Indices, lists: Lists, chosen: Indices) -> Vector:
+        rows, labels = self._labels(states, lists, chosen)
+        return np.bincount(rows[labels == 0], minlength=len(states)) == 0
+
+    def _sum(self, states: Indices, chosen: Indices) -> Vector:
+        rows, labels = self._labels(states, self._model.reward_terms, chosen)
+        return np.bincount(rows, self._rewards[labels], len(states))
+
+    def is_goal(self, states: Indices) -> Vector:
+        return self._all(states, self._model.endings, np.zeros(len(states), int)) & (
+            self.mdp.goal is not None
+        )
+
+    def is_terminal(self, states: Indices) -> Vector:
+        return self._all(states, self._model.endings, np.ones(len(states), int)) & (
+            self.mdp.terminal is not None
+        )
+
+    def reward(self, states: Indices, actions: Indices) -> Vector:
+        return self._sum(states, actions) + self._sum(states, np.full(len(states), len(self.mdp.actions)))
+
+    def final_reward(self, states: Indices) -> Vector:
+        return self._sum(states, np.full(len(states), len(self.mdp.actions) + 1))
+
+    def any_action(self, states: Indices, random: Generator) -> Indices:
+        """One of the applicable actions of each state, all equally likely; NO_ACTION at a dead end."""
+        count, conditions = len(self.mdp.actions), self._model.preconditions
+        actions, open_ = np.full(len(states), NO_ACTION), np.arange(len(states) if count else 0)
+        for _ in range(_GUESSES):
+            if not len(open_):
+                return actions
+            guesses = random.integers(count, size=len(open_))
+            right = self._all(states[open_], conditions, guesses)
+            actions[open_[right]], open_ = guesses[right], open_[~right]
+        distinct, needs = self._needs
+        piece = max(1, _CELLS // (count + len(distinct)))
+        for start in range(0, len(open_), piece):
+            limits.check("finding the applicable actions")
+            rows = open_[start : start + piece]
+            failing = (self._model.forest.grid(states[rows], distinct) == 0).astype(np.float32)
+            owners, options = np.nonzero(needs(failing).T == 0)
+            sizes = np.bincount(owners, minlength=len(rows))
+            some = sizes > 0
+            actions[rows[some]] = options[(sizes.cumsum() - sizes)[some] + random.integers(sizes[some])]
+        return actions
+
+    def can_act(self, states: Indices) -> Vector:
+        if any(not action.precondition for action in self.mdp.actions):
+            return np.ones(len(states), bool)
+        return self.any_action(states, np.random.default_rng(0)) != NO_ACTION
+
+    @cached_property
+    def _needs(self) -> tuple[Indices, Callable[[Vector], Vector]]:
+        """The distinct conjuncts of preconditions, and the sum over each action's own."""
+        from scipy.sparse import csr_array
+
+        conditions = self._model.preconditions
+        distinct, which = np.unique(conditions.items, return_inverse=True)
+        shape = len(self.mdp.actions), len(distinct)
+        return distinct, csr_array((np.ones(len(which), np.float32), which, conditions.starts), shape).dot
+
+    def follow(self, chooser: Chooser, states: Indices, step: int) -> Indices:
+        """A policy's actions, which must apply; but NO_ACTION at a dead end, whatever the policy says."""
+        actions = np.full(len(states), NO_ACTION)
+        asked = np.flatnonzero(self.can_act(states)) if chooser.is_code else np.arange(len(states))
+        if len(asked):
+            rows = np.zeros((len(asked), len(self.mdp.variables)), states.dtype)
+            rows[:, [int(x.rank) for x in self.lowering.variables]] = states[asked]
+            actions[asked] = chooser.choose(rows, step)
+        applies = actions != NO_ACTION
+        applies[applies] = self._all(states[applies], self._model.preconditions, actions[applies])
+        wrong = np.flatnonzero(~applies)
+        for row in wrong[self.can_act(states[wrong])][:1]:
+            fault = (
+                "gives no action"
+                if actions[row] == NO_ACTION
+                else f"picks '{self.mdp.actions[actions[row]].name}', which does not apply,"
+            )
+            raise InputError(
+                f"the policy {fault} in a state that it reaches at step {step}: {self._describe(states[row])}"
+            )
+        return np.where(applies, actions, NO_ACTION)
+
+    def _describe(self, state: Indices) -> str:
+        pairs = [(x, i) for x, i in zip(self.lowering.variables, state.tolist()) if not x.startswith("#")]
+        shown = [f"{x}={spell(x.values[i])}" for x, i in pairs if i or not x.is_boolean or len(pairs) <= 12]
+        return ", ".join(shown + ["all else false"] * (len(shown) < len(pairs)))
+
+    def step(self, states: Indices, actions: Indices, random: Generator) -> tuple[Indices, Vector]:
+        """The next states, and for each whether it was the only one possible."""
+        model, width = self._model, states.shape[1]
+        draws, certain = int(model.draws.sizes.max(initial=0)), np.ones(len(states), bool)
+        known = np.concatenate((states, np.zeros((len(states), draws), states.dtype)), axis=1)
+        for number in range(draws):
+            rows = np.flatnonzero(model.draws.sizes[actions] > number)
+            drawn = model.forest.labels(
+                known, rows, model.draws.items[model.draws.starts[actions[rows]] + number]
+            )
+            known[rows, width + number] = self._sample(drawn, random)
+            certain[rows] &= model.outcomes.sizes[drawn] == 1
+        codes = states.astype(np.int64)
+        codes[:, model.subjects[model.base]] = model.forest.grid(known, model.base).T
+        rows, items = model.changes.spread(actions)
+        tables = model.changes.items[items]
+        codes[rows, model.subjects[tables]] = model.forest.labels(known, rows, tables)
+        flags = model.layout.flags.astype(np.int64)
+        rows, columns = np.nonzero(codes & flags)
+        codes[rows, columns] = self._sample(
+            model.first_rows[columns] + (codes[rows, columns] ^ flags[columns]), random
+        )
+        certain[rows] = False
+        return codes.astype(states.dtype), certain
+
+    @cached_property
+    def _cumulative(self) -> Vector:
+        outcomes = self._model.outcomes
+        sums = np.concatenate(([0], np.array(self.lowering.weights, float).cumsum()))
+        drift = np.arange(len(outcomes.sizes)) - sums[outcomes.starts[:-1]]  # of rounding, over earlier ones
+        return sums[1:] + np.repeat(drift, outcomes.sizes)
+
+    def _sample(self, rows: Indices, random: Generator) -> Indices:
+        """A position from each of these distributions. Distribution i covers the interval from i to i + 1."""
+        outcomes = self._model.outcomes
+        found = self._cumulative.searchsorted(rows + random.random(len(rows)), "right")
+        return outcomes.items[found.clip(outcomes.starts[rows], outcomes.starts[rows + 1] - 1)]
