@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from madd.base.structure import MMADD
-from madd.meta.abr import _LETTERS, ABR
+from madd.meta.abr import ABR
 from madd.meta.diagram import Diagram
 from madd.meta.knowledge import KnowledgeBase
 from madd.meta.operators import vector
@@ -16,6 +16,7 @@ from viz.scene import ROW_WIDTH, Box, Scene, above, beside, lines, note
 from viz.tables import MAX_ROWS, with_rest
 
 _SIGNS = {"*": "×", "-": "−", "<=": "≤", ">=": "≥", "!=": "≠", "&": "∧", "|": "∨", "^": "⊕"}
+_LETTERS = "vwxyzu"  # as relations call the inputs
 _MOST_TERMS = 64  # in a relation
 
 

@@ -44,11 +44,11 @@ def draw(
     import cpp
     import madd
     import viz
-    from cpp.loading import _explicit_file
+    from madd.formats.examples import PREFIX
     from viz.drawing import format_of
 
     animated = format_of(out, animated=plan is not None and out.suffix.lower() == ".gif") == "gif"
-    listed = _explicit_file(model) is not None
+    listed = model.lower().endswith(".json") or model.lower().removeprefix(PREFIX) in cpp.bundled()
     view = show or (View.BELIEF if plan is not None or listed else View.DEPENDENCIES)
     if plan is not None and view != View.BELIEF:
         raise InputError(f"--plan goes with --show belief, not with --show {view}")

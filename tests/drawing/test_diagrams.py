@@ -1,3 +1,4 @@
+import re
 from fractions import Fraction
 from itertools import product
 
@@ -108,7 +109,8 @@ def test_an_abr_shows_its_relations(pair):
         kb.apply("*", *metas),
     ):
         figure = viz.draw(abr)
-        assert set(abr.relations()) <= set(words(figure))
+        slots = re.findall(r"[a-z]\d", " ".join(abr.relations()))
+        assert {*abr.relations(), *slots} <= set(words(figure))
         assert_tidy(figure)
 
 

@@ -16,13 +16,9 @@ from typer.testing import CliRunner
 import cpp
 import madd
 import viz
-from madd.cli.command import group
-from madd.cli.drawing import commands
+from madd.cli.app import app
 from tests.drawing.support import assert_tidy, random_add, svg_words
 from viz import colours, kinds, notebook
-
-app = group("")
-app.add_typer(commands)
 
 NAMES = ["$x_1$", "cost in $", "a_b^c", r"\frac{", "<b>&amp;", "Ωμέγα", "состояние", "状態", "50%"]
 
