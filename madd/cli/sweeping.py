@@ -1,7 +1,5 @@
 """`madd sweep` and `madd sensitivities`."""
 
-import csv
-import io
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,8 +11,7 @@ from madd.cli.knowledge import Kb, knowledge_base
 from madd.cli.solving import Discount, Horizon, Objective, Tolerance
 from madd.cli.workers import Jobs, Scheduler, executor_for
 from madd.runtime.clock import Stopwatch, setting_up
-from madd.runtime.errors import InputError, Place
-from madd.runtime.files import read_text
+from madd.runtime.errors import InputError
 from madd.runtime.text import columns
 
 commands = group("")
@@ -48,11 +45,12 @@ def sweep(
     scheduler: Scheduler = None,
 ) -> Answer:
     """Solve a model for many values of its parameters."""
+    from madd.formats.points import read_points
     from madd.mdp.classes.sweeping import sweep
 
     if bool(vary) == bool(points):
         raise InputError("give either --vary NAME=LOW:HIGH:COUNT or --points FILE")
-    wanted = _rows(points) if points else _grid(vary or [])
+    wanted = read_points(points) if points else _grid(vary or [])
     watch = Stopwatch()
     mdp = reading.load(model)
     read = watch.seconds
@@ -175,40 +173,3 @@ def _grid(axes: list[str]) -> dict[str, Any]:
         else:
             grid[name] = values.split(",")
     return grid
-
-
-def _rows(path: Path) -> list[dict[str, Any]]:
-    """The points in a table whose first row names the parameters."""
-    from madd.meta.numbers import exact
-
-    text = read_text(path)
-    head = next((line for line in text.split("\n") if line.strip()), "")
-    reader = csv.reader(
-        io.StringIO(text),
-        delimiter=next((mark for mark in "\t;" if mark in head), ","),
-        skipinitialspace=True,
-    )
-    names: list[str] = []
-    rows = []
-    try:
-        for cells in reader:
-            cells = [cell.strip() for cell in cells]
-            while cells and not cells[-1]:
-                cells.pop()
-            if cells and not names:
-                names = cells
-                if len(set(names)) < len(names) or "" in names:
-                    raise InputError("expected a different parameter's name for each column")
-            elif cells:
-                if len(cells) != len(names):
-                    raise InputError(
-                        f"expected {len(names)} values, for {', '.join(names)}, found {len(cells)}"
-                    )
-                rows.append(dict(zip(names, map(exact, cells))))
-    except (InputError, csv.Error) as error:
-        raise InputError(str(error), Place(str(path), reader.line_num)) from None
-    if not rows:
-        raise InputError(
-            "expected a row of parameters' names and then a row for each point", Place(str(path))
-        )
-    return rows
