@@ -16,6 +16,7 @@ _EXPORTS = {
     "loading": ["load"],
     "model": ["Model"],
     "parser": ["parse"],
+    "planning": ["PlanResult", "plan"],
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
 

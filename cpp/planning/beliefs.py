@@ -1,0 +1,296 @@
+"""The search's view of beliefs: known bits beside independent factors, each a short list of states.
+
+Weights are integers, so these beliefs are as exact as the checker's. They are hashable, and a step on
+factors that have been met before costs one look-up.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+from functools import cached_property, reduce
+from operator import and_, attrgetter, or_
+from random import Random
+from typing import TYPE_CHECKING, Any, NamedTuple
+from weakref import WeakValueDictionary
+
+from gmpy2 import mpq
+
+from cpp.factor import Factor as SymbolicFactor
+from cpp.planning.effort import require_room
+from cpp.planning.operators import Effect, Operator
+from cpp.planning.trees import Condition, Tree, bits, linked
+from madd.meta.numbers import Number
+
+if TYPE_CHECKING:
+    from cpp.planning.task import Task
+
+Weights = dict[int, int]  # states, in proportion to their probabilities
+REMEMBERED = 2_000_000  # states, in the results of steps
+
+
+class Factor:
+    """A distribution over the variables in `mask`, none of which is certain. Equal ones are one object."""
+
+    def __init__(self, mask: int, states: tuple[int, ...], weights: tuple[int, ...]) -> None:
+        self.mask, self.states, self.weights, self.total = mask, states, weights, sum(weights)
+        self.notes: dict[Any, Any] = {}  # what others have worked out about this factor
+
+    def items(self) -> Iterable[tuple[int, int]]:
+        return zip(self.states, self.weights)
+
+    @cached_property
+    def support(self) -> frozenset[int]:
+        return frozenset((*self.states, ~self.mask))
+
+    @cached_property
+    def entropy(self) -> float:
+        return math.log(self.total) - sum(w / self.total * math.log(w) for w in self.weights)
+
+
+class Belief(NamedTuple):
+    """`mass` times a distribution, in which all variables outside the mask `uncertain` are as in `known`."""
+
+    mass: Number
+    known: int
+    uncertain: int
+    factors: tuple[Factor, ...]
+
+
+Pieces = tuple[int, tuple[Factor, ...]]  # the bits that are surely set, and factors for the uncertain ones
+
+
+class Space:
+    """The beliefs of a task. With a `cap`, a factor of more states is replaced by a sample of them."""
+
+    def __init__(self, task: "Task", cap: int | None = None) -> None:
+        self.task, self.cap, self.is_exact = task, cap, True
+        self._forest, self._meter, self._random = task.forest, task.meter, Random(0)
+        self._factors: WeakValueDictionary[Any, Factor] = WeakValueDictionary()
+        self._steps: dict[Any, Any] = {}
+        self._remembered = 0
+
+    @cached_property
+    def start(self) -> Belief:
+        belief = Belief(1, self.task.known, 0, ())
+        for factor in self.task.factors:
+            mask = sum(self._forest.fields[x].mask for x in factor.variables)
+            belief = _replaced(belief, (), mask, self._pieces(self._listed(factor), mask))
+        return belief
+
+    def after(self, belief: Belief, operator: Operator) -> Belief | None:
+        """The next belief; None if no mass is left, or if the operator surely does nothing."""
+        self._meter.spent += 3
+        case = operator.case(belief.known, belief.uncertain)
+        if case is None:
+            return None
+        if not case.scope:
+            return Belief(belief.mass, belief.known ^ case.flips, *belief[2:]) if case.flips else None
+        if case.precondition.reads and (share := self.probability(belief, case.precondition)) != 1:
+            if not share or self.task.reading == "certain":
+                return None
+            if self.task.reading == "skip":
+                return self._pushed(belief, case.scope | case.guarded.writes, case.guarded)
+            belief = self._given(belief, case.precondition)._replace(mass=belief.mass * share)
+            return self.after(belief, operator) or belief
+        masks = tuple([factor.mask for factor in belief.factors if factor.mask & case.scope])
+        for scope, effect in case.effects(masks):
+            belief = self._pushed(belief, scope, effect)
+        return Belief(belief.mass, belief.known ^ case.flips, *belief[2:])
+
+    def follow(self, plan: Iterable[Operator]) -> Belief | None:
+        """The belief after a plan in which every step does something."""
+        belief: Belief | None = self.start
+        for operator in plan:
+            belief = belief and self.after(belief, operator)
+        return belief
+
+    def probability(self, belief: Belief, condition: Condition) -> Number:
+        """The normalised probability of a condition."""
+        left = self._forest.settle(condition, ~belief.uncertain, belief.known)
+        return 0 if left is None else math.prod(self.shares(belief, left))
+
+    def shares(self, belief: Belief, condition: Condition) -> list[Number]:
+        """The probabilities of the independent parts of a condition on uncertain variables."""
+        factors = [factor for factor in belief.factors if factor.mask & condition.reads]
+        self._meter.spent += 2 + 2 * len(factors)
+        if not condition.trees:
+            return [self._share(factor, condition) for factor in factors]
+        shares = []
+        for scope in linked([*(factor.mask for factor in factors), *(t.reads for t in condition.trees)]):
+            own, part = [factor for factor in factors if factor.mask & scope], condition.within(scope)
+            shares.append(self._share(own[0], part) if len(own) == 1 else self._eliminated(own, part))
+        return shares
+
+    def joint(self, factors: Sequence[Factor]) -> Weights:
+        weights = dict(factors[0].items()) if factors else {0: 1}
+        for factor in factors[1:]:
+            require_room(len(weights) * len(factor.states))
+            self._meter.spent += len(weights) * len(factor.states) / 4
+            weights = self._thinned({s | t: v * w for s, v in weights.items() for t, w in factor.items()})
+        return weights
+
+    def _share(self, factor: Factor, condition: Condition) -> Number:
+        mask, value = condition.mask & factor.mask, condition.value & factor.mask
+        key = mask, value, condition.trees
+        if key not in factor.notes:
+            self._meter.spent += 2 + len(factor.states) * (0.1 + len(condition.trees))
+            inside = [(s, w) for s, w in factor.items() if s & mask == value]
+            for tree in condition.trees:
+                inside = [(s, w) for s, w in inside if tree.at(s)]
+            factor.notes[key] = mpq(sum(w for _, w in inside), factor.total)
+        return factor.notes[key]
+
+    def _eliminated(self, factors: list[Factor], condition: Condition) -> Number:
+        """Fix one factor after another, and merge the cases that leave the same condition."""
+        cases = {condition: 1}
+        for factor in factors:
+            self._meter.spent += 4 * len(cases) * len(factor.states)
+            require_room(len(cases) * len(factor.states))
+            earlier, cases = cases, {}
+            for case, weight in earlier.items():
+                for state, w in factor.items():
+                    if (left := self._forest.settle(case, factor.mask, state)) is not None:
+                        cases[left] = cases.get(left, 0) + weight * w
+        return mpq(sum(cases.values()), math.prod(factor.total for factor in factors))
+
+    def _given(self, belief: Belief, condition: Condition) -> Belief:
+        masks = [factor.mask for factor in belief.factors if factor.mask & condition.reads]
+        for scope in linked([*masks, *(tree.reads for tree in condition.trees)]):
+            old, part = tuple(f for f in belief.factors if f.mask & scope), condition.within(scope)
+            if (pieces := self._steps.get((part, old))) is None:
+                joint = self.joint(old)
+                self._meter.spent += len(joint)
+                # A sample may miss the condition altogether, and is then left as it is.
+                inside = {s: w for s, w in joint.items() if part.holds(s)} or joint
+                pieces = self._remember((part, old), self._pieces(inside, part.reads, old))
+            belief = _replaced(belief, old, scope, pieces)
+        return belief
+
+    def _pushed(self, belief: Belief, scope: int, effect: Effect) -> Belief:
+        old = tuple([factor for factor in belief.factors if factor.mask & scope])
+        self._meter.spent += 6 + len(belief.factors) / 4
+        mask = effect.writes | sum(map(_by_mask, old))
+        if (pieces := self._steps.get((effect, old))) is None:
+            known, reads, writes, kept = effect.known, effect.reads, effect.writes, ~effect.writes
+            before, listed = len(known), old[0].items() if len(old) == 1 else self.joint(old).items()
+            weights: Weights = {}
+            for state, weight in listed:
+                outcomes = known.get(state & reads) or effect.outcomes(state)
+                for new, p in outcomes:
+                    new = state if state & writes == new else state & kept | new
+                    weights[new] = weights.get(new, 0) + weight * p
+                if len(outcomes) > 1:
+                    self._meter.spent += len(outcomes) / 2
+                    require_room(len(weights))
+            self._meter.spent += (len(known) - before) * (3 + len(effect) / 2)
+            pieces = self._remember((effect, old), self._pieces(self._thinned(weights), writes, old))
+        return _replaced(belief, old, mask, pieces)
+
+    def _remember(self, key: Any, pieces: Pieces) -> Pieces:
+        self._remembered += 20 + sum(len(factor.states) for factor in pieces[1])
+        if self._remembered > REMEMBERED:
+            self._steps, self._remembered = {}, 0
+        self._steps[key] = pieces
+        return pieces
+
+    def _pieces(self, weights: Weights, changed: int, old: Sequence[Factor] = ()) -> Pieces:
+        """Take out what is certain. Then try to split off each changed variable, and each former factor."""
+        self._meter.spent += 15 + len(weights) * 0.7
+        common = reduce(and_, weights)
+        mask = self.task.widened(reduce(or_, weights) ^ common)
+        if known := common & ~mask:
+            weights = {state ^ known: weight for state, weight in weights.items()}
+        factors = []
+        if len(weights) > 3:
+            seams = [factor.mask for factor in old] if len(old) > 1 else []
+            for seam in (*seams, *(self.task.masks[shift] for shift in bits(changed & mask))):
+                seam &= mask
+                if seam and seam != mask and (halves := _halves(weights, seam)):
+                    factors.append(self._factor(seam, halves[0]))
+                    weights, mask = halves[1], mask ^ seam
+        return known, (*factors, self._factor(mask, weights)) if mask else ()
+
+    def _factor(self, mask: int, weights: Weights) -> Factor:
+        states, divisor = tuple(sorted(weights)), math.gcd(*weights.values())
+        key = mask, states, tuple([weights[state] // divisor for state in states])
+        self._meter.spent += len(states) * key[2][0].bit_length() / 500
+        return self._factors.get(key) or self._factors.setdefault(key, Factor(*key))
+
+    def _thinned(self, weights: Weights) -> Weights:
+        """A systematic sample of about `cap` states, in which the heavy ones keep their weights."""
+        if self.cap is None or len(weights) <= self.cap:
+            return weights
+        self.is_exact = False
+        self._meter.spent += len(weights)
+        items, stride, sample = list(weights.items()), sum(weights.values()), {}
+        self._random.shuffle(items)
+        carried = stride // 2
+        for state, weight in items:
+            if weight * self.cap >= stride:
+                sample[state] = weight * self.cap * 1024 // stride
+            elif (carried := carried + weight * self.cap) >= stride:
+                sample[state], carried = 1024, carried - stride
+        return sample
+
+    def _listed(self, factor: SymbolicFactor) -> Weights:
+        """The states of one of the checker's factors, extended by one variable at a time."""
+        if self.cap is None:
+            require_room(factor.size)
+        forest = self._forest
+        root = forest.tree(factor.diagram)
+        layers = [{root}]
+        for x in factor.variables:
+            layers.append(
+                {child for tree in layers[-1] for child in _branches(tree, forest.fields[x].shift, x.arity)}
+            )
+        scale = math.lcm(*(int(leaf.value.denominator) for leaf in layers[-1]))
+        totals = [{leaf: int(leaf.value * scale) for leaf in layers.pop()}]
+        for x in reversed(factor.variables):
+            below, shift = totals[-1], forest.fields[x].shift
+            totals.append(
+                {tree: sum(below[c] for c in _branches(tree, shift, x.arity)) for tree in layers.pop()}
+            )
+        above = totals.pop()
+        weights, trees = {0: above[root]}, {0: root}
+        for x in factor.variables:
+            below, shift = totals.pop(), forest.fields[x].shift
+            self._meter.spent += len(weights)
+            steps = [
+                (state | i << shift, child, weight * below[child] // above[trees[state]])
+                for state, weight in weights.items()
+                for i, child in enumerate(_branches(trees[state], shift, x.arity))
+                if below[child]
+            ]
+            require_room(len(steps))
+            weights = self._thinned({state: max(weight, 1) for state, _, weight in steps})
+            trees, above = {state: child for state, child, _ in steps}, below
+        return weights
+
+
+def _branches(tree: Tree, shift: int, arity: int) -> Sequence[Tree]:
+    return tree.children if tree.reads and tree.shift == shift else (tree,) * arity
+
+
+_by_mask = attrgetter("mask")
+
+
+def _replaced(belief: Belief, old: tuple[Factor, ...], mask: int, pieces: Pieces) -> Belief:
+    """The belief with other pieces for the variables in the mask."""
+    known, new = pieces
+    factors, uncertain = belief.factors, belief.uncertain
+    if new != old:
+        factors = tuple(sorted([*(factor for factor in factors if factor not in old), *new], key=_by_mask))
+        uncertain = uncertain & ~mask | sum(map(_by_mask, new))
+    return Belief(belief.mass, belief.known & ~mask | known, uncertain, factors)
+
+
+def _halves(weights: Weights, seam: int) -> tuple[Weights, Weights] | None:
+    """The distributions inside and outside a mask, if they are independent."""
+    first = next(iter(weights))
+    inner, outer, pivot = first & seam, first & ~seam, weights[first]
+    for state in reversed(weights):
+        own = state & seam
+        if weights.get(own | outer, 0) * weights.get(state ^ own | inner, 0) != weights[state] * pivot:
+            return None
+    inside = {state ^ outer: w for state, w in weights.items() if state & ~seam == outer}
+    outside = {state ^ inner: w for state, w in weights.items() if state & seam == inner}
+    return (inside, outside) if len(inside) * len(outside) == len(weights) else None

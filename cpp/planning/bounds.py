@@ -1,0 +1,119 @@
+"""Upper bounds on what plans can still achieve from a belief. They get tighter as work is put into them."""
+
+import math
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from itertools import accumulate
+
+from gmpy2 import mpq
+
+from cpp.planning.beliefs import Belief, Space
+from cpp.planning.curves import Bounds, within
+from cpp.planning.effort import SLICE, Search
+from cpp.planning.flat import Flat, Vectors
+from cpp.planning.heuristic import Heuristic
+from cpp.planning.operators import Operator
+from madd.meta.numbers import Number
+
+FIRST_CAP = 48  # vectors for each number of steps
+
+
+class Ceiling:
+    """`first` bounds the goal's mass from the first belief, and `of` from any other."""
+
+    def __init__(self, space: Space) -> None:
+        self._space, self._task = space, space.task
+        self.first: Bounds = [1]
+        self.flat: Flat | None = None
+        self.reachability: Vectors | None = None
+        self._vectors: list[Vectors] = []  # by the number of steps
+
+    @cached_property
+    def heuristic(self) -> Heuristic:
+        return Heuristic(self._task)
+
+    def of(self, belief: Belief, relaxed: bool) -> Callable[[float], Number]:
+        """The bound for each number of steps. The `relaxed` task is dear, and asked only if need be."""
+        goal, flat = self._task.goal, self.flat
+        if flat is None or not goal.least:
+            bounds = self.heuristic.bounds(belief) if relaxed and goal.least else [1]
+            return lambda steps: min(belief.mass, goal.at_most(within(bounds, steps)))
+        point = flat.locate(belief)
+
+        def bound(steps: float) -> Number:
+            vectors = self._vectors[int(steps)] if steps < len(self._vectors) else self.reachability
+            if vectors is None:
+                return belief.mass
+            self._task.meter.spent += 20 + len(point.weights) * (0.3 + len(vectors.plans) / 200)
+            return min(belief.mass, goal.at_most(point.best(vectors)[0]))
+
+        return bound
+
+    def relax(self) -> Search:
+        """The bounds that need no list of states."""
+        if self._task.goal.least:
+            self._tighten(self.heuristic.bounds(self._space.start))
+            changes = []
+            for operator in self._task.operators:
+                changes.append(self._change(operator))
+                yield
+                if changes[-1] == 1:
+                    return
+            # A state outside the goal gets there only if some step of the plan changes that very state.
+            there = self._space.probability(self._space.start, self._task.wanted)
+            self._tighten(list(accumulate(sorted(filter(None, changes), reverse=True), initial=there)))
+
+    def flatten(self) -> Search:
+        flat = Flat(self._space)
+        yield from flat.enumerate()
+        self.flat = flat
+
+    def reach(self, flat: Flat) -> Search:
+        self.reachability = yield from flat.reachability()
+        self._tighten([flat.locate(self._space.start).best(self.reachability)[0]])
+
+    def look_ahead(self, flat: Flat, depth: Callable[[], float]) -> Iterator[tuple[Operator, ...] | None]:
+        """Back vectors up as far as `depth()`, then again with more of them. Yield each best one's plan."""
+        start, cap = flat.locate(self._space.start), min(FIRST_CAP, flat.most_vectors)
+        while True:
+            vectors, values, lossy = flat.stopping(), list[Number](), False
+            while True:
+                self._vectors[len(values) : len(values) + 1] = [vectors]
+                value, best = start.best(vectors)
+                values.append(value)
+                self._tighten([*values, 1])
+                yield vectors.plans[best]
+                while len(values) > depth() and not (lossy and cap < flat.most_vectors):
+                    self._task.meter.spent += SLICE / 10
+                    yield None
+                if len(values) > depth():
+                    break
+                vectors, merged = yield from flat.backup(vectors, cap)
+                lossy |= merged
+            cap = min(6 * cap, flat.most_vectors)
+
+    def _tighten(self, wanted: Bounds) -> None:
+        steps = range(max(len(wanted), len(self.first)))
+        self._task.meter.spent += 2 * len(steps)
+        self.first = [min(within(self.first, i), self._task.goal.at_most(within(wanted, i))) for i in steps]
+
+    def _change(self, operator: Operator) -> Number:
+        """A bound on the first mass of the states that the operator can change."""
+        start = self._space.start
+        self._task.meter.spent += 3
+        if (case := operator.case(start.known, start.uncertain)) is None:
+            return 0
+        total = int(bool(case.flips))
+        for scope, effect in case.effects(tuple(f.mask for f in start.factors if f.mask & case.scope)):
+            factors = [factor for factor in start.factors if factor.mask & scope]
+            if math.prod(len(factor.states) for factor in factors) > 1_000:
+                return 1
+            joint = self._space.joint(factors)
+            self._task.meter.spent += len(joint)
+            still = sum(
+                weight
+                for state, weight in joint.items()
+                if effect.outcomes(state) == (((state | start.known) & effect.writes, effect.scale),)
+            )
+            total += 1 - mpq(still, sum(joint.values()))
+        return min(1, total)

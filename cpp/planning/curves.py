@@ -1,0 +1,60 @@
+"""Probability against plan length: what plans are known to reach, and what they cannot pass."""
+
+import math
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Sequence
+from operator import attrgetter
+from typing import NamedTuple
+
+from cpp.planning.operators import Path
+from madd.meta.numbers import Number
+
+Bounds = Sequence[Number]  # for at most 0, 1, ... steps. They never fall, and the last holds for any number
+
+
+def within(bounds: Bounds, steps: float) -> Number:
+    return bounds[int(min(steps, len(bounds) - 1))]
+
+
+class Entry(NamedTuple):
+    length: int
+    probability: Number
+    paths: tuple[Path, ...] = ()  # the plan is these, one after the other
+
+
+_length, _probability = attrgetter("length"), attrgetter("probability")
+
+
+class Curve:
+    """The entries that no other beats in both length and probability, in rising order of both."""
+
+    def __init__(self, entries: Iterable[Entry] = (), horizon: float = math.inf) -> None:
+        self.entries, self._horizon = [Entry(0, 0)], horizon
+        for entry in entries:
+            self.add(entry)
+
+    def at(self, steps: float) -> Entry:
+        return self.entries[bisect_right(self.entries, steps, key=_length) - 1]
+
+    def reaching(self, probability: Number) -> Entry | None:
+        """The shortest entry with at least this probability."""
+        i = bisect_left(self.entries, probability, key=_probability)
+        return self.entries[i] if i < len(self.entries) else None
+
+    def offer(self, probability: Number, path: Path) -> None:
+        if probability:
+            self.add(Entry(path.length, probability, (path,)))
+
+    def add(self, entry: Entry) -> None:
+        if entry.length <= self._horizon and entry.probability > self.at(entry.length).probability:
+            start = bisect_left(self.entries, entry.length, key=_length)
+            self.entries[start : bisect_right(self.entries, entry.probability, key=_probability)] = [entry]
+
+    def times(self, other: "Curve") -> "Curve":
+        """The best ways to divide the steps between two independent goals."""
+        pairs = (
+            Entry(a.length + b.length, a.probability * b.probability, a.paths + b.paths)
+            for a in self.entries
+            for b in other.entries
+        )
+        return Curve(pairs, self._horizon)

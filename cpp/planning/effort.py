@@ -1,0 +1,64 @@
+"""Sharing time between searches. Effort is counted, not timed, so that a problem always gets the same plan."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from madd.runtime import limits
+
+MAX_STATES = 2**19  # in one factor of a belief
+SLICE = 2_000  # the effort of one turn
+
+Search = Iterator[None]  # work that yields wherever it may be interrupted
+
+
+class TooLarge(Exception):
+    """A search has met a belief with too many dependent states to list. Other searches may go on."""
+
+
+def require_room(states: int) -> None:
+    if states > MAX_STATES:
+        raise TooLarge
+    if states > 1_000:
+        limits.reserve(200 * states, "searching for a plan")
+
+
+@dataclass
+class Meter:
+    spent: float = 0  # roughly, microseconds
+
+
+@dataclass
+class _Entry:
+    search: Search
+    share: float
+    used: float
+
+
+class Schedule:
+    """Gives turns to searches in proportion to their shares."""
+
+    def __init__(self, meter: Meter) -> None:
+        self._meter = meter
+        self._entries: list[_Entry] = []
+
+    def __bool__(self) -> bool:
+        return bool(self._entries)
+
+    def add(self, search: Search, share: float, delay: float = 0) -> None:
+        """Start a search once each of the others has had about `delay` times its share."""
+        now = min((entry.used for entry in self._entries), default=0)
+        self._entries.append(_Entry(search, share, now + delay))
+
+    def remove(self, search: Search) -> None:
+        self._entries = [entry for entry in self._entries if entry.search is not search]
+
+    def turn(self) -> None:
+        entry, start = min(self._entries, key=lambda entry: entry.used), self._meter.spent
+        try:
+            while self._meter.spent < start + SLICE:
+                limits.check("searching for a plan")
+                self._meter.spent += 1
+                next(entry.search)
+        except (StopIteration, TooLarge):
+            self.remove(entry.search)
+        entry.used += (self._meter.spent - start) / entry.share

@@ -1,0 +1,195 @@
+"""Tasks with few reachable states, on which the value of a plan is a vector. Bounds are exact integers."""
+
+import math
+from collections.abc import Generator
+from typing import Any, NamedTuple
+
+import numpy as np
+from gmpy2 import mpq
+
+from cpp.planning.beliefs import Belief, Space
+from cpp.planning.effort import Search, TooLarge
+from cpp.planning.operators import Operator
+from madd.meta.numbers import Number
+from madd.runtime import limits
+
+MAX_STATES, MAX_TRANSITIONS = 20_000, 400_000
+MAX_ENTRIES = 2_000_000  # of the vectors that one backup makes
+DISCOUNT = 0.9
+GRID = 720_720 * 10**9  # bounds on reachability are rounded up to multiples of 1 / GRID
+SLACK = 1e-9  # far more than the rounding error of a mean of numbers from 0 to 1
+
+
+class Matrix(NamedTuple):
+    """An operator's transitions. The entries of the state `rows[i]` begin at `starts[i]`."""
+
+    operator: Operator
+    rows: Any
+    starts: Any
+    columns: Any
+    weights: Any  # over the flat task's `scale`
+
+    def times(self, vectors: Any, weights: Any) -> Any:
+        """The expected next values of the states in `rows`."""
+        return np.add.reduceat(vectors[..., self.columns] * weights, self.starts, axis=-1)
+
+
+class Vectors(NamedTuple):
+    """Each plan of some length or less does no better, in any state, than one of these vectors."""
+
+    exact: Any  # over `scale`
+    scale: int
+    floats: Any
+    plans: list[tuple[Operator, ...]]  # what each vector's plans begin with
+
+
+class Flat:
+    """The reachable states. A precondition that must be certain is read as one that loses mass: a relaxation."""
+
+    def __init__(self, space: Space) -> None:
+        self._space, self._meter = space, space.task.meter
+        self._numbers: dict[int, int] = {}
+        self._matrices: list[Matrix] = []
+        self._scale = 1
+        self._goal = self._guide = np.zeros(0)
+
+    def enumerate(self) -> Search:
+        task, start = self._space.task, self._space.start
+        if math.prod(len(factor.states) for factor in start.factors) > MAX_STATES:
+            raise TooLarge
+        states = [start.known | state for state in self._space.joint(start.factors)]
+        numbers = self._numbers = {state: i for i, state in enumerate(states)}
+        rows: dict[Operator, dict[int, list[tuple[int, Number]]]] = {}
+        transitions = 0
+        for number, state in enumerate(states):
+            for operator in task.candidates(state, 0):
+                if operator.precondition.holds(state):
+                    effect, row = operator.effect, rows.setdefault(operator, {}).setdefault(number, [])
+                    for new, weight in effect.outcomes(state):
+                        new |= state & ~effect.writes
+                        if numbers.setdefault(new, len(states)) == len(states):
+                            states.append(new)
+                        row.append((numbers[new], mpq(weight, effect.scale)))
+                    transitions += len(row)
+                    self._meter.spent += 3 + 2 * len(row) + len(effect) / 4
+            if len(states) > MAX_STATES or transitions > MAX_TRANSITIONS:
+                raise TooLarge
+            yield
+        if task.reading == "skip":
+            if len(states) * len(rows) > MAX_TRANSITIONS:
+                raise TooLarge
+            rows = {op: {i: own.get(i, [(i, 1)]) for i in range(len(states))} for op, own in rows.items()}
+        self._scale = math.lcm(
+            *{int(p.denominator) for own in rows.values() for row in own.values() for _, p in row}
+        )
+        for operator, own in rows.items():
+            columns, chances = zip(*(entry for row in own.values() for entry in row))
+            starts = np.cumsum([0, *map(len, own.values())])[:-1]
+            weights = np.array([int(p * self._scale) for p in chances], object)
+            self._matrices.append(Matrix(operator, np.array(list(own)), starts, np.array(columns), weights))
+            self._meter.spent += 20 + len(columns)
+            yield
+        self._goal = np.array([int(task.wanted.holds(state)) for state in states], object)
+        yield from self._discount()
+
+    def _discount(self) -> Search:
+        """The discounted chance of the goal for an agent that sees the state."""
+        chances = [DISCOUNT * (matrix.weights / self._scale).astype(float) for matrix in self._matrices]
+        values, before = self._goal.astype(float), np.zeros(len(self._goal))
+        while (values > 1.01 * before).any():
+            before = values.copy()
+            for matrix, weights in zip(self._matrices, chances):
+                values[matrix.rows] = np.maximum(values[matrix.rows], matrix.times(values, weights))
+                self._meter.spent += 8 + len(weights) / 50
+            yield
+        self._guide = values
+
+    def reachability(self) -> Generator[None, None, Vectors]:
+        """A bound for plans of any length: a vector above the goal's that no operator can raise."""
+        values, rising = self._goal * GRID, True
+        while rising:
+            before = values.copy()
+            for matrix in self._matrices:
+                means = -(-matrix.times(values, matrix.weights) // self._scale)
+                values[matrix.rows] = np.maximum(values[matrix.rows], means)
+                self._meter.spent += 10 + len(matrix.weights) / 4
+                yield
+            rising = bool((values != before).any())
+        return _vectors(values[None], GRID, [()])
+
+    @property
+    def most_vectors(self) -> int:
+        return max(1, MAX_ENTRIES // (len(self._goal) * (len(self._matrices) + 1)))
+
+    def stopping(self) -> Vectors:
+        return _vectors(self._goal[None], 1, [()])
+
+    def backup(self, later: Vectors, cap: int) -> Generator[None, None, tuple[Vectors, bool]]:
+        """The vectors for one more step, and whether some were merged to leave at most `cap`.
+
+        Merged are those whose plans begin alike, which amounts to revealing the state after that beginning.
+        """
+        scale = later.scale * self._scale
+        limits.reserve((len(self._matrices) + 1) * later.exact.size * (50 + scale.bit_length() / 8))
+        blocks, plans = [self._goal[None] * scale], [tuple[Operator, ...]()]
+        for matrix in self._matrices:
+            blocks.append(np.zeros(later.exact.shape, object))
+            blocks[-1][:, matrix.rows] = matrix.times(later.exact, matrix.weights)
+            plans += [(matrix.operator, *plan) for plan in later.plans]
+            self._meter.spent += 15 + len(later.plans) * (len(matrix.weights) + len(self._goal)) / 5
+            yield
+        exact, _, floats, _ = _vectors(np.concatenate(blocks), scale, plans)
+        kept: list[int] = []
+        rivals = np.empty_like(floats)
+        for i in np.argsort(-floats.sum(axis=1), kind="stable").tolist():
+            # Rounding keeps order, so only the vectors that dominate in floats can do so exactly.
+            above = (rivals[: len(kept)] >= floats[i]).all(axis=1).nonzero()[0].tolist()
+            if not any((exact[kept[j]] >= exact[i]).all() for j in above):
+                rivals[len(kept)] = floats[i]
+                kept.append(i)
+            self._meter.spent += 8 + len(kept) * len(self._goal) / 1000 + len(self._goal) / 20
+            yield
+        if len(kept) <= cap:
+            return Vectors(exact[kept], scale, floats[kept], [plans[i] for i in kept]), False
+        steps = 0
+        while len({plans[i][: steps + 1] for i in kept}) <= cap:
+            steps += 1
+        groups: dict[tuple[Operator, ...], list[int]] = {}
+        for i in kept:
+            groups.setdefault(plans[i][:steps], []).append(i)
+        return _vectors(
+            np.array([exact[group].max(axis=0) for group in groups.values()]), scale, list(groups)
+        ), True
+
+    def locate(self, belief: Belief) -> "Point":
+        joint = self._space.joint(belief.factors)
+        self._meter.spent += 8 + len(joint) / 2
+        columns = [self._numbers[belief.known | state] for state in joint]
+        total, weights = sum(joint.values()), list(joint.values())
+        return Point(
+            np.array(columns), weights, np.array([w / total for w in weights]), belief.mass / mpq(total)
+        )
+
+    def promise(self, belief: Belief) -> float:
+        point = self.locate(belief)
+        return float(belief.mass) * float(self._guide[point.columns] @ point.chances)
+
+
+class Point(NamedTuple):
+    """A belief on the numbered states: the mass of `columns[i]` is `unit * weights[i]`."""
+
+    columns: Any
+    weights: list[int]
+    chances: Any  # normalised
+    unit: Number
+
+    def best(self, vectors: Vectors) -> tuple[Number, int]:
+        """The greatest value of a vector here, and that vector's number. Floats only pick the contenders."""
+        values = vectors.floats[:, self.columns] @ self.chances
+        contenders = (values >= values.max() - SLACK).nonzero()[0]
+        exact = vectors.exact[contenders[:, None], self.columns] @ np.array(self.weights, object)
+        return self.unit * mpq(exact.max(), vectors.scale), int(contenders[exact.argmax()])
+
+
+def _vectors(exact: Any, scale: int, plans: list[tuple[Operator, ...]]) -> Vectors:
+    return Vectors(exact, scale, (exact / scale).astype(float), plans)

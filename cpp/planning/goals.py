@@ -1,0 +1,167 @@
+"""Goals. One about states is a condition; any other formula is left to the checker, with hints for the search."""
+
+import math
+from collections.abc import Iterator
+from fractions import Fraction
+from typing import TYPE_CHECKING, Any
+
+from gmpy2 import mpq
+
+from cpp import events
+from cpp.belief import Belief as SymbolicBelief
+from cpp.belief import Part
+from cpp.factor import Factor as SymbolicFactor
+from cpp.formula import And, Atom, Comparison, Formula, Is, Knows, Modal, Not, Or, actions_in, subformulas
+from cpp.model import Model
+from cpp.planning.beliefs import Belief, Factor, Space
+from madd.meta.diagram import Diagram
+from madd.meta.numbers import Number, exact
+
+if TYPE_CHECKING:
+    from cpp.planning.task import Task
+
+UNMET = -12.0  # stands in for the logarithm of 0
+_OPPOSITE = {">=": "<", ">": "<=", "<=": ">", "<": ">=", "=": "!="}
+
+
+class Goal:
+    """What a formula, or else the model's own goal, asks of a belief.
+
+    The goal's mass is never more than that of the conjunction `wanted`, divided by `least`.
+    """
+
+    def __init__(self, model: Model, formula: Formula | None) -> None:
+        self.model = model
+        self.epistemic = None if formula is None or _is_about_states(formula) else formula
+        self.wanted = list(model.mdp.goal or ()) if formula is None else []
+        self.tested = list(self.wanted)  # diagrams that read all variables that the goal looks at
+        self.least: Number = mpq(1)
+        self.ignores_weights = True  # whether it matters only which states are possible
+        self.is_all_or_nothing = False  # whether it has one truth value over all possible states
+        if formula is None:
+            return
+        wishes, parts = list(_wishes(formula)), list(subformulas(formula))
+        self.wanted += (conjunct for wish, _ in wishes for conjunct in self._conjuncts(wish))
+        if missing := sum(1 - least for _, least in wishes if least is not None):
+            in_the_state = any(least is None for _, least in wishes)
+            self.least = 0 if in_the_state else mpq(max(0, 1 - missing))
+        self.tested += (model.vocabulary.test(part) for part in parts if isinstance(part, Atom | Is))
+        self.tested += (d for name in actions_in(formula) for d in model.vocabulary.action(name).precondition)
+        self.ignores_weights = all(_ignores_weights(part) for part in parts if isinstance(part, Comparison))
+        outer = subformulas(formula, into=lambda part: not isinstance(part, Knows | Comparison))
+        self.is_all_or_nothing = not any(isinstance(part, Atom | Is | Modal) for part in outer)
+
+    def at_most(self, wanted: Number) -> Number:
+        """A bound on the goal's mass, from one on the wanted mass."""
+        return min(1, wanted / self.least) if self.least else 1
+
+    def _conjuncts(self, formula: Formula) -> list[Diagram]:
+        """A formula about states as diagrams, from the checker under a belief that is sure of nothing."""
+        anything = tuple(
+            SymbolicFactor((x,), Diagram.constant(exact(Fraction(1, x.arity))))
+            for x in self.model.mdp.variables
+        )
+        event = self.model.checker(SymbolicBelief(1, anything)).event(formula)
+        return list(map(events.as_diagram, events.conjuncts(event)))
+
+
+def chance(space: Space, belief: Belief) -> Number:
+    """The mass at which the task's goal holds."""
+    task = space.task
+    if task.goal.epistemic is None:
+        return belief.mass * space.probability(belief, task.wanted)
+    if task.goal.is_all_or_nothing and space.probability(belief, task.wanted) < task.goal.least:
+        return 0
+    return task.goal.model.chance(_symbolic(task, belief), task.goal.epistemic)
+
+
+def closeness(space: Space, belief: Belief) -> float:
+    """The logarithm of the wanted mass, in which each part that has none still counts for something."""
+    task, fixed = space.task, ~belief.uncertain
+    wanted = task.wanted
+    unmet = ((belief.known ^ wanted.value) & wanted.mask & fixed).bit_count()
+    trees = [task.forest.restrict(tree, fixed, belief.known) for tree in wanted.trees]
+    left = wanted.within(belief.uncertain)._replace(trees=tuple(tree for tree in trees if tree.reads))
+    shares = map(float, (belief.mass, *space.shares(belief, left)))
+    unmet += trees.count(task.forest.false)
+    return UNMET * unmet + sum(math.log(share + math.exp(UNMET)) for share in shares)
+
+
+def _symbolic(task: "Task", belief: Belief) -> SymbolicBelief:
+    """The checker's form of a belief. Variables that the task leaves out take their first value."""
+    fields = task.forest.fields
+    parts: list[Part] = [
+        belief.known >> fields[x].shift & fields[x].ones for x in task.goal.model.mdp.variables
+    ]
+    task.meter.spent += 150 + len(parts)
+    for factor in belief.factors:
+        if SymbolicFactor not in factor.notes:
+            factor.notes[SymbolicFactor] = _symbolic_factor(task, factor)
+        symbolic = factor.notes[SymbolicFactor]
+        for x in symbolic.variables:
+            parts[int(x.rank)] = symbolic
+    return SymbolicBelief(belief.mass, tuple(parts))
+
+
+def _symbolic_factor(task: "Task", factor: Factor) -> SymbolicFactor:
+    fields = task.forest.fields
+    variables = tuple(x for x in task.goal.model.mdp.variables if fields[x].mask & factor.mask)
+    task.meter.spent += 200 + 5 * len(variables) * len(factor.states)
+
+    def branches(node: tuple[int, tuple[tuple[int, int], ...]]) -> Any:
+        level, items = node
+        if level == len(variables) or not items:
+            return None
+        x = variables[level]
+        (shift, ones), groups = fields[x], [list[tuple[int, int]]() for _ in range(x.arity)]
+        for state, weight in items:
+            groups[state >> shift & ones].append((state & ~(ones << shift), weight))
+        return x, [(level + 1, tuple(group)) for group in groups]
+
+    def value(node: tuple[int, tuple[tuple[int, int], ...]]) -> Number:
+        return exact(Fraction(node[1][0][1], factor.total)) if node[1] else 0
+
+    return SymbolicFactor(variables, Diagram.from_graph((0, tuple(factor.items())), branches, value))
+
+
+def _is_about_states(formula: Formula) -> bool:
+    return not any(isinstance(part, Knows | Comparison | Modal) for part in subformulas(formula))
+
+
+def _wishes(formula: Formula, positive: bool = True) -> Iterator[tuple[Formula, Fraction | None]]:
+    """Formulas about states that the goal needs: with at least some probability, or (None) in the state itself."""
+    if _is_about_states(formula):
+        yield formula if positive else Not(formula), None
+    elif isinstance(formula, Not):
+        yield from _wishes(formula.body, not positive)
+    elif isinstance(formula, And if positive else Or):
+        for part in formula.children:
+            yield from _wishes(part, positive)
+    elif isinstance(formula, Knows) and positive and _is_about_states(formula.body):
+        yield formula.body, Fraction(1)
+    elif isinstance(formula, Comparison) and (bound := _single_bound(formula, positive)):
+        body, relation, number = bound
+        if _is_about_states(body) and relation != "!=":
+            if relation[0] == ">" or (relation == "=" and 2 * number >= 1):
+                if number > 0 or relation == ">":
+                    yield body, max(number, Fraction(0))
+            elif number < 1 or relation == "<":
+                yield Not(body), max(1 - number, Fraction(0))
+
+
+def _single_bound(comparison: Comparison, positive: bool = True) -> tuple[Formula, str, Fraction] | None:
+    """A comparison as `B(f) relation number`, if it has that form."""
+    weights = comparison.difference
+    constant = weights.pop(None, Fraction(0))
+    if len(weights) != 1:
+        return None
+    [(term, weight)] = weights.items()
+    relation = comparison.relation if positive else _OPPOSITE[comparison.relation]
+    if weight < 0:
+        relation = relation.translate(str.maketrans("<>", "><"))
+    return None if term is None or term.plan else (term.body, relation, -constant / weight)
+
+
+def _ignores_weights(comparison: Comparison) -> bool:
+    bound = _single_bound(comparison)
+    return bound is not None and not 0 < bound[2] < 1

@@ -1,0 +1,120 @@
+"""Greedy best-first search for a threshold, with deferred evaluation and helpful actions. It proves nothing."""
+
+from collections.abc import Callable, Generator, Iterator, Sequence
+from heapq import heappop, heappush
+from itertools import count
+from typing import Any, NamedTuple
+
+from cpp.planning.beliefs import Belief, Space
+from cpp.planning.curves import Curve
+from cpp.planning.goals import chance, closeness
+from cpp.planning.heuristic import Estimate, Heuristic
+from cpp.planning.operators import Operator, Path
+from cpp.planning.symmetry import Symmetry
+from madd.meta.numbers import Number
+
+BOOST = 300  # extra turns for helpful actions whenever some order has made progress
+
+
+class Signs(NamedTuple):
+    """What is known about how far a belief is from the goal."""
+
+    estimate: Estimate
+    waste: float  # the mass that can no longer reach the goal, as so many steps
+    closeness: float
+    entropy: float
+
+
+Order = Callable[[Signs], tuple[float, ...]]
+
+
+def by_length(signs: Signs) -> tuple[float, ...]:
+    return signs.estimate.length + signs.waste, round(signs.estimate.mean, 9)
+
+
+def by_mean(signs: Signs) -> tuple[float, ...]:
+    return round(signs.estimate.mean + signs.waste / 2, 9), -signs.closeness
+
+
+def by_knowledge(signs: Signs) -> tuple[float, ...]:
+    """Where the relaxed task is blind, it often helps to meet more goals and to rule out more states."""
+    return round(signs.entropy - signs.closeness + signs.waste, 9), signs.estimate.length
+
+
+class Greedy:
+    """Keeps two queues for each order, one of helpful actions and one of all, and takes from them in turn."""
+
+    def __init__(
+        self,
+        space: Space,
+        heuristic: Heuristic,
+        symmetry: Symmetry,
+        orders: Sequence[Order],
+        strict: bool,
+        threshold: Number,
+    ) -> None:
+        self._space, self._heuristic, self._symmetry = space, heuristic, symmetry
+        self._orders, self._strict, self._threshold = orders, strict, threshold
+        self._queues: list[list[Any]] = [[] for _ in range(2 * len(orders))]
+        self._turns = [0] * len(self._queues)
+        self._least: dict[Order, tuple[float, ...]] = {}
+        self._seen: dict[Any, Number] = {}
+        self._ticks = count()
+        self._first: Estimate | None = None
+        self._is_new(space.start)
+        self._open(space.start, Path())
+
+    def find(self, wanted: Number, best: Curve) -> Generator[None, None, Path | None]:
+        """Go on to the next plan that seems to have this probability. Those on the way are offered to `best`."""
+        space = self._space
+        while waiting := [i for i, queue in enumerate(self._queues) if queue]:
+            yield
+            i = min(waiting, key=self._turns.__getitem__)
+            *_, belief, path, operators = self._queues[i][0]
+            for operator in operators:
+                child = space.after(belief, operator)
+                if child and child.mass >= self._threshold and self._is_new(child):
+                    self._turns[i] += 1
+                    probability, longer = chance(space, child), path.then(operator)
+                    if space.is_exact:
+                        best.offer(probability, longer)
+                    self._open(child, longer)
+                    if probability >= wanted:
+                        return longer
+                    break
+                yield
+            else:
+                heappop(self._queues[i])
+        return None
+
+    def _is_new(self, belief: Belief) -> bool:
+        key = self._symmetry.key(belief), belief.factors
+        self._space.task.meter.spent += 3
+        if belief.mass <= self._seen.get(key, 0):
+            return False
+        self._seen[key] = belief.mass
+        return True
+
+    def _open(self, belief: Belief, path: Path) -> None:
+        estimate = self._heuristic.estimate(belief, self._strict)
+        if estimate is None:
+            return
+        self._first = first = self._first or estimate
+        slack = 1 - float(self._threshold * self._space.task.goal.least)
+        spent = round(1 - estimate.hope, 9) / max(slack, 1e-9)
+        waste = (2 * first.length + 10) * (spent if spent <= 1 else 10 + 10 * (1 - estimate.hope))
+        entropy = sum(factor.entropy for factor in belief.factors)
+        signs, tick = Signs(estimate, waste, closeness(self._space, belief), entropy), next(self._ticks)
+        self._space.task.meter.spent += 40
+        for i, order in enumerate(self._orders):
+            key = order(signs)
+            heappush(self._queues[2 * i], (key, tick, belief, path, iter(estimate.helpful)))
+            heappush(self._queues[2 * i + 1], (key, tick, belief, path, self._choices(belief)))
+            if key[:1] < self._least.setdefault(order, key)[:1]:
+                self._least[order] = key
+                self._turns[::2] = [
+                    max(turns - BOOST, min(self._turns[1::2]) - 3 * BOOST) for turns in self._turns[::2]
+                ]
+
+    def _choices(self, belief: Belief) -> Iterator[Operator]:
+        yield from self._symmetry.choices(belief)

@@ -1,0 +1,207 @@
+"""All searches for one request, taking turns until the plans that they find meet the bounds that they prove."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cached_property, reduce
+
+from gmpy2 import mpq
+
+from cpp.planning.beliefs import Space
+from cpp.planning.bounds import Ceiling
+from cpp.planning.curves import Curve, Entry
+from cpp.planning.effort import MAX_STATES, Schedule, Search
+from cpp.planning.goals import chance
+from cpp.planning.greedy import Greedy, Order, by_knowledge, by_length, by_mean
+from cpp.planning.operators import Operator, Path
+from cpp.planning.shorten import Shortener
+from cpp.planning.sweep import Sweep
+from cpp.planning.symmetry import Symmetry
+from cpp.planning.task import Task
+from madd.meta.numbers import Number
+from madd.runtime import progress
+
+FIRST_CAP = 512  # states of a factor, beyond which greedy search goes on with a sample
+HEAD_START = 15_000  # for the exact search, which settles small tasks before a heuristic is even built
+POLISHING = 60_000  # the least effort for shorter plans, once there is one
+MOST_SHORTENING = 3_000_000
+PROVING_CURVE = 5_000_000  # the least effort for the shorter horizons, once the longest is settled
+
+
+class Portfolio:
+    """`best` has the plans so far. With no threshold, the aim is the best plan of each length."""
+
+    def __init__(
+        self,
+        task: Task,
+        threshold: Number | None,
+        horizon: float,
+        shortest: bool,
+        verify: Callable[[Sequence[Operator]], Number],
+    ) -> None:
+        self._task, self._threshold, self._horizon = task, threshold, horizon
+        self._shortest, self._verify, self._meter = shortest, verify, task.meter
+        self.best = Curve(horizon=horizon)
+        self._prospects = Curve([Entry(0, 1)])
+        self._sweeps = [Sweep(part, threshold or 0, self._useful) for part in task.parts()]
+        self._schedule = Schedule(task.meter)
+        self._shortening = 0  # searches that are at it
+
+    @property
+    def answer(self) -> Entry | None:
+        """The plan that meets the request, if that is settled, though it may not yet be the shortest."""
+        if self._threshold is not None:
+            return self.best.reaching(self._threshold)
+        best = self.best.entries[-1]
+        return best if best.probability >= self._prospects.entries[-1].probability else None
+
+    @property
+    def fewest_steps(self) -> float:
+        """A lower bound on the length of a plan for the threshold; infinite if there is none."""
+        first = self._prospects.reaching(self._threshold or 0)
+        return math.inf if first is None else first.length
+
+    def limit(self, steps: float) -> Number:
+        """A bound on the probability of all plans with at most so many steps."""
+        if self._threshold is None:
+            return self._prospects.at(steps).probability
+        reachable = math.prod(sweep.limit(steps) for sweep in self._sweeps)
+        return min(reachable, max(self._threshold, self._prospects.at(steps).probability))
+
+    def run(self) -> None:
+        """Return when the request is settled, or when no search can go on."""
+        for sweep in self._sweeps:
+            sweep.join(self._schedule, 0.25 / len(self._sweeps))
+        self._start_greedy()
+        deadline, next_review = math.inf, 0.0
+        while self._schedule and (self._meter.spent < deadline or self._shortening):
+            self._schedule.turn()
+            if self._meter.spent < next_review and self._schedule:
+                continue
+            before = self._meter.spent
+            self.review()
+            next_review = self._meter.spent + 8 * (self._meter.spent - before)
+            if self._is_settled():
+                return
+            self._report()
+            if self.answer is not None and deadline == math.inf:
+                if self._threshold is None:
+                    deadline = 2 * self._meter.spent + PROVING_CURVE
+                elif not self._shortest:
+                    deadline = 1.3 * self._meter.spent + POLISHING
+        self.review()
+
+    def review(self) -> None:
+        """Put together what is known about the independent parts."""
+
+        def times(a: Curve, b: Curve) -> Curve:
+            self._meter.spent += 2 * len(a.entries) * len(b.entries)
+            return a.times(b)
+
+        nothing = Curve([Entry(0, 1)], self._horizon)
+        for entry in reduce(times, (sweep.best for sweep in self._sweeps), nothing).entries:
+            self.best.add(entry)
+        self._prospects = reduce(times, (sweep.prospects(self._horizon) for sweep in self._sweeps), nothing)
+
+    def _is_settled(self) -> bool:
+        if self._threshold is not None:
+            return self.fewest_steps > self._useful() or self.fewest_steps == math.inf
+        return all(self.best.at(e.length).probability >= e.probability for e in self._prospects.entries)
+
+    def _useful(self) -> float:
+        """The most steps that a better plan than the known ones can have."""
+        known = self.best.reaching(self._threshold) if self._threshold is not None else None
+        return self._horizon if known is None else known.length - 1
+
+    def _report(self) -> None:
+        best, answer = self.best.entries[-1], self.answer
+        if self._threshold is None:
+            doing = f"proving a plan best (it has {float(best.probability):.4g}, and none has over {float(self.limit(self._horizon)):.4g})"
+            progress.report(doing, min(min(s.proved for s in self._sweeps), self._horizon), self._horizon)
+        elif answer is None:
+            progress.report("searching for a plan", float(best.probability), float(self._threshold))
+        else:
+            progress.report(
+                f"looking for a plan of under {answer.length} steps", self.fewest_steps, answer.length
+            )
+
+    @cached_property
+    def _guides(self) -> tuple[Ceiling, Symmetry]:
+        if len(self._sweeps) == 1:
+            return self._sweeps[0].ceiling, self._sweeps[0].symmetry
+        return Ceiling(Space(self._task)), Symmetry(self._task)
+
+    def _start_greedy(self) -> None:
+        task = self._task
+        # A plan whose preconditions are certain is good under every reading, and loses no mass.
+        readings = [True]
+        if task.reading != "certain" and task.has_doubtful_preconditions:
+            readings = (
+                [False] if task.reading == "skip" else [True] if self._threshold == 1 else [True, False]
+            )
+        share = (0.1 if self._threshold is None else 0.5) / len(readings)
+        for strict in readings:
+            for orders in ([by_length], [by_mean, by_knowledge, by_length]):
+                self._schedule.add(self._aim(orders, strict), share, delay=HEAD_START / 0.25)
+
+    def _aim(self, orders: Sequence[Order], strict: bool) -> Search:
+        if self._threshold is not None:
+            yield from self._satisfy(orders, strict, self._threshold)
+            return
+        too_high = mpq(1)
+        for _ in range(10):  # bisect for a threshold whose plan fits the horizon
+            target = (self.best.entries[-1].probability + too_high) / 2
+            yield from self._satisfy(orders, strict, target)
+            if self.best.reaching(target) is None:
+                too_high = target
+        yield from self._satisfy(orders, strict, min(too_high, self.limit(self._horizon)))
+
+    def _satisfy(self, orders: Sequence[Order], strict: bool, threshold: Number) -> Search:
+        """Find a plan greedily. If samples have misled the search, ask for more, and then take larger ones."""
+        ceiling, symmetry = self._guides
+        cap = FIRST_CAP
+        while cap <= MAX_STATES:
+            space, wanted = Space(self._task, cap), threshold
+            search = Greedy(space, ceiling.heuristic, symmetry, orders, strict, threshold)
+            while path := (yield from search.find(wanted, self.best)):
+                plan = path.operators()
+                probability = self._offer(space, plan)
+                if probability >= threshold:
+                    yield from self._shorten(space, plan, threshold, wanted)
+                    return
+                if wanted == 1 or 2 * probability < threshold:
+                    break
+                wanted = min(1, wanted + threshold - probability + mpq(1, 4 * cap))
+            if space.is_exact:
+                return
+            cap *= 4
+
+    def _offer(self, space: Space, plan: Sequence[Operator]) -> Number:
+        if space.is_exact:
+            belief = space.follow(plan)
+            probability = chance(space, belief) if belief else 0
+        else:
+            self._meter.spent += 2_000 * len(plan)
+            probability = self._verify(plan)
+        self.best.offer(probability, Path.of(plan))
+        return probability
+
+    def _shorten(self, space: Space, plan: Sequence[Operator], threshold: Number, wanted: Number) -> Search:
+        shortener, allowed = Shortener(space, plan, wanted), max(self._meter.spent, 5 * POLISHING)
+        allowed, drafts = min(allowed, MOST_SHORTENING), []
+        self._shortening += 1
+        try:
+            start = self._meter.spent
+            for shorter in shortener.run():
+                if shorter and space.is_exact:
+                    self.best.offer(shortener.probability, Path.of(shortener.plan))
+                elif shorter:
+                    drafts.append(shortener.plan)
+                if (allowed := allowed - (self._meter.spent - start)) < 0:
+                    break
+                yield
+                start = self._meter.spent
+            while drafts and self._offer(space, drafts[-1]) < threshold:
+                del drafts[len(drafts) // 2 :]
+                yield
+        finally:
+            self._shortening -= 1

@@ -1,0 +1,41 @@
+"""What planning returns."""
+
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Literal
+
+from cpp.formula import Plan
+
+Status = Literal["found", "none", "gave-up"]
+
+
+@dataclass(frozen=True)
+class PlanResult:
+    """The answer to a request for a plan. Every probability is exact, and is the checker's.
+
+    With `none`, it is proved that no plan reaches the threshold, and there is no `plan`. With `gave-up`,
+    `plan` is the best so far and `reason` says what stopped the search. `optimal` means proved shortest
+    for a threshold, or else proved most probable within the horizon. No plan within the horizon has
+    a probability above `upper_bound`.
+
+    Without a threshold, `curve[n]` is the probability of the best known plan of at most n steps, and
+    no such plan exceeds `curve_bounds[n]`. The two are equal wherever the curve is proved.
+    """
+
+    status: Status
+    plan: Plan | None
+    probability: Fraction | None
+    optimal: bool
+    upper_bound: Fraction
+    threshold: Fraction | None
+    horizon: int | None
+    curve: tuple[Fraction, ...]
+    curve_bounds: tuple[Fraction, ...]
+    seconds: float
+    reason: str | None = None
+
+    def __repr__(self) -> str:
+        if self.plan is None or self.probability is None:
+            return f"PlanResult({self.status}, upper bound {float(self.upper_bound):.6g})"
+        facts = f"{len(self.plan)} steps, probability {float(self.probability):.6g}"
+        return f"PlanResult({self.status}, {facts}{', optimal' if self.optimal else ''})"

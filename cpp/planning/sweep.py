@@ -1,0 +1,160 @@
+"""Breadth-first search of beliefs in a beam that widens. A pass that cuts nothing off is a proof."""
+
+import math
+from collections.abc import Callable, Hashable
+from functools import cached_property
+
+from cpp.planning.beliefs import Belief, Space
+from cpp.planning.bounds import Ceiling
+from cpp.planning.curves import Curve, Entry, within
+from cpp.planning.effort import Schedule, Search
+from cpp.planning.goals import chance, closeness
+from cpp.planning.operators import Path
+from cpp.planning.symmetry import Symmetry
+from cpp.planning.task import Task
+from madd.meta.numbers import Number
+
+FIRST_DEPTH = 32
+WIDENING = 4
+RELAXED_WIDTH = 256  # from this width on, the relaxed task prunes where nothing better is at hand
+
+
+class Sweep:
+    """Finds the most probable plan of each length up to `useful()`, unless that falls below the threshold.
+
+    `best` holds the plans so far, which are the right ones up to the length `proved`.
+    """
+
+    def __init__(self, task: Task, threshold: Number, useful: Callable[[], float]) -> None:
+        self.task, self._threshold, self._useful = task, threshold, useful
+        self.space = Space(task)
+        self.best, self.ceiling = Curve(), Ceiling(self.space)
+        self.proved: float = -1
+        self._dropped: Number = 0  # bounds what was passed over for falling below the threshold
+        self._depth: float = FIRST_DEPTH
+        self._clipped = False  # whether this pass has passed over something for want of steps
+
+    @cached_property
+    def symmetry(self) -> Symmetry:
+        return Symmetry(self.task)
+
+    def limit(self, steps: float) -> Number:
+        """A bound on the probability of plans with at most so many steps."""
+        bound = within(self.ceiling.first, steps)
+        return (
+            min(bound, max(self.best.at(steps).probability, self._dropped)) if steps <= self.proved else bound
+        )
+
+    def prospects(self, horizon: float) -> Curve:
+        """For each length, a bound on the probability of the plans that reach the threshold."""
+        entries = [entry for entry in self.best.entries if entry.length <= self.proved]
+        if self.proved < horizon:
+            first, bounds = int(self.proved) + 1, self.ceiling.first
+            entries += (Entry(i, within(bounds, i)) for i in range(first, max(first + 1, len(bounds))))
+        return Curve((entry for entry in entries if entry.probability >= self._threshold), horizon)
+
+    def join(self, schedule: Schedule, share: float) -> None:
+        schedule.add(self._widen(), share)
+        schedule.add(self.ceiling.relax(), share / 2, delay=10_000)
+        schedule.add(self._flatten(schedule, share / 2), share / 2, delay=5_000)
+
+    def _flatten(self, schedule: Schedule, share: float) -> Search:
+        yield from self.ceiling.flatten()
+        flat = self.ceiling.flat
+        if flat is not None and self.task.goal.least:
+            schedule.add(self.ceiling.reach(flat), share)
+            for plan in self.ceiling.look_ahead(flat, lambda: min(self._depth, self._useful())):
+                if plan and (belief := self.space.follow(plan)):
+                    self.best.offer(chance(self.space, belief), Path.of(plan))
+                yield
+
+    def _widen(self) -> Search:
+        self.best.offer(chance(self.space, self.space.start), Path())
+        self.proved, width = 0, 1
+        while self.proved < self._useful():
+            if self._useful() < math.inf:
+                self._depth = min(self._useful(), max(self._depth, 1_000))
+            yield from self._pass(width)
+            if self.proved < min(self._depth, self._useful()):
+                width, self._depth = WIDENING * width, self._depth + FIRST_DEPTH
+            else:
+                self._depth *= 2
+
+    def _pass(self, width: int) -> Search:
+        space, key = self.space, self._keys()
+        rank = flat.promise if (flat := self.ceiling.flat) else lambda belief: closeness(space, belief)
+        children = [(space.start, Path())]
+        seen = dict([key(space.start)])
+        steps, complete, self._clipped = 0, True, False
+        while children and steps < (depth := min(self._depth, self._useful())):
+            layer: list[tuple[Belief, Path]] = []
+            for belief, path in children:
+                if self._may_improve(belief, steps, depth, width >= RELAXED_WIDTH):
+                    if len(layer) == width:
+                        complete = False
+                        break
+                    layer.append((belief, path))
+                yield
+            found: dict[Hashable, tuple[float, Belief, Path]] = {}
+            for belief, path in layer:
+                for operator in self.symmetry.choices(belief):
+                    if child := space.after(belief, operator):
+                        name, mass = key(child)
+                        if mass > seen.get(name, 0):
+                            seen[name], longer = mass, path.then(operator)
+                            self.best.offer(chance(space, child), longer)
+                            found[name] = rank(child), child, longer
+                            self.task.meter.spent += 12
+                        yield
+            children = [child[1:] for child in sorted(found.values(), key=lambda child: -child[0])]
+            steps += 1
+            if complete:
+                self.proved = max(self.proved, steps if children else depth if self._clipped else math.inf)
+
+    def _keys(self) -> Callable[[Belief], tuple[Hashable, Number]]:
+        """Gives each belief a name and a mass. Of two with one name, the heavier does at least as well."""
+        task, threshold, flat, reach = (
+            self.task,
+            self._threshold,
+            self.ceiling.flat,
+            self.ceiling.reachability,
+        )
+        goal = task.goal
+        loses = task.reading == "lose" and task.has_doubtful_preconditions
+        weights_never_matter = goal.ignores_weights and goal.is_all_or_nothing and not loses
+        is_tight = goal.epistemic is None and within(self.ceiling.first, math.inf) == threshold
+
+        def has_no_slack(belief: Belief) -> bool:
+            # Then no state may ever fall short of its own bound, however light it is.
+            if is_tight and flat and reach:
+                return bool(flat.locate(belief).best(reach)[0] == threshold)
+            return goal.ignores_weights and belief.mass == threshold
+
+        def key(belief: Belief) -> tuple[Hashable, Number]:
+            known = self.symmetry.key(belief)
+            task.meter.spent += 3
+            if not weights_never_matter:
+                if not has_no_slack(belief):
+                    return (known, belief.factors), belief.mass
+                self._dropped = threshold
+            return (known, *[factor.support for factor in belief.factors], None), 1
+
+        return key
+
+    def _may_improve(self, belief: Belief, steps: int, depth: float, relaxed: bool) -> bool:
+        """Whether a plan that has got here in so many steps can go on to beat the best of its length."""
+        bound, length, clipped = self.ceiling.of(belief, relaxed), math.inf, False
+        while length > steps:
+            most = bound(length - steps) if steps else within(self.ceiling.first, length)
+            if most < self._threshold:
+                self._dropped = max(self._dropped, most)
+                break
+            rival = self.best.reaching(most)
+            if rival is not None and rival.length <= length:
+                length = rival.length - 1
+            elif length <= depth:
+                return True
+            if length > depth:
+                length, clipped = depth, True
+        self._clipped |= clipped
+        return False

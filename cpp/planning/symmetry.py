@@ -1,0 +1,93 @@
+"""Interchangeable atoms: those that can be swapped without changing the set of operators or the goal."""
+
+from collections.abc import Hashable
+
+from cpp.planning.beliefs import Belief, Factor
+from cpp.planning.operators import Operator
+from cpp.planning.task import Task
+from cpp.planning.trees import Condition, Forest, Tree, bits
+from madd.runtime import limits
+
+MAX_STATES = 256  # of a factor that is searched for swaps
+
+
+class Symmetry:
+    """`classes` are masks of interchangeable atoms. No operator touches two atoms of one class."""
+
+    def __init__(self, task: Task) -> None:
+        self._task = task
+        self.classes = [] if task.goal.epistemic is not None else self._find()
+        self._members = sum(self.classes)
+
+    def key(self, belief: Belief) -> Hashable:
+        """Equal for beliefs that differ only in which known atoms of a class are the true ones."""
+        counts = [(belief.known & members).bit_count() for members in self.classes]
+        return belief.known & ~self._members, *counts
+
+    def choices(self, belief: Belief) -> list[Operator]:
+        """The operators worth trying: of those that the belief cannot tell apart, only one."""
+        avoided = 0
+        for members in self.classes:
+            alike = [members & belief.known, members & ~belief.known & ~belief.uncertain]
+            alone: dict[Hashable, int] = {}
+            for factor in belief.factors:
+                if (own := factor.mask & members) == factor.mask and not own & own - 1:
+                    alone[factor.weights] = alone.get(factor.weights, 0) | own
+                elif own & own - 1 and len(factor.states) <= MAX_STATES:
+                    alike += self._swappable(factor, own)
+            for atoms in (*alike, *alone.values()):
+                avoided |= atoms & atoms - 1
+        self._task.meter.spent += len(self.classes) * (2 + len(belief.factors) / 3)
+        return self._task.candidates(belief.known, belief.uncertain, avoided)
+
+    def _swappable(self, factor: Factor, atoms: int) -> list[int]:
+        """Groups of atoms that are never true together, and that have the same company when they are true."""
+        self._task.meter.spent += 2 * len(factor.states)
+        company: dict[int, list[tuple[int, int]]] = {}
+        for state, weight in factor.items():
+            for shift in bits(state & atoms):
+                company.setdefault(shift, []).append((state ^ 1 << shift, weight))
+        groups: dict[Hashable, int] = {}
+        for shift, states in company.items():
+            groups[tuple(states)] = groups.get(tuple(states), 0) | 1 << shift
+        return list(groups.values())
+
+    def _find(self) -> list[int]:
+        task = self._task
+        users: dict[int, list[Operator]] = {}
+        for operator in task.operators:
+            for shift in bits(operator.scope):
+                users.setdefault(shift, []).append(operator)
+        task.meter.spent += sum(map(len, users.values()))
+        candidates: dict[Hashable, list[int]] = {}
+        for shift, operators in users.items():
+            if task.masks[shift] == (atom := 1 << shift):
+                neighbours = 0
+                for operator in operators:
+                    neighbours |= operator.scope
+                role = _cases(task.forest, task.wanted.within(atom), atom)
+                candidates.setdefault((neighbours ^ atom, len(operators), role), []).append(shift)
+        classes: dict[Hashable, int] = {}
+        for number, shifts in enumerate(candidates.values()):
+            for shift in shifts if len(shifts) > 1 else ():
+                limits.check("looking for symmetries")
+                task.meter.spent += 6 * len(users[shift])
+                key = number, frozenset(_signature(operator, shift) for operator in users[shift])
+                classes[key] = classes.get(key, 0) | 1 << shift
+        return [members for members in classes.values() if members & members - 1]
+
+
+def _signature(operator: Operator, shift: int) -> Hashable:
+    """The operator without the name of one atom, by what it does for either value of that atom."""
+    forest, atom = operator.forest, 1 << shift
+
+    def cases(tree: Tree) -> tuple[Tree, Tree]:
+        return forest.restrict(tree, atom, 0), forest.restrict(tree, atom, atom)
+
+    tables = frozenset((field.shift != shift and field, cases(tree)) for field, tree in operator.tables)
+    draws = tuple((field, cases(tree)) for field, tree in operator.draws)
+    return _cases(forest, operator.precondition, atom), tables, draws
+
+
+def _cases(forest: Forest, condition: Condition, atom: int) -> Hashable:
+    return forest.settle(condition, atom, 0), forest.settle(condition, atom, atom)

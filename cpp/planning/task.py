@@ -1,0 +1,139 @@
+"""A planning problem on packed states: only what bears on the goal, in parts that do not interact."""
+
+from collections.abc import Iterator
+from copy import copy
+from functools import cached_property
+
+from cpp.planning.effort import Meter
+from cpp.planning.goals import Goal
+from cpp.planning.operators import Operator, needed_draws
+from cpp.planning.trees import Forest, bits, linked
+from madd.base.variables import Variable
+from madd.mdp.model import Action
+from madd.mdp.network import is_draw
+from madd.meta.diagram import Diagram
+from madd.runtime import limits
+
+
+class Task:
+    """The operators, the goal, and the first belief: the bits in `known`, and the checker's `factors`."""
+
+    def __init__(self, goal: Goal) -> None:
+        model = goal.model
+        self.goal, self.reading, self.meter = goal, model.preconditions, Meter()
+        self.forest = forest = Forest(model.mdp.variables)
+        self.masks = [field.mask for field in forest.fields.values() for _ in bits(field.ones)]  # by bit
+        self._wide = sum(field.mask for field in forest.fields.values() if field.ones > 1)
+        self.wanted = forest.condition(map(forest.tree, goal.wanted))
+        # An agent learns from an action that might have failed, even if it changes nothing.
+        variables, actions = _relevant(goal, goal.epistemic is not None and self.reading == "lose")
+        self.operators = [self._operator(action, variables) for action in actions]
+        self.known = sum(
+            part << forest.fields[x].shift
+            for x, part in zip(model.mdp.variables, model.belief.parts)
+            if isinstance(part, int) and x in variables
+        )
+        self.factors = [
+            factor.without(x for x in factor.variables if x not in variables)
+            for factor in model.belief.factors
+            if not variables.isdisjoint(factor.variables)
+        ]
+
+    def _operator(self, action: Action, variables: set[Variable]) -> Operator:
+        limits.check("preparing the search")
+        forest, network = self.forest, action.transition
+        tables = [(forest.fields[x], forest.tree(t)) for x, t in network.effects.items() if x in variables]
+        draws = [(forest.field(x), forest.tree(table)) for x, table in network.draws.items()]
+        precondition = forest.condition(map(forest.tree, action.precondition))
+        return Operator(action.name, forest, precondition, tables, needed_draws(tables, draws))
+
+    def widened(self, mask: int) -> int:
+        """The mask of all variables that have a bit in this one."""
+        for shift in bits(mask & self._wide):
+            mask |= self.masks[shift]
+        return mask
+
+    @cached_property
+    def _factor_masks(self) -> list[int]:
+        return [sum(self.forest.fields[x].mask for x in factor.variables) for factor in self.factors]
+
+    @cached_property
+    def _by_precondition(self) -> list[tuple[int, int, list[Operator]]]:
+        groups: dict[tuple[int, int], list[Operator]] = {}
+        for operator in self.operators:
+            groups.setdefault(operator.precondition[:2], []).append(operator)
+        return [(mask, value, operators) for (mask, value), operators in groups.items()]
+
+    def candidates(self, known: int, uncertain: int, avoided: int = 0) -> list[Operator]:
+        """The operators that need no literal which is known to be false, and touch nothing in `avoided`."""
+        fixed = ~uncertain
+        groups = [
+            operators
+            for mask, value, operators in self._by_precondition
+            if not (known ^ value) & mask & fixed and not mask & avoided
+        ]
+        self.meter.spent += (len(self._by_precondition) + sum(map(len, groups))) / 10
+        return [operator for operators in groups for operator in operators if not operator.scope & avoided]
+
+    @cached_property
+    def has_doubtful_preconditions(self) -> bool:
+        """Whether some precondition might hold in only some of the possible states."""
+        doubtful, before = sum(self._factor_masks), -1
+        tested = 0
+        for operator in self.operators:
+            tested |= operator.precondition.reads
+        while doubtful != before and not doubtful & tested:
+            before = doubtful
+            for operator in self.operators:
+                for field, tree in operator.tables:
+                    if tree.scale > 1 or tree.reads & doubtful or tree.reads >> self.forest.width:
+                        doubtful |= field.mask
+        return bool(doubtful & tested)
+
+    def parts(self) -> list["Task"]:
+        """Tasks that share no variable. A plan's probability is the product of those of its steps in each."""
+        if self.goal.epistemic is not None or self.forest.false in self.wanted.trees:
+            return [self]
+        scopes = linked(dict.fromkeys(self._links()))
+        return list(map(self._within, scopes)) if len(scopes) > 1 else [self]
+
+    def _links(self) -> Iterator[int]:
+        yield from self._factor_masks
+        yield from (operator.scope for operator in self.operators)
+        yield from (tree.reads for tree in self.wanted.trees)
+        yield from (self.masks[shift] for shift in bits(self.wanted.mask))
+
+    def _within(self, scope: int) -> "Task":
+        limits.check("preparing the search")
+        part = copy(self)
+        for name in ("_factor_masks", "_by_precondition", "has_doubtful_preconditions"):
+            vars(part).pop(name, None)
+        part.wanted, part.known = self.wanted.within(scope), self.known & scope
+        part.operators = [operator for operator in self.operators if operator.scope & scope]
+        part.factors = [factor for factor, mask in zip(self.factors, self._factor_masks) if mask & scope]
+        return part
+
+
+def _relevant(goal: Goal, failures_inform: bool) -> tuple[set[Variable], list[Action]]:
+    """The variables that can bear on the goal, and the actions that can change one of them."""
+    actions = goal.model.mdp.actions
+    writers: dict[Variable, list[tuple[int, Diagram]]] = {}
+    for number, action in enumerate(actions):
+        limits.check("preparing the search")
+        for x, table in action.transition.effects.items():
+            writers.setdefault(x, []).append((number, table))
+    used = [failures_inform and bool(action.precondition) for action in actions]
+    waiting = [*goal.tested, *(d for action, use in zip(actions, used) if use for d in action.precondition)]
+    variables: set[Variable] = set()
+    while waiting:
+        for x in waiting.pop().variables:
+            if x not in variables and not is_draw(x):
+                variables.add(x)
+                for number, table in writers.get(x, ()):
+                    waiting += (
+                        table,
+                        *actions[number].transition.draws.values(),
+                        *actions[number].precondition,
+                    )
+                    used[number] = True
+    return variables, [action for action, use in zip(actions, used) if use]
