@@ -110,7 +110,7 @@ def formulas() -> dict[str, cpp.Formula]:
             cpp.B(p, plan.split()[:k]) == f"{1 + (i + k) % 8}/10" for i, p in enumerate(ps) for k in range(5)
         ),
         "24 random clauses": cpp.all_of(
-            cpp.B(clause(), random.choices("ab", k=4)) == f"{random.randint(2, 6)}/8" for _ in range(24)
+            cpp.B(clause(), random.choices("ab", k=4)) == f"{random.randint(4, 7)}/8" for _ in range(24)
         ),
         "nested beliefs": cpp.all_of(
             cpp.diamond("a b", cpp.B(p & cpp.K(q | p), "b a") > "1/3") for p, q in zip(ps, ps[::-1])

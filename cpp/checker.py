@@ -23,13 +23,11 @@ from cpp.formula import (
     Not,
     Or,
     Plan,
-    Recursion,
     Surely,
     Term,
-    each,
-    recursive,
     terms_of,
 )
+from cpp.recursion import Recursion, each, recursive
 from cpp.vocabulary import Vocabulary
 from madd.meta.numbers import Number, exact
 from madd.runtime import limits

@@ -10,7 +10,7 @@ from cpp.flows import Network
 from cpp.formula import Atom, Formula, FormulaLike, Is, actions_in, as_formula, subformulas
 from cpp.model import Model
 from cpp.rewriting import expansion, negation
-from cpp.witness import Draft, drafted, label_of, trim
+from cpp.witness import Draft, drafted, label_of, single_states, trim
 from madd.runtime.errors import LimitReached, TimeLimit
 
 Verdict = Literal["valid", "satisfiable", "unsatisfiable"]
@@ -88,11 +88,15 @@ class _Search:
         self._formula, self._wanted = formula, wanted
         self._actions = actions_in(formula)
         expand = expansion()
-        atoms = subformulas(*(expand(part) for part in subformulas(formula) if isinstance(part, Atom | Is)))
-        self._propositions = [label_of(part) for part in atoms if isinstance(part, Atom | Is)]
+        tests = subformulas(*(expand(part) for part in subformulas(formula) if isinstance(part, Atom | Is)))
+        atoms = [part for part in tests if isinstance(part, Atom | Is)]
+        self._propositions = list(map(label_of, atoms))
+        self.found: tuple[Draft, Model] | None = None
+        compatible = {part.name if isinstance(part, Is) else part: label_of(part) for part in atoms}
+        if any(map(self._accept, single_states(list(compatible.values()), self._actions))):
+            return
         network = Network(expand(formula) if wanted else negation(expand(formula)))
         solution = network.problem.solve()
-        self.found: tuple[Draft, Model] | None = None
         if solution is not None and not self._accept(drafted(network, solution)):
             raise AssertionError(f"the checker rejects the model that was found for {formula}")
 

@@ -119,6 +119,20 @@ class Listing:
                 labels[state].append(proposition)
         return labels
 
+    def described(self) -> dict[str, Any]:
+        """All but the belief, in the JSON format."""
+        names = self.variable.values
+        transitions: dict[Any, Any] = {state: {} for state in names}
+        for action, rows in self.moves.items():
+            for state, row in rows.items():
+                transitions[names[state]][action] = {names[i]: str(p) for i, p in row.items()}
+        return {
+            "labels": dict(zip(names, map(list, self.labels))),
+            "transitions": {state: own for state, own in transitions.items() if own},
+            "propositions": list(self.extents),
+            "actions": list(self.moves),
+        }
+
     def mdp(self, name: str) -> MDP:
         actions = tuple(_ListedAction(action, self, rows) for action, rows in self.moves.items())
         return MDP(
@@ -200,6 +214,24 @@ class ListedVocabulary(Vocabulary):
             return (self.listing.variable.position(str(state)),)
         except InputError:
             raise unknown("state", state, self.listing.variable.values) from None
+
+
+def from_graph(graph: Any) -> dict[str, Any]:
+    """The description of a networkx graph."""
+    if not graph.is_directed():
+        raise InputError("expected a directed graph")
+    transitions: dict[Any, Any] = {}
+    for source, target, edge in graph.edges(data=True):
+        if "action" not in edge:
+            raise InputError(f"the edge from {source} to {target} needs an 'action'")
+        outcomes = transitions.setdefault(source, {}).setdefault(edge["action"], {})
+        given = edge.get("probability", 1)
+        outcomes[target] = exact(outcomes[target]) + exact(given) if target in outcomes else given
+    belief, labels = (
+        {node: value for node, value in graph.nodes(data=key) if value is not None}
+        for key in ("belief", "labels")
+    )
+    return {"belief": belief, "labels": labels, "transitions": transitions, "states": list(graph)}
 
 
 def _kind(value: Any) -> str:

@@ -13,6 +13,7 @@ each box that fails, a stream of positive mass must also refute its body.
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache, partial
+from typing import NamedTuple
 
 from cpp.formula import (
     FALSE,
@@ -23,24 +24,37 @@ from cpp.formula import (
     Constant,
     Formula,
     Is,
+    Not,
     Plan,
     Term,
     subformulas,
     terms_of,
 )
-from cpp.rewriting import assigning, is_connective, junction, negation, subjectivity
+from cpp.rewriting import assigning, is_connective, junction, members, negation, subjectivity
 from cpp.smt import Problem, inequality, total
 from madd.runtime import limits
 
+Answers = tuple[tuple[Formula, bool], ...]
 Commitments = frozenset[tuple[Box, bool]]
-Node = tuple[Formula, tuple[Formula, ...], Commitments]  # what is required, counted and committed to
+
+
+class Node(NamedTuple):
+    """What is left of a state's requirement and of the terms' bodies, and the boxes answered so far."""
+
+    required: Formula
+    bodies: tuple[Formula, ...]
+    committed: Commitments
+
+    @property
+    def undecided(self) -> list[Formula]:
+        return [formula for formula in (self.required, *self.bodies) if not isinstance(formula, Constant)]
 
 
 @dataclass(eq=False)
 class Edge:
     flow: str  # its symbol
     target: "list[Edge] | None"  # the edges that continue it, or None at the end of a path
-    label: Formula | None = None  # an atom that it makes true
+    labels: list[Formula] = field(default_factory=list)  # the atoms that it makes true
     promises: dict[str, "Promise"] = field(default_factory=dict)
 
 
@@ -108,17 +122,19 @@ class Network:
         """Build the layer's diagram, from its entries down."""
         nodes: dict[Node, tuple[list[str], list[Edge]]] = {}
         waiting: list[Node] = []
-        counts = list(layer.counted.values())
 
-        def arrive(edge: Edge, required: Formula, bodies: list[Formula], committed: Commitments) -> None:
-            for i, body in enumerate(bodies):
+        def arrive(edge: Edge, node: Node) -> None:
+            while forced := _forced(node.required):  # without a choice, the edge just goes on
+                node = self._answer(layer, edge, node, forced)
+            if node.required is FALSE:
+                self.problem.require(f"(<= {edge.flow} 0.0)")
+                return
+            for flows, body in zip(layer.counted.values(), node.bodies):
                 if body is TRUE:
-                    counts[i].append(edge.flow)
-                    bodies[i] = FALSE
-            undecided = [f for f in (required, *bodies) if not isinstance(f, Constant)]
-            committed = self._promise(layer, edge, committed, undecided)
-            if undecided:
-                node = required, tuple(bodies), committed
+                    flows.append(edge.flow)
+            bodies = tuple(FALSE if body is TRUE else body for body in node.bodies)
+            node = Node(node.required, bodies, self._promise(layer, edge, node))
+            if node.undecided:
                 if node not in nodes:
                     nodes[node] = [], []
                     waiting.append(node)
@@ -126,28 +142,29 @@ class Network:
                 edge.target = nodes[node][1]
 
         for edge, required in layer.entries:
-            if required is FALSE:
-                self.problem.require(f"(<= {edge.flow} 0.0)")
-            else:
-                arrive(edge, required, list(map(self._fold, layer.counted)), NOTHING)
+            arrive(edge, Node(required, tuple(map(self._fold, layer.counted)), NOTHING))
         while waiting:
             limits.check("encoding a formula")
-            required, bodies, committed = node = waiting.pop()
-            test = self._tests(next(f for f in (required, *bodies) if not isinstance(f, Constant)))[0]
+            node = waiting.pop()
             for value in (False, True):
-                assign = self._assigning(test, value)
-                if assign(required) is FALSE:
-                    continue
                 nodes[node][1].append(edge := self._edge())
-                if self._subjective(test):
-                    layer.gates.append((edge, test if value else negation(test)))
-                elif value and not isinstance(test, Box):
-                    edge.label = test
-                self._order.setdefault(test, len(self._order))
-                now = committed | {(test, value)} if isinstance(test, Box) else committed
-                arrive(edge, assign(required), list(map(assign, bodies)), now)
+                arrive(edge, self._answer(layer, edge, node, ((self._tests(node.undecided[0])[0], value),)))
         for incoming, outgoing in nodes.values():
             self.problem.require(f"(= {total(incoming)} {total(edge.flow for edge in outgoing)})")
+
+    def _answer(self, layer: Layer, edge: Edge, node: Node, answers: Answers) -> Node:
+        """Note on the edge that tests have these values, and return what is then left."""
+        boxes = []
+        for test, value in answers:
+            if isinstance(test, Box):
+                self._order.setdefault(test, len(self._order))
+                boxes.append((test, value))
+            elif self._subjective(test):
+                layer.gates.append((edge, test if value else negation(test)))
+            elif value:
+                edge.labels.append(test)
+        assign = self._assigning(answers)
+        return Node(assign(node.required), tuple(map(assign, node.bodies)), node.committed.union(boxes))
 
     def _find_tests(self, formula: Formula) -> list[Formula]:
         """The atoms, boxes and largest subjective parts that the formula's connectives combine."""
@@ -157,17 +174,17 @@ class Network:
 
         return [part for part in subformulas(formula, into=is_open) if not is_open(part)]
 
-    def _assignment(self, test: Formula, value: bool) -> Callable[[Formula], Formula]:
-        excluded = self._rivals[test.name] if value and isinstance(test, Is) else ()
-        return assigning(dict.fromkeys(excluded, False) | {test: value})
+    def _assignment(self, answers: Answers) -> Callable[[Formula], Formula]:
+        """A variable that has one value has no other, even if the answers say so."""
+        chosen = (test for test, value in answers if value and isinstance(test, Is))
+        excluded = {rival: False for test in chosen for rival in self._rivals[test.name] if rival is not test}
+        return assigning(dict(answers) | excluded)
 
-    def _promise(
-        self, layer: Layer, edge: Edge, committed: Commitments, undecided: list[Formula]
-    ) -> Commitments:
+    def _promise(self, layer: Layer, edge: Edge, node: Node) -> Commitments:
         """Hand over the commitments about actions that will not be asked about again; return the rest."""
-        if not committed:
+        if not (committed := node.committed):
             return committed
-        asked = {test.plan[0] for f in undecided for test in self._tests(f) if isinstance(test, Box)}
+        asked = {test.plan[0] for f in node.undecided for test in self._tests(f) if isinstance(test, Box)}
         for action in sorted({test.plan[0] for test, _ in committed} - asked):
             own = frozenset(pair for pair in committed if pair[0].plan[0] == action)
             committed -= own
@@ -203,6 +220,18 @@ class Network:
 
         assert isinstance(comparison, Comparison)
         return inequality(comparison, value)
+
+
+def _forced(required: Formula) -> Answers:
+    """The tests to which a requirement plainly allows only one answer, with that answer."""
+    literals = (
+        (part.body, False) if isinstance(part, Not) else (part, True) for part in members(required, And)
+    )
+    return tuple(
+        (test, value)
+        for test, value in literals
+        if not is_connective(test) and not isinstance(test, Constant)
+    )
 
 
 def _mass(layer: Layer, body: Formula) -> str:

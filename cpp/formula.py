@@ -1,14 +1,13 @@
 """Formulas: immutable trees in which equal subformulas are one object, so `==` takes constant time."""
 
 import threading
-from collections.abc import Callable, Generator, Hashable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 from operator import eq, ge, gt, le, lt
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
-from madd.runtime import limits
 from madd.runtime.errors import InputError
 
 MAX_DEPTH = 100
@@ -319,41 +318,3 @@ def subformulas(*roots: Formula, into: Callable[[Formula], bool] = lambda _: Tru
             yield formula
             if into(formula):
                 stack.extend(reversed(formula.children))
-
-
-Key = TypeVar("Key", bound=Hashable)
-Value = TypeVar("Value")
-Recursion = Generator[Key, Value, Value]
-
-
-def recursive(define: Callable[[Key], Recursion[Key, Value]]) -> Callable[[Key], Value]:
-    """A memoised function, from a generator that yields an argument to get the value there.
-
-    It takes time linear in the distinct subformulas, uses no call stack, and obeys the limits.
-    """
-    known: dict[Key, Value] = {}
-
-    def function(root: Key) -> Value:
-        stack = [] if root in known else [(root, define(root))]
-        value: Any = None
-        while stack:
-            try:
-                wanted = stack[-1][1].send(value)
-            except StopIteration as done:
-                value = known[stack.pop()[0]] = done.value
-                limits.check()
-                continue
-            value = known.get(wanted)
-            if wanted not in known:
-                stack.append((wanted, define(wanted)))
-        return known[root]
-
-    return function
-
-
-def each(arguments: Iterable[Key]) -> Generator[Key, Value, list[Value]]:
-    """Within a recursive definition, `yield from each(...)` gives the values at several arguments."""
-    values = []
-    for argument in arguments:
-        values.append((yield argument))
-    return values

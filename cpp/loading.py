@@ -16,6 +16,7 @@ from madd.formats import examples
 from madd.formats.load import load as load_mdp
 from madd.formats.request import Request
 from madd.mdp.model import MDP
+from madd.runtime import limits
 from madd.runtime.errors import InputError, Place, unknown
 from madd.runtime.files import PathLike, read_text
 
@@ -75,6 +76,7 @@ def _read(path: Path, preconditions: Preconditions) -> Model:
     text = read_text(path)
 
     def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        limits.check("reading a model")
         if len(entries := dict(pairs)) < len(pairs):
             [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
             raise InputError(f'the key "{key}" is given twice', _locate(text, path, None))

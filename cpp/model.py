@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from copy import copy
-from dataclasses import replace
 from fractions import Fraction
 from itertools import pairwise, product
 from typing import Any
 
 from cpp import dynamics, events, explicit
+from cpp.admission import admitted
 from cpp.belief import Belief, Point, settle
 from cpp.build import Sum
 from cpp.checker import Checker
@@ -30,12 +30,10 @@ from cpp.formula import (
 from cpp.printing import TEXT, rational
 from cpp.reports import Cell, Explanation, PlanTable, Reason, Step, Trace, Verification
 from cpp.vocabulary import State, StateLike, Vocabulary, show_state
-from madd.mdp.distribution import Distribution
 from madd.mdp.model import MDP, Action
 from madd.mdp.network import Network
 from madd.meta.diagram import Diagram
-from madd.meta.numbers import Number, divide, exact, fraction
-from madd.runtime import limits
+from madd.meta.numbers import Number, exact, fraction
 from madd.runtime.errors import InputError, unknown
 
 MAX_LISTED = 10**6  # states that a method will put in one collection
@@ -48,7 +46,7 @@ class Model:
     """
 
     def __init__(self, mdp: MDP, preconditions: Preconditions = "lose") -> None:
-        self._start(Vocabulary(_exact(mdp)), preconditions)
+        self._start(Vocabulary(admitted(mdp)), preconditions)
 
     def _start(self, vocabulary: Vocabulary, preconditions: Preconditions) -> None:
         if preconditions not in READINGS:
@@ -92,36 +90,15 @@ class Model:
 
         Nodes may have a `belief` and `labels`. Edges have an `action`, and a `probability` unless it is 1.
         """
-        if not graph.is_directed():
-            raise InputError("expected a directed graph")
-        transitions: dict[Any, Any] = {}
-        for source, target, edge in graph.edges(data=True):
-            if "action" not in edge:
-                raise InputError(f"the edge from {source} to {target} needs an 'action'")
-            outcomes = transitions.setdefault(source, {}).setdefault(edge["action"], {})
-            given = edge.get("probability", 1)
-            outcomes[target] = exact(outcomes[target]) + exact(given) if target in outcomes else given
-        belief, labels = (
-            {node: value for node, value in graph.nodes(data=key) if value is not None}
-            for key in ("belief", "labels")
-        )
-        return cls.explicit(belief, labels, transitions, states=list(graph), **more)
+        return cls.explicit(**explicit.from_graph(graph), **more)
 
     def to_json(self) -> dict[str, Any]:
         """An explicit model, with its present belief, in the form that `load` reads."""
         if not isinstance(self.vocabulary, ListedVocabulary):
             raise InputError("only an explicit model can be written as JSON")
-        listing, names = self.vocabulary.listing, self.states
-        transitions: dict[State, Any] = {}
-        for action, rows in listing.moves.items():
-            for state, row in rows.items():
-                transitions.setdefault(names[state], {})[action] = {names[i]: str(p) for i, p in row.items()}
         return {
             "belief": {state: rational(p) for state, p in self.distribution().items()},
-            "labels": {state: list(labels) for state, labels in zip(names, listing.labels)},
-            "transitions": {state: transitions[state] for state in names if state in transitions},
-            "propositions": list(self.propositions),
-            "actions": list(self.actions),
+            **self.vocabulary.listing.described(),
             **({} if self.goal is None else {"goal": str(self.goal)}),
             **({} if self.threshold is None else {"threshold": rational(self.threshold)}),
         }
@@ -349,29 +326,3 @@ def _require_listable(count: int) -> None:
 def _listed(belief: Belief) -> list[tuple[Point, Number]]:
     _require_listable(belief.size)
     return belief.likeliest(belief.size)
-
-
-def _exact(mdp: MDP) -> MDP:
-    """The MDP with its parameters bound and an initial distribution, if its probabilities are rational."""
-    mdp = mdp.bind()
-    networks = {f"action '{action.name}'": action.transition for action in mdp.actions}
-    seen: set[int] = set()
-    for owner, network in (networks | {"the initial distribution": mdp.initial or Network()}).items():
-        limits.check("reading a model")
-        for table in (*network.draws.values(), *network.effects.values()):
-            if id(table) not in seen and any(
-                isinstance(p, float) for row in table.values for p in row.probabilities
-            ):
-                raise InputError(
-                    f"the logic needs exact probabilities, but {owner} has some that are computed "
-                    "in floating point, as exp, ln and pow are"
-                )
-            seen.add(id(table))
-    if mdp.initial is not None:
-        return mdp
-    uniform = {
-        x: Diagram.constant(Distribution((i, divide(1, x.arity)) for i in range(x.arity)))
-        for x in mdp.variables
-    }
-    note = "the model has no initial state, so all states are taken as equally likely"
-    return replace(mdp, initial=Network(uniform), notes=(*mdp.notes, note))

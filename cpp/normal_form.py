@@ -24,16 +24,14 @@ from cpp.formula import (
     Not,
     Or,
     Plan,
-    Recursion,
     Side,
     Surely,
     Term,
     as_formula,
-    each,
-    recursive,
     subformulas,
     terms_of,
 )
+from cpp.recursion import Recursion, each, recursive
 from cpp.rewriting import (
     as_comparison,
     assigning,

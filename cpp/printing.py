@@ -25,14 +25,12 @@ from cpp.formula import (
     Not,
     Or,
     Plan,
-    Recursion,
     Side,
     Surely,
     Term,
-    each,
-    recursive,
 )
 from cpp.parser import KEYWORD, NAME, VALUE
+from cpp.recursion import Recursion, each, recursive
 from madd.runtime import limits
 
 _LOOSENESS: dict[type, int] = {Comparison: 1, Is: 1, And: 2, Or: 3, Implies: 4, Iff: 5}

@@ -8,20 +8,9 @@ from functools import cache
 from pathlib import Path
 
 from cpp import bundle
-from cpp.formula import (
-    Box,
-    Comparison,
-    Formula,
-    Iff,
-    Implies,
-    Junction,
-    Modal,
-    Recursion,
-    Term,
-    each,
-    recursive,
-)
+from cpp.formula import Box, Comparison, Formula, Iff, Implies, Junction, Modal, Term
 from cpp.parser import parse
+from cpp.recursion import Recursion, each, recursive
 from cpp.rewriting import box, expansion
 from cpp.schemas import SCHEMAS
 from cpp.smt import Problem, inequality

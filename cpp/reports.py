@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from decimal import MIN_EMIN, Context, Decimal
 from fractions import Fraction
 from html import escape
 from typing import TYPE_CHECKING, Any
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 
 Cell = Fraction | bool | None
 
-_STATES_SHOWN = 4
+_STATES_SHOWN, _REASONS_SHOWN = 4, 20
 
 
 def show(value: Cell) -> str:
@@ -25,10 +26,15 @@ def show(value: Cell) -> str:
     exact = rational(value)
     if value.denominator == 1:
         return exact
-    decimal = f"{float(value):.6g}"
+    near = _decimal(value)
     if len(exact) > 40:
-        return f"about {decimal}"
-    return f"{exact} {'=' if Fraction(decimal) == value else '~'} {decimal}"
+        return f"about {near:g}"
+    return f"{exact} {'=' if near == value else '~'} {near:g}"
+
+
+def _decimal(value: Fraction) -> Decimal:
+    """Six digits, also of numbers too small for a float."""
+    return Context(prec=6, Emin=MIN_EMIN).divide(Decimal(value.numerator), Decimal(value.denominator))
 
 
 class _Table:
@@ -102,7 +108,7 @@ def _belief(model: "Model | None") -> str:
     if model is None:
         return "none"
     listed = [
-        f"{show_state(state)}: {rational(p) if p.denominator < 10**6 else f'{float(p):.6g}'}"
+        f"{show_state(state)}: {rational(p) if p.denominator < 10**6 else format(_decimal(p), 'g')}"
         for state, p in model.likeliest(_STATES_SHOWN).items()
     ]
     others = model.belief.size - len(listed)
@@ -151,4 +157,9 @@ class Explanation:
 
     def __repr__(self) -> str:
         verdict = show(self.holds) + ("" if self.state is None else f" at {show_state(self.state)}")
-        return "\n  ".join([verdict, *map(str, self.parts + self.terms)])
+        lines = [verdict]
+        for reasons in (sorted(self.parts, key=lambda part: part.value), self.terms):
+            lines.extend(map(str, reasons[:_REASONS_SHOWN]))
+            if len(reasons) > _REASONS_SHOWN:
+                lines.append(f"and {len(reasons) - _REASONS_SHOWN:,} more")
+        return "\n  ".join(lines)

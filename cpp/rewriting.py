@@ -22,12 +22,10 @@ from cpp.formula import (
     Not,
     Or,
     Plan,
-    Recursion,
     Surely,
     Term,
-    each,
-    recursive,
 )
+from cpp.recursion import Recursion, each, recursive
 
 ONE = Fraction(1)
 

@@ -15,17 +15,15 @@ from cpp.formula import (
     Junction,
     Modal,
     Plan,
-    Recursion,
     Term,
     actions_in,
     as_formula,
     as_plan,
-    each,
-    recursive,
     subformulas,
     terms_of,
 )
 from cpp.parser import parse
+from cpp.recursion import Recursion, each, recursive
 from cpp.rewriting import is_connective, is_inequality, shifted
 from madd.runtime import limits
 from madd.runtime.errors import InputError

@@ -7,20 +7,8 @@ from typing import Any
 
 from gmpy2 import mpq
 
-from cpp.formula import (
-    And,
-    Comparison,
-    Constant,
-    Formula,
-    Iff,
-    Implies,
-    Not,
-    Or,
-    Recursion,
-    Term,
-    each,
-    recursive,
-)
+from cpp.formula import And, Comparison, Constant, Formula, Iff, Implies, Not, Or, Term
+from cpp.recursion import Recursion, each, recursive
 from cpp.rewriting import is_connective
 from madd.runtime import limits
 from madd.runtime.clock import setting_up

@@ -2,7 +2,9 @@
 
 import math
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 
 import numpy as np
@@ -16,11 +18,12 @@ from madd.meta.mixture import Vector, offsets, spans
 from madd.meta.numbers import Number
 from madd.meta.operators import objects
 from madd.meta.order import interleave
+from madd.meta.validation import Fit, check_indices, check_placed, check_runs
 
 
 @dataclass(frozen=True, eq=False)
 class Transfer:
-    """Slot `targets[i]` adds up `mass[sources[t]] * probability[weights[t]]` from `starts[i]` on."""
+    """Slot `targets[i]` adds up `mass[sources[t]] * probability[weights[t]]` over the i-th run of `starts`."""
 
     result: MMADD
     places: Places
@@ -37,8 +40,19 @@ class Transfer:
 
     def replay(self, mass: Vector, probability: Vector) -> Vector:
         values = np.zeros(self.result.slots, mass.dtype)
-        values[self.targets] = np.add.reduceat(mass[self.sources] * probability[self.weights], self.starts)
+        values[self.targets] = np.add.reduceat(
+            mass[self.sources] * probability[self.weights], self.starts[:-1]
+        )
         return values
+
+    def check(self, arities: Sequence[int], slots: int, outcomes: int) -> None:
+        """Refuse a stored result that does not fit variables, a mass and a table of these sizes."""
+        terms = self.sources.size
+        check_placed(self.result, self.places, arities)
+        check_runs(self.starts, terms, "sums")
+        check_indices(self.targets, (len(self.starts) - 1,), self.result.slots, "targets")
+        check_indices(self.sources, (terms,), slots, "sources")
+        check_indices(self.weights, (terms,), outcomes, "weights")
 
 
 def transfer(mass: Diagram, table: Diagram, new: Variable, old: Variable | None = None) -> Diagram:
@@ -56,9 +70,9 @@ def transfer(mass: Diagram, table: Diagram, new: Variable, old: Variable | None 
     summed = -1 if old is None else order.index(old)
     supports = memory.digest(sizes, outcomes)
     key = ("transfer", metas[0].digest, metas[1].digest, places, new.arity, summed, zero, supports)
-    found = memory.current().recall(
-        key, lambda: _expand(metas, places, new.arity, summed, zero, sizes, outcomes), order
-    )
+    compute = partial(_expand, metas, places, new.arity, summed, zero, sizes, outcomes)
+    fit = Fit(Transfer, lambda stored: stored.check([x.arity for x in order], len(values), len(outcomes)))
+    found = memory.current().recall(key, compute, order, fit)
     probabilities = objects(chain.from_iterable(row.probabilities for row in rows))
     shape = MADD(found.result, tuple(order[place] for place in found.places))
     return Diagram(shape, found.replay(mass.values, probabilities)).simplify()
@@ -94,7 +108,7 @@ def _expand(
     result = expand.product([rest, MMADD([arity], [0], ~branches)], [rest_places, places[2]])
     targets = (result.sources[0] * arity + branches[result.sources[1]]).argsort()[filled]
     sources = slots[live].repeat(counts)[by_cell]
-    return Transfer(result.result, result.places, targets, offsets(lengths)[:-1], sources, weights[by_cell])
+    return Transfer(result.result, result.places, targets, offsets(lengths), sources, weights[by_cell])
 
 
 @dataclass(frozen=True)

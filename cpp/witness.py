@@ -1,7 +1,8 @@
 """From a solved flow network to a small explicit model."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any
 
 from gmpy2 import mpq
@@ -76,6 +77,12 @@ def label_of(atom: Formula) -> str:
     return f"{atom.name} is {atom.value}" if isinstance(atom, Is) else atom.name
 
 
+def single_states(propositions: Sequence[str], actions: Sequence[str]) -> Iterator[Draft]:
+    """The plainest models: no proposition holds or all do, and no action can be executed or all idle."""
+    for labels, idle in product([(), tuple(propositions)], [(), actions]):
+        yield Draft(0, {0: 1}, {0: labels}, {0: {action: {0: 1} for action in idle}})
+
+
 def drafted(network: Network, solution: Mapping[str, Number]) -> Draft:
     """The model whose states are the paths of the flow."""
     left = dict(solution)
@@ -94,7 +101,7 @@ def drafted(network: Network, solution: Mapping[str, Number]) -> Draft:
         while mass:  # a path that is only in part followed by an action becomes several states
             going = {action: promise for action, promise in promises.items() if room[promise]}
             share, state = min([mass, *(room[promise] for promise in going.values())]), len(labels)
-            labels[state] = tuple(sorted(label_of(edge.label) for edge in path if edge.label is not None))
+            labels[state] = tuple(sorted(label_of(atom) for edge in path for atom in edge.labels))
             transitions[state] = {action: rows[promise] for action, promise in going.items()}
             entering[path[0]][state] = share
             mass -= share
@@ -140,7 +147,7 @@ def trim(draft: Draft, accept: Callable[[Draft], bool]) -> None:
     while progress:
         progress = False
         for changes in (_fewer_states, _plainer):
-            for state in reversed(list(draft.labels)):
+            for state in list(draft.labels):
                 for candidate in changes(draft, state) if state in draft.labels else ():
                     if (effort := effort - 10 - draft.size) < 0:
                         return
@@ -152,6 +159,8 @@ def trim(draft: Draft, accept: Callable[[Draft], bool]) -> None:
 def _fewer_states(draft: Draft, state: int) -> Iterator[Draft]:
     if state != draft.point:
         yield draft.redirected({state: None})
+    elif len(draft.belief) > 1:
+        yield replace(draft, belief={state: 1}).redirected({})
     alike = [other for other, labels in draft.labels.items() if labels == draft.labels[state]]
     for other in alike if len(draft.labels) > 6 else draft.labels:
         if other != state:

@@ -1,5 +1,6 @@
 """Commands for the logic of conformant probabilistic plans."""
 
+import re
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -107,13 +108,16 @@ def verify(
 
 
 @command(commands)
-def reduce(formula: Formula) -> Answer:
+def reduce(
+    formula: Formula,
+    latex: Annotated[bool, typer.Option("--latex", help="Write the result in LaTeX.")] = False,
+) -> Answer:
     """Move every inequality out of the actions and belief terms around it."""
     import cpp
 
     reduced = cpp.reduce(read_formula(formula))
-    text = str(reduced)
-    return Answer({"formula": text, "unicode": reduced.unicode(), "latex": reduced.latex()}, text)
+    data = {"formula": str(reduced)} | ({"latex": reduced.latex()} if latex else {})
+    return Answer(data, data["latex" if latex else "formula"])
 
 
 @command(commands)
@@ -153,10 +157,16 @@ def proof(
     return Answer({"accepted": outcome.accepted} | {key: getattr(outcome, key) for key in keys}, str(outcome))
 
 
+for _each in commands.registered_commands:  # a formula may start with a minus sign
+    _each.context_settings = {"ignore_unknown_options": True}
+
+
 def _read_plan(text: str) -> tuple[str, ...]:
     from cpp.parser import parse_plan
 
-    return parse_plan(read_text(text[1:]), Place(text[1:])) if text.startswith("@") else parse_plan(text)
+    if not text.startswith("@"):
+        return parse_plan(text)
+    return parse_plan(re.sub(r"(?m)^[ \t]*[;#].*", "", read_text(text[1:])), Place(text[1:]))
 
 
 def _exact(value: Any) -> str | None:

@@ -36,6 +36,8 @@ VERDICTS = {
     ],
     "unsatisfiable": [
         "p & B(p) = 0",
+        "x is u & x is v",
+        "<a>(x is u) & [a](x is v)",
         "B(B(p) >= 1/2) = 1/2",
         "<a>K p & <a>~p",
         "B(<a>p) = 1/2 & B{a}(p) = 1/2 & <a>p & <a>~p",
@@ -105,6 +107,11 @@ def test_entailment_is_about_one_state():
 def test_forty_propositions_need_no_list_of_types():
     formula = cpp.all_of(cpp.B(f"p{i}", "a b") == "1/2" for i in range(40))
     assert cpp.entails(formula, "B{a}(<b>p7) >= 1/2")
+
+
+def test_long_conjunctions_and_plans_are_decided():
+    assert cpp.decide(cpp.all_of(f"p{i} & ~q{i}" for i in range(600))).verdict == "satisfiable"
+    assert cpp.entails(cpp.surely(["a"] * 120, "p"), cpp.B("p", ["a"] * 120) > 0)
 
 
 def pigeonhole(holes):

@@ -1,0 +1,38 @@
+"""What the logic needs of an MDP: rational probabilities, and an initial distribution."""
+
+from dataclasses import replace
+from numbers import Rational
+
+from gmpy2 import mpq
+
+from madd.mdp.distribution import Distribution
+from madd.mdp.model import MDP
+from madd.mdp.network import Network
+from madd.meta.diagram import Diagram
+from madd.runtime import limits
+from madd.runtime.errors import InputError
+
+
+def admitted(mdp: MDP) -> MDP:
+    """The MDP with its parameters bound and an initial distribution, if its probabilities are rational."""
+    mdp = mdp.bind()
+    networks = {f"action '{action.name}'": action.transition for action in mdp.actions}
+    seen: set[int] = set()
+    for owner, network in (networks | {"the initial distribution": mdp.initial or Network()}).items():
+        limits.check("reading a model")
+        for table in (*network.draws.values(), *network.effects.values()):
+            if id(table) not in seen and any(
+                not isinstance(p, Rational) for row in table.values for p in row.probabilities
+            ):
+                raise InputError(
+                    f"the logic needs exact probabilities, but {owner} has some that are computed "
+                    "in floating point, as exp, ln and pow are"
+                )
+            seen.add(id(table))
+    if mdp.initial is not None:
+        return mdp
+    uniform = {
+        x: Diagram.constant(Distribution((i, mpq(1, x.arity)) for i in range(x.arity))) for x in mdp.variables
+    }
+    note = "the model has no initial state, so all states are taken as equally likely"
+    return replace(mdp, initial=Network(uniform), notes=(*mdp.notes, note))
