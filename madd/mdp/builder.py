@@ -171,7 +171,7 @@ class Builder:
                 raise InputError("expected a number, found a function of the state")
 
         # What reads next values, or is undefined somewhere, is settled for each action in turn.
-        shared, own = [], [Diagram.constant(0)]
+        shared, own = list[Diagram](), [Diagram.constant(0)]
         for part in self._reward.parts:
             try:
                 shared += chances.expected(Term(chances.plain(part)), going, {})

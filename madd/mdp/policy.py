@@ -10,8 +10,8 @@ import numpy as np
 
 from madd.base.variables import Variable
 from madd.mdp import policy_file
-from madd.mdp.rules import Stages, as_rules, as_table
 from madd.mdp.route import NO_ACTION, StateFunction
+from madd.mdp.rules import Stages, as_rules, as_table
 from madd.mdp.states import State, row_of
 from madd.meta.diagram import Diagram
 from madd.runtime import files, progress

@@ -209,9 +209,10 @@ class StateVariable(Term):
 
     def _comparable(self, other: Any) -> Term:
         term = term_of(other)
-        if term.diagram.is_constant and (value := term.diagram.values[0]) not in self.positions:
-            if not (is_number(value) and any(map(is_number, self.positions))):
-                raise unknown(f"value of {self.variable}", value, self.variable.values)
+        value = term.diagram.values[0]
+        both_numbers = is_number(value) and is_number(next(iter(self.positions)))
+        if term.diagram.is_constant and value not in self.positions and not both_numbers:
+            raise unknown(f"value of {self.variable}", value, self.variable.values)
         return term
 
     def __repr__(self) -> str:

@@ -16,7 +16,7 @@ def storm(path, export):
     properties = stormpy.parse_properties(export.property, program)
     model = stormpy.build_model(program, properties)
     result = stormpy.model_checking(model, properties[0])
-    return export.sign * result.at(model.initial_states[0])
+    return export.sign * result.get_value(model.initial_states[0])
 
 
 def read_back(path, export):

@@ -53,7 +53,7 @@ def test_common_effects_hold_wherever_an_action_is_silent():
         lambda x, y: (x + y) * (x - 1) / 4,
         lambda x, y: x // y + x % y + 7 // y + 7 % y,
         lambda x, y: abs(x) ** y + y**2 + 2**y,
-        lambda x, y: (x < y) + 2 * (x >= 0) + 4 * (1 <= x) + 8 * (x != y) + 16 * (x == y),
+        lambda x, y: (x < y) + 2 * (x >= 0) + 4 * (x >= 1) + 8 * (x != y) + 16 * (x == y),
         lambda x, y: ((x > 0) & (y > 1)) | ((x == -2) ^ (y == 3)),
         lambda x, y: np.float64(0.5) * -x + np.int64(2) * y,
     ],
