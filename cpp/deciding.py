@@ -110,5 +110,5 @@ class _Search:
         if self.found is None:
             return None
         with suppress(TimeLimit):  # the answer stands, with a larger model
-            trim(self.found[0], self._accept)
+            trim(self.found[0], self._accept, len(list(subformulas(self._formula))))
         return Witness(self.found[1], _POINT)

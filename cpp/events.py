@@ -15,6 +15,7 @@ from madd.base.variables import Variable
 from madd.meta.diagram import Diagram, reduce
 from madd.meta.numbers import Number
 from madd.runtime import limits
+from madd.runtime.grouping import components
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,22 +106,7 @@ def example(event: Event, belief: Belief) -> Point:
 
 def _linked(events: tuple[Event, ...], parts: Parts) -> list[list[Event]]:
     """The events in groups that share no factor, and so are independent."""
-    parents = list(range(len(events)))
-
-    def root(i: int) -> int:
-        while parents[i] != i:
-            parents[i] = parents[parents[i]]
-            i = parents[i]
-        return i
-
-    users: dict[int, int] = {}
-    for i, event in enumerate(events):
-        for variable in event.variables:
-            parents[root(users.setdefault(id(parts[int(variable.rank)]), i))] = root(i)
-    groups: dict[int, list[Event]] = {}
-    for i, event in enumerate(events):
-        groups.setdefault(root(i), []).append(event)
-    return list(groups.values())
+    return components(events, lambda event: [id(parts[int(x.rank)]) for x in event.variables])
 
 
 def _expectation(diagrams: list[Diagram], parts: Parts) -> Number:

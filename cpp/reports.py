@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from cpp.formula import Plan
 from cpp.printing import TEXT, rational
 from cpp.vocabulary import State, show_state
+from madd.runtime.text import columns
 
 if TYPE_CHECKING:
     from cpp.model import Model
@@ -42,9 +43,7 @@ class _Table:
         raise NotImplementedError
 
     def __repr__(self) -> str:
-        rows = self._rows()
-        widths = [max(map(len, column)) for column in zip(*rows)]
-        return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+        return columns(self._rows())
 
     def _repr_html_(self) -> str:
         lines = (

@@ -15,10 +15,10 @@ from madd.meta import expand, memory
 from madd.meta.diagram import Diagram
 from madd.meta.expand import Places
 from madd.meta.mixture import Vector, offsets, spans
-from madd.meta.numbers import Number
+from madd.meta.numbers import MAX_DIGITS, Number
 from madd.meta.operators import objects
 from madd.meta.order import interleave
-from madd.meta.validation import Fit, check_indices, check_placed, check_runs
+from madd.meta.validation import Fit, check_indices, check_placed, check_runs, require
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,12 +121,21 @@ class Census:
     def nbytes(self) -> int:
         return sum(36 + count.bit_length() // 8 for count in self.counts)
 
+    def check(self, slots: int, assignments: int) -> None:
+        require(len(self.counts) == slots and sum(self.counts) == assignments, "counts")
+
 
 def total(diagram: Diagram, scope: tuple[Variable, ...]) -> Number:
     """The diagram's sum over all assignments to the scope, which holds every variable that it tests."""
     meta = diagram.shape.meta
-    census = memory.current().recall(("census", meta.digest), lambda: _census(meta), diagram.variables)
-    untested = math.prod(x.arity for x in scope) // math.prod(meta.arities)
+    assignments = math.prod(meta.arities)
+    fit = Fit(Census, lambda stored: stored.check(meta.slots, assignments))
+    writable = assignments.bit_length() < 3 * MAX_DIGITS  # a file holds the counts in decimal
+    key = ("census", meta.digest)
+    census = memory.current().recall(
+        key, partial(_census, meta), diagram.variables, fit if writable else None
+    )
+    untested = math.prod(x.arity for x in scope) // assignments
     return untested * sum(count * value for count, value in zip(census.counts, diagram.values.tolist()))
 
 

@@ -12,7 +12,7 @@ from cpp.formula import Atom, Formula, Is
 from madd.meta.numbers import Number
 from madd.runtime import limits
 
-_EFFORT = 20_000  # for trimming: the states and transitions of all the models that are tried
+_EFFORT = 30_000  # for trimming: the sizes of all the models that are tried, and of the formula each time
 
 Weights = dict[int, Number]  # over states; positive, but not normalised
 
@@ -141,7 +141,7 @@ def _merged(draft: Draft) -> Draft:
     return draft.redirected(moved)
 
 
-def trim(draft: Draft, accept: Callable[[Draft], bool]) -> None:
+def trim(draft: Draft, accept: Callable[[Draft], bool], formula_size: int) -> None:
     """Offer ever simpler drafts, going on from each that is accepted, while there is effort to spare."""
     effort, progress = _EFFORT, True
     while progress:
@@ -149,7 +149,7 @@ def trim(draft: Draft, accept: Callable[[Draft], bool]) -> None:
         for changes in (_fewer_states, _plainer):
             for state in list(draft.labels):
                 for candidate in changes(draft, state) if state in draft.labels else ():
-                    if (effort := effort - 10 - draft.size) < 0:
+                    if (effort := effort - 10 - draft.size - formula_size) < 0:
                         return
                     if accept(candidate):
                         draft, progress = candidate, True

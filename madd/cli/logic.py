@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from madd.cli.command import Answer, Model, Reading, command, group, table
+from madd.cli.knowledge import Kb, knowledge_base
 from madd.runtime.errors import InputError, Place
 from madd.runtime.files import read_text
 
@@ -56,10 +57,13 @@ def check(
         str | None, typer.Option(metavar="STATE", help="A state's name, or its true atoms. Default: all.")
     ] = None,
     preconditions: Preconditions = Failure.LOSE,
+    kb: Kb = None,
 ) -> Answer:
     """Say whether a formula holds at the states that are possible at first, and why."""
     parsed = read_formula(formula)
-    found = load_model(model, reading, preconditions).explain(parsed, at)
+    loaded = load_model(model, reading, preconditions)
+    with knowledge_base(kb) as known:
+        found = loaded.explain(parsed, at)
     data = {
         "holds": found.holds,
         "state": _state(found.state),
@@ -67,7 +71,7 @@ def check(
             {"term": term.text, "after": term.history, "value": _exact(term.value)} for term in found.terms
         ],
     }
-    return Answer(data, str(found))
+    return Answer(data | _reuse(known), str(found))
 
 
 @command(commands)
@@ -84,6 +88,7 @@ def verify(
     ] = None,
     trace: Annotated[bool, typer.Option("--trace", help="Show the belief after each step.")] = False,
     preconditions: Preconditions = Failure.LOSE,
+    kb: Kb = None,
 ) -> Answer:
     """Give the exact probability that a plan reaches a goal."""
     plans, wanted = list(map(_read_plan, plan)), None if goal is None else read_formula(goal)
@@ -92,19 +97,22 @@ def verify(
     loaded = load_model(model, reading, preconditions)
     data: dict[str, Any] = {}
     texts = []
-    if len(plans) == 1:
-        found = loaded.verify(plans[0], wanted)
-        data = {key: _exact(getattr(found, key)) for key in ("probability", "executable", "succeeds")}
-        texts = [str(found)]
-    if len(plans) > 1 or criterion:
-        compared = loaded.compare(plans, wanted, map(read_formula, criterion or ()))
-        data["plans"] = {name: {k: _exact(v) for k, v in row.items()} for name, row in compared.rows.items()}
-        texts = [str(compared)]
-    if trace:
-        steps = loaded.trace(plans[0])
-        data["trace"] = [_step(step) for step in steps]
-        texts.insert(0, str(steps))
-    return Answer(data, "\n\n".join(texts))
+    with knowledge_base(kb) as known:
+        if len(plans) == 1:
+            found = loaded.verify(plans[0], wanted)
+            data = {key: _exact(getattr(found, key)) for key in ("probability", "executable", "succeeds")}
+            texts = [str(found)]
+        if len(plans) > 1 or criterion:
+            compared = loaded.compare(plans, wanted, map(read_formula, criterion or ()))
+            data["plans"] = {
+                name: {k: _exact(v) for k, v in row.items()} for name, row in compared.rows.items()
+            }
+            texts = [str(compared)]
+        if trace:
+            steps = loaded.trace(plans[0])
+            data["trace"] = [_step(step) for step in steps]
+            texts.insert(0, str(steps))
+    return Answer(data | _reuse(known), "\n\n".join(texts))
 
 
 @command(commands)
@@ -167,6 +175,12 @@ def _read_plan(text: str) -> tuple[str, ...]:
     if not text.startswith("@"):
         return parse_plan(text)
     return parse_plan(re.sub(r"(?m)^[ \t]*[;#].*", "", read_text(text[1:])), Place(text[1:]))
+
+
+def _reuse(known: Any) -> dict[str, Any]:
+    return (
+        {} if known is None else {"abr": {"computed": known.counts.computed, "reused": known.counts.reused}}
+    )
 
 
 def _exact(value: Any) -> str | None:

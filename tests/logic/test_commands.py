@@ -19,6 +19,13 @@ def test_verify_gives_exact_fractions(tmp_path):
     assert "3693/4000" in run("cpp", "verify", "example:gripper", *options).stdout
 
 
+def test_a_second_process_replays_every_step_from_the_knowledge_base(tmp_path):
+    verify = ("cpp", "verify", "example:gripper", "--plan", "a b b", "--kb", tmp_path / "steps.db")
+    first, second = answer(*verify), answer(*verify)
+    assert first["probability"] == second["probability"] == "1193/20000"
+    assert first["abr"]["computed"] > second["abr"]["computed"] == 0
+
+
 def test_reduce_prints_a_formula():
     assert answer("cpp", "reduce", "[a]K p") == {"formula": "[a]false | B{a}(p) = B{a}(true)"}
 

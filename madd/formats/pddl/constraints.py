@@ -1,9 +1,8 @@
 """What `oneof` and `or` allow in a conformant initial state."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
-from typing import TypeVar
 
 from madd.base.variables import Variable
 from madd.formats.pddl.lists import List
@@ -13,7 +12,6 @@ from madd.runtime import limits
 from madd.runtime.errors import InputError
 
 World = frozenset[Atom]  # the atoms that are true, among those of some group
-Item = TypeVar("Item")
 
 
 @dataclass
@@ -46,27 +44,6 @@ def one_of(members: Sequence[Formula], written: List) -> Constraint:
 
 def satisfying(formula: Formula, written: List) -> Constraint:
     return Constraint(list(dict.fromkeys(each.atom for each in literals(formula)))[::-1], formula, written)
-
-
-def components(items: Iterable[Item], links: Callable[[Item], Iterable[Hashable]]) -> list[list[Item]]:
-    """The items in groups, where two that share a link are in one group. Their order is kept."""
-    items = list(items)
-    leaders = list(range(len(items)))
-
-    def leader(i: int) -> int:
-        while leaders[i] != i:
-            leaders[i] = leaders[leaders[i]]
-            i = leaders[i]
-        return i
-
-    owners: dict[Hashable, int] = {}
-    for i, item in enumerate(items):
-        for link in links(item):
-            leaders[leader(i)] = leader(owners.setdefault(link, i))
-    groups: dict[int, list[Item]] = {}
-    for i, item in enumerate(items):
-        groups.setdefault(leader(i), []).append(item)
-    return list(groups.values())
 
 
 def conjoin(group: Sequence[Constraint], given: Mapping[Atom, bool]) -> tuple[dict[Atom, Variable], Diagram]:

@@ -22,6 +22,7 @@ from madd.meta.numbers import Number, divide
 from madd.meta.operators import objects
 from madd.runtime import limits
 from madd.runtime.errors import InputError
+from madd.runtime.grouping import components
 
 MAX_WORLDS = 4096  # constraints that allow more worlds than this are drawn atom by atom
 MAX_OUTCOMES = 100_000  # of one `probabilistic` entry, with those nested in it
@@ -201,9 +202,7 @@ class _Builder:
     def _constrain(self) -> None:
         """Make the worlds that the constraints allow equally likely."""
         entries, given = self._entries, self._entries.given
-        for group in constraints.components(
-            entries.constraints, lambda c: (x for x in c.atoms if x not in given)
-        ):
+        for group in components(entries.constraints, lambda c: (x for x in c.atoms if x not in given)):
             worlds = group[0].allows
             if (
                 len(group) > 1

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from madd.base.variables import Variable
-from madd.formats.pddl.constraints import components
 from madd.formats.pddl.grounding import ALWAYS, Condition, Grounder
 from madd.formats.pddl.initial import Start
 from madd.formats.pddl.joins import Relations
@@ -14,6 +13,7 @@ from madd.formats.pddl.tables import NEVER, Tables
 from madd.mdp.model import MDP, Action
 from madd.mdp.network import Network
 from madd.runtime import progress
+from madd.runtime.grouping import components
 
 
 def translate(task: Task, start: Start, notes: tuple[str, ...]) -> MDP:

@@ -1,0 +1,27 @@
+"""Connected components, by union-find."""
+
+from collections.abc import Callable, Hashable, Iterable
+from typing import TypeVar
+
+Item = TypeVar("Item")
+
+
+def components(items: Iterable[Item], links: Callable[[Item], Iterable[Hashable]]) -> list[list[Item]]:
+    """The items in groups, where two that share a link are in one group. Their order is kept."""
+    items = list(items)
+    leaders = list(range(len(items)))
+
+    def leader(i: int) -> int:
+        while leaders[i] != i:
+            leaders[i] = leaders[leaders[i]]
+            i = leaders[i]
+        return i
+
+    owners: dict[Hashable, int] = {}
+    for i, item in enumerate(items):
+        for link in links(item):
+            leaders[leader(i)] = leader(owners.setdefault(link, i))
+    groups: dict[int, list[Item]] = {}
+    for i, item in enumerate(items):
+        groups.setdefault(leader(i), []).append(item)
+    return list(groups.values())
