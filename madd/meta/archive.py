@@ -1,4 +1,4 @@
-"""Results that outlast the process: checked as they are read, written in batches, and never a cause to fail."""
+"""Results that outlast the process: checked when read, written in batches, and never a cause to fail."""
 
 import atexit
 import json

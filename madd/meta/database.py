@@ -112,7 +112,7 @@ class Database:
         return entry
 
     def write(self, entries: Iterable[Entry] = (), budget: int | None = None) -> list[Entry]:
-        """Add or replace entries, and evict others to keep to the budget. Returns those that exceed it alone."""
+        """Add or replace entries, and evict to keep to the budget. Returns those that exceed it alone."""
         with self._transaction(writing=True) as sql:
             assert sql is not None
             if budget is not None:
@@ -156,7 +156,7 @@ class Database:
             return _budget(sql) if sql else None
 
     def totals(self) -> Mapping[str, tuple[int, int, float, int, float]]:
-        """For each kind: the entries, their bytes, the seconds they took, their uses, and the seconds saved."""
+        """For each kind: the entries, their bytes, seconds and uses, and the seconds saved."""
         sums = "count(*), sum(bytes), total(seconds), sum(uses), total(seconds * uses)"
         with self._transaction() as sql:
             rows = sql.execute(f"SELECT kind, {sums} FROM entries GROUP BY kind") if sql else ()
@@ -171,6 +171,8 @@ class Database:
             if self._connection is None and not self._has_header() and not writing:
                 yield None
                 return
+            if writing and self.path.exists() and not self.path.stat().st_mode & 0o222:  # even for root
+                raise Unavailable("cannot write the knowledge base: the file is read-only", self.place)
             sql = self._start("BEGIN EXCLUSIVE" if writing else "BEGIN", patience or PATIENCE)
             try:
                 version = sql.execute("PRAGMA user_version").fetchone()[0]
@@ -181,10 +183,13 @@ class Database:
                     self._refuse_unless(version, tables == list(zip(_TABLES)))
                 elif writing:
                     _create(sql)
+                    sql.commit()  # alone, because a large transaction writes its header last
+                    sql = self._start("BEGIN EXCLUSIVE", PATIENCE)
                 yield sql if tables or writing else None
                 sql.commit()
             finally:
-                sql.rollback()
+                if self._connection is not None:
+                    self._connection.rollback()
 
     @contextmanager
     def _failing(self, verb: str) -> Iterator[None]:
@@ -221,7 +226,8 @@ class Database:
         sql = self._connection = sqlite3.connect(self.path, 0, isolation_level=None, check_same_thread=False)
         sql.executescript("PRAGMA trusted_schema = OFF; PRAGMA foreign_keys = ON; PRAGMA secure_delete = OFF")
         if not self.path.stat().st_size:
-            sql.executescript("PRAGMA page_size = 8192; PRAGMA auto_vacuum = FULL")
+            # Compiling the second pragma is enough. Running it would commit a header that is not yet ours.
+            sql.executescript("PRAGMA page_size = 8192; EXPLAIN PRAGMA auto_vacuum = FULL")
         return sql
 
     def _has_header(self) -> bool:

@@ -23,9 +23,10 @@ from madd.runtime import limits
 Bytes = NDArray[np.uint8]
 Take = Callable[..., Indices]
 
-_TYPES = {each.str: each for each in map(np.dtype, "? i1 u1 <i2 <u2 <i4 <u4 <i8 <u8".split())}
+_TYPES = {each.str: each for each in (np.dtype(code).newbyteorder("<") for code in "?bBhHiIqQ")}
 _SCALARS = (bool, int, float, str)
 _OWN_POOL = 1 << 14  # items
+_AMPLE = 4 * limits.MEGABYTE  # a pool above this is only packed if there is memory to spare
 _WORD = 8  # bytes; every pool starts at a multiple
 
 
@@ -51,6 +52,8 @@ def encode(result: Any, label: str) -> list[Bytes]:
     pools: dict[Any, tuple[int, list[Indices]]] = {}
 
     def tree(value: Any) -> Any:
+        if type(value) in _SCALARS:
+            return value
         if isinstance(value, np.ndarray):
             which = value.dtype if value.size < _OWN_POOL else len(pools) + 0.5
             number, members = pools.setdefault(which, (len(pools), []))
@@ -73,12 +76,12 @@ def encode(result: Any, label: str) -> list[Bytes]:
 
 def _packed(pool: Indices) -> tuple[list[Any], Indices]:
     own = stored = _TYPES[pool.dtype.newbyteorder("<").str]
-    if len(pool) and own.itemsize > 1:
+    if len(pool) and own.itemsize > 1 and (pool.nbytes < _AMPLE or 4 * pool.nbytes < limits.bytes_left()):
         low, high = int(pool.min()), int(pool.max())
-        step = (high - low) // len(pool) + 1
-        if pool[0] == low and high == low + step * (len(pool) - 1) < 2**62:
-            if np.array_equal(pool, np.arange(low, high + 1, step, own)):
-                return [own.str, len(pool), low, step], pool[:0]
+        step = max(1, (high - low) // max(1, len(pool) - 1))
+        evenly = pool[0] == low and high == low + step * (len(pool) - 1) and max(high, -low) < 2**31
+        if evenly and np.array_equal(pool, np.arange(low, high + 1, step, own)):
+            return [own.str, len(pool), low, step], pool[:0]
         narrow = np.min_scalar_type(high if low >= 0 else min(low, -high - 1)).newbyteorder("<")
         if narrow.itemsize < own.itemsize and (own.itemsize == 8 or len(pool) < _OWN_POOL):
             stored = narrow  # widening a large pool again would cost more than reading it

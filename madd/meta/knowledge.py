@@ -114,7 +114,7 @@ class KnowledgeBase(Memory):
     def __repr__(self) -> str:
         counts, file = self.counts, "" if self.path is None else f"{str(self.path)!r}, "
         return (
-            f"KnowledgeBase({file}{len(self):,} ABRs in {self.nbytes:,} bytes; {counts.computed:,} computed, "
+            f"KnowledgeBase({file}{len(self):,} entries in {self.nbytes:,} bytes; {counts.computed:,} computed, "
             f"{counts.second_order:,} reused at second order and {counts.third_order:,} at third)"
         )
 

@@ -23,7 +23,7 @@ def checked_budget(size: float | None) -> int | None:
 
 
 def info(path: PathLike, check: bool = False) -> dict[str, Any]:
-    """The file's version, size and budget, and totals over its entries. With `check`, how many are damaged."""
+    """The file's version, size and budget, and totals of its entries; with `check`, the damaged too."""
     with _existing(path) as database:
         kinds = {kind: dict(zip(_TOTALS, row)) for kind, row in database.totals().items()}
         budget = database.budget()
