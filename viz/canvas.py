@@ -23,7 +23,8 @@ from viz.scene import Box, Role, Scene
 MARGIN = 6.0  # points around a scene
 DPI = 200
 
-_MOST_PIXELS, _LONGEST_SIDE = 24e6, 30_000
+_MANY_PIXELS, _MOST_PIXELS, _LONGEST_SIDE = 6e6, 40e6, 30_000
+_LEGIBLE_DPI = 100
 _MOST_ZOOM = 1.25  # of a scene on axes that are larger than it needs
 _UNDATED = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
 
@@ -55,7 +56,8 @@ def write(figure: Figure, target: Any, **options: Any) -> None:
     name = Path(target).suffix[1:] if isinstance(target, str | Path) else None
     kind = (options.get("format") or name or "").lower()
     width, height = figure.get_size_inches()
-    dpi = min(DPI, math.sqrt(_MOST_PIXELS / (width * height)), _LONGEST_SIDE / max(width, height))
+    dpi = min(DPI, max(_LEGIBLE_DPI, math.sqrt(_MANY_PIXELS / (width * height))))
+    dpi = min(dpi, math.sqrt(_MOST_PIXELS / (width * height)), _LONGEST_SIDE / max(width, height))
     defaults: dict[str, Any] = {"dpi": dpi} | ({"metadata": _UNDATED[kind]} if kind in _UNDATED else {})
     with matplotlib.rc_context(_SETTINGS), text.any_letters() if kind == "svg" else nullcontext():
         Figure.savefig(figure, target, **defaults | options)

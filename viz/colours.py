@@ -32,6 +32,12 @@ def tint(colour: str, strength: float) -> str:
     return to_hex((red, green, blue))
 
 
+def shade(colour: str) -> str:
+    """A darker form of a fill, for lines."""
+    red, green, blue = (channel**2 * 0.8 for channel in to_rgb(colour))
+    return to_hex((red, green, blue))
+
+
 def ink_on(fill: str) -> str:
     """Black or white, whichever has the higher contrast with the fill as WCAG defines it."""
     linear = (c / 12.92 if c <= 0.04045 else ((c + 0.055) / 1.055) ** 2.4 for c in to_rgb(fill))

@@ -10,7 +10,7 @@ from madd.base.structure import MADD, MMADD
 from madd.meta.recurring import recurring as find_recurring
 from madd.runtime.errors import InputError
 from viz import text
-from viz.colours import CATEGORIES, WASH, by_value, category, tint
+from viz.colours import CATEGORIES, WASH, by_value, category, shade, tint
 from viz.profile import profile
 from viz.scene import Scene, above, beside, note, strip, titled
 from viz.structure import Leaf, Mark, structure
@@ -81,10 +81,14 @@ def _slots(shape: MADD, letter: str) -> list[Leaf | None]:
 def _leaves(values: list[Any], fills: Mapping[Any, str]) -> list[Leaf | None]:
     if all(value is None for value in values):
         return [Leaf("none", WASH)] * len(values)
-    return [
-        None if value is None else Leaf(label, fills.get(value, fill) if fills else fill)
-        for value, label, fill in zip(values, text.values(values), by_value(values))
-    ]
+    leaves: list[Leaf | None] = []
+    for value, label, usual in zip(values, text.values(values), by_value(values)):
+        fill = fills.get(value, usual) if fills else usual
+        stroke = (
+            shade(fill) if isinstance(value, str) else None
+        )  # so that edges to an action are easy to follow
+        leaves.append(None if value is None else Leaf(label, fill, stroke))
+    return leaves
 
 
 def _recurrences(shape: MADD, leaves: list[Leaf | None], order: int) -> Scene:

@@ -86,4 +86,10 @@ def to_svg(thing: Any, **options: Any) -> str:
 
 
 def _figure(thing: Any, options: dict[str, Any]) -> Any:
-    return thing.figure if isinstance(thing, Figure | Axes) else draw(thing, **options)
+    if not isinstance(thing, Figure | Axes):
+        return draw(thing, **options)
+    if options:
+        raise InputError(
+            f"a figure is drawn already, so '{next(iter(options))}' does not apply; use its savefig"
+        )
+    return thing.figure

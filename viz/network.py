@@ -16,7 +16,7 @@ from viz.colours import BLUE, FAINT, INK, MUTED, PAPER, WASH, tint
 from viz.scene import ARROW, Box, Label, Pen, Scene, Shape, above, beside, note, rounded, titled
 from viz.tables import MAX_ROWS, bars, with_rest
 
-MAX_GRAPH, MAX_ARROWS = 24, 110  # variables and arrows; past either, a matrix
+MAX_GRAPH, MAX_ARROWS = 24, 72  # variables and arrows; past either, a matrix
 MAX_MATRIX = 80  # variables; past that, a summary
 
 Parents = dict[str, bool]  # for each variable that matters, whether it does under most actions

@@ -89,6 +89,6 @@ def convergence(found: Solution, ax: Axes | None = None) -> Any:
     if not len(changes):
         axes.text(0.5, 0.5, "solved without backups", color=MUTED, ha="center", transform=axes.transAxes)
     axes.set_xlim(0, 1.03 * max(1, len(changes)))
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
     canvas.name_axes(axes, "backup", "largest change of a value", found.mdp.name)
     return canvas.result(axes, ax)

@@ -21,6 +21,7 @@ _LINE = text.LEADING * text.SMALL
 class Leaf(NamedTuple):
     label: str
     fill: str = PAPER
+    stroke: str | None = None  # of the edges that lead to it
 
 
 class Mark(NamedTuple):
@@ -37,6 +38,7 @@ class _Piece:
     upper: Item
     lower: Item
     dashed: bool
+    child: int
 
 
 def structure(shape: MADD, leaves: Sequence[Leaf | None], marks: Mapping[int, Mark] | None = None) -> Scene:
@@ -106,19 +108,19 @@ class _Layout:
             half = max(text.width(line, text.SMALL) for line in caption) / 2 + _SPACE
             item = self.layers.add(row, half, half, len(caption) * _LINE + 2, passing=True)
             self.captions[item] = caption
-            upper, row = self._join(upper, item, dashed), row + 1
+            upper, row = self._join(upper, item, dashed, child), row + 1
         # Long edges of one style to one child run together, which keeps large diagrams narrow.
         for passed in range(row, self._row(child)):
             if known := self.waypoints.get((child, passed, dashed)):
-                self._join(upper, known, dashed)
+                self._join(upper, known, dashed, child)
                 return
-            self.waypoints[child, passed, dashed] = self.layers.add(passed, 3, 3, passing=True)
-            upper = self._join(upper, self.waypoints[child, passed, dashed], dashed)
-        self._join(upper, self.nodes[child], dashed)
+            self.waypoints[child, passed, dashed] = self.layers.add(passed, 4, 4, passing=True)
+            upper = self._join(upper, self.waypoints[child, passed, dashed], dashed, child)
+        self._join(upper, self.nodes[child], dashed, child)
 
-    def _join(self, upper: Item, lower: Item, dashed: bool) -> Item:
+    def _join(self, upper: Item, lower: Item, dashed: bool, child: int) -> Item:
         self.layers.link(upper, lower)
-        self.pieces.append(_Piece(upper, lower, dashed))
+        self.pieces.append(_Piece(upper, lower, dashed, child))
         return lower
 
     def scene(self) -> Scene:
@@ -126,7 +128,7 @@ class _Layout:
         self.band = {item: band for row, band in zip(self.layers.rows, bands) for item in row}
         scene = Scene()
         for node, item in self.nodes.items():
-            scene.node(self._box(item), *self._look(node), radius=_HEIGHT if node >= 0 else 1.5, key=node)
+            scene.node(self._box(item), *self._look(node)[:2], radius=_HEIGHT if node >= 0 else 1.5, key=node)
         for item, caption in self.captions.items():
             top = self._middle(item) - (len(caption) - 1) * _LINE / 2
             scene.labels += [
@@ -181,7 +183,8 @@ class _Layout:
                     pen.line((x0, y0)).curve((x0, y0 + bend), (x1, y1 - bend), (x1, y1))
                 if last in boxes:
                     pen.line((x1, boxes[last].top if last.passing else boxes[last].y))
-            scene.shapes.append(Shape("edge", pen.path(), "none", stroke, width, run[0].dashed))
+            colour = self._look(run[0].child).stroke or stroke
+            scene.shapes.append(Shape("edge", pen.path(), "none", colour, width, run[0].dashed))
 
     def _ports(self, near: str, far: str) -> dict[_Piece, float]:
         """Where each piece meets one of its items: side by side at a node, in the order of their far ends."""

@@ -53,9 +53,8 @@ def regions(found: Sweep, ax: Axes | None = None, *, over: str | Sequence[str] |
     if found.axes is not None and _is_whole(found, columns):
         xs, ys, grid = _grid(found, columns, codes)
         fills = [tint(category(i), 0.6) for i in range(len(names))]
-        many = grid.size > _MOST_VECTOR_POINTS
         axes.pcolormesh(
-            xs, ys, grid, cmap=ListedColormap(fills), vmin=-0.5, vmax=len(names) - 0.5, rasterized=many
+            xs, ys, grid, cmap=ListedColormap(fills), vmin=-0.5, vmax=len(names) - 0.5, rasterized=True
         )
         for code in range(1, len(names)):  # hatching tells regions apart without colour
             _hatch(axes, xs, ys, grid == code, _HATCHES[code])
