@@ -5,12 +5,14 @@ from typing import Annotated
 import typer
 
 from madd import __version__
-from madd.cli import drawing, knowledge, logic, models, solving, sweeping
+from madd.cli import comparing, drawing, knowledge, logic, models, policies, solving, sweeping
 from madd.cli.command import group
 
 app = group("Planning under uncertainty on algebraic decision diagrams.")
 app.add_typer(solving.commands)
 app.add_typer(sweeping.commands)
+app.add_typer(policies.commands)
+app.add_typer(comparing.commands)
 app.add_typer(models.commands)
 app.add_typer(drawing.commands)
 app.add_typer(logic.commands, name="cpp")

@@ -24,6 +24,8 @@ def exact(value: Any) -> Number:
     """A number as it was written: the text "0.7" and the float 0.7 are both 7/10."""
     if isinstance(value, mpq | Expression):
         return value
+    if isinstance(value, float) and math.isfinite(value):
+        return mpq(str(value))
     if isinstance(value, Integral | np.bool_):
         return int(value)
     if isinstance(value, Rational):
@@ -156,27 +158,46 @@ class Expression:
     __bool__ = __lt__ = __le__ = __gt__ = __ge__ = _undecidable
 
     def __eq__(self, other: object) -> bool:
-        return self is other or (
-            isinstance(other, Expression)
-            and self._hash == other._hash
-            and (self.function, self.arguments) == (other.function, other.arguments)
-        )
+        # Here and below, no recursion: a sum of thousands of terms is that deep.
+        pairs, seen = [(self, other)], set()
+        while pairs:
+            a, b = pairs.pop()
+            if not (isinstance(a, Expression) and isinstance(b, Expression)):
+                if isinstance(a, Expression) or isinstance(b, Expression) or a != b:
+                    return False
+            elif a is not b and (id(a), id(b)) not in seen:
+                if (a._hash, a.function, len(a.arguments)) != (b._hash, b.function, len(b.arguments)):
+                    return False
+                seen.add((id(a), id(b)))
+                pairs += zip(a.arguments, b.arguments)
+        return True
 
     def __hash__(self) -> int:
         return self._hash
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Expression, (self.function, self.arguments)
+        places = {each: [place] for place, each in enumerate(subexpressions([self]))}
+        return _assembled, ([(each.function, [places.get(a, a) for a in each.arguments]) for each in places],)
 
     def __repr__(self) -> str:
-        if self.function == "parameter":
-            return str(self.arguments[0])
-        parts = [show(argument) for argument in self.arguments]
-        return (
-            f"{self.function}({', '.join(parts)})"
-            if self.function.isalpha()
-            else f"({f' {self.function} '.join(parts)})"
-        )
+        texts: dict[Expression, str] = {}
+        for each in subexpressions([self]):
+            parts = [texts[a] if isinstance(a, Expression) else show(a) for a in each.arguments]
+            if each.function == "parameter":
+                texts[each] = parts[0]
+            elif each.function.isalpha():
+                texts[each] = f"{each.function}({', '.join(parts)})"
+            else:
+                texts[each] = f"({f' {each.function} '.join(parts)})"
+        return texts[self]
+
+
+def _assembled(steps: list[tuple[str, list[Any]]]) -> Expression:
+    """The last of these steps, in which an argument `[i]` stands for the i-th."""
+    done: list[Expression] = []
+    for function, arguments in steps:
+        done.append(Expression(function, tuple(done[a[0]] if isinstance(a, list) else a for a in arguments)))
+    return done[-1]
 
 
 def _is(value: Any, constant: int) -> bool:
