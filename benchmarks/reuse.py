@@ -2,7 +2,7 @@
 
 Each row solves a second model in a new process, with an empty file and with one that a first model has
 filled. Times are `Solution.seconds`, which includes reading and writing the file but not imports; each is
-the least of five runs on a fresh copy of the file. The share reused is that of the ABRs which the second
+the least of three runs on a fresh copy of the file. The share reused is that of the ABRs which the second
 model computes when the file is empty. A copy has other names, and its variables, values, actions and
 reward terms in another order.
 """
@@ -24,7 +24,7 @@ from madd.mdp.network import Network, unchanged
 from madd.meta.diagram import combine
 from madd.meta.numbers import divide
 
-RUNS = 5
+RUNS = 3
 
 
 def copy_of(mdp: madd.MDP) -> madd.MDP:

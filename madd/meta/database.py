@@ -297,5 +297,5 @@ def _reason(error: Exception) -> str:
         sqlite3.SQLITE_IOERR: "the disk failed or is full, or a limit on the size of files was reached",
     }.get(
         getattr(error, "sqlite_errorcode", 0) & 0xFF,
-        "the file is damaged; `madd kb merge` copies what is sound into a new one",
+        "the file is damaged; delete it, or name another",
     )
