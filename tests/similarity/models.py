@@ -143,6 +143,8 @@ def random_model(seed, numbers=0, size=3, correlated=True):
     rng, amounts = random.Random(seed), random.Random(f"{seed} {numbers}")
     variables = [Variable(f"x{i}", range(rng.choice((2, 2, 3))), i) for i in range(rng.randint(1, size))]
 
+    variables[2:] = [Variable(x, range(2), x.rank) for x in variables[2:]]  # keeps brute force quick
+
     def over(pool, leaves):
         scope = rng.sample(pool, rng.randint(0, min(2, len(pool))))
         return function(scope, lambda *_: rng.choice(leaves))
@@ -174,4 +176,21 @@ def random_model(seed, numbers=0, size=3, correlated=True):
         goal_reward=amounts.randint(0, 2),
         initial=Network.certain({x: rng.choice(x.values) for x in variables}),
         horizon=4,
+    )
+
+
+def with_weather(mdp):
+    """The model with a variable that follows the first one and bears on nothing, and with an action twice."""
+    rain = Variable("rain", rank=len(mdp.variables))
+    table = function([mdp.variables[0], rain], lambda a, b: Distribution.bernoulli(mpq(1 + bool(a) + b, 5)))
+
+    def rainy(network, own):
+        return Network({**network.effects, rain: own}, network.draws)
+
+    actions = [replace(action, transition=rainy(action.transition, table)) for action in mdp.actions]
+    return replace(
+        mdp,
+        variables=(*mdp.variables, rain),
+        actions=(*actions, replace(mdp.actions[0], name="again")),
+        initial=mdp.initial and rainy(mdp.initial, Diagram.constant(Distribution.certain(1))),
     )

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import madd
+from madd.mdp.explicit.lowering import Lowering
 from madd.mdp.matching import align, fingerprint
 from tests import flat
 from tests.similarity.models import disguised, grid, random_model, rings
@@ -30,10 +31,9 @@ def behaviour(mdp):
     }, {named(state): p for state, p in flat.initial(mdp).items()}
 
 
-def computed_after(first, second):
-    kb = madd.KnowledgeBase()
-    madd.solve(first, kb=kb)
-    return madd.solve(second, kb=kb).abr.computed
+def structure(mdp):
+    """The key under which the solver keeps a model's backup."""
+    return Lowering(mdp, mdp.variables).dynamics.digest
 
 
 @given(seeds, seeds)
@@ -43,7 +43,7 @@ def test_a_disguise_keeps_the_fingerprint_and_aligning_keeps_the_model(seed, dis
     aligned = align(copy, mdp)
     assert fingerprint(copy) == fingerprint(mdp)
     assert behaviour(aligned) == behaviour(copy)
-    assert computed_after(mdp, aligned) == 0
+    assert structure(aligned) == structure(mdp)
 
 
 @pytest.mark.parametrize(
@@ -56,8 +56,7 @@ def test_a_disguise_keeps_the_fingerprint_and_aligning_keeps_the_model(seed, dis
 def test_other_numbers_in_another_order_find_the_abstract_results(first, second):
     second = disguised(second)
     aligned = align(second, first)
-    assert computed_after(first, second) > 0
-    assert computed_after(first, aligned) == 0
+    assert structure(second) != structure(first) == structure(aligned)
     assert madd.solve(aligned).value == pytest.approx(madd.solve(second).value, abs=1e-9)
 
 
@@ -66,7 +65,7 @@ def test_another_format_finds_the_abstract_results(shared, file, instance):
     spudd = madd.load(shared / f"corpus/spudd/ippc2011/{file}_inst_mdp__1.spudd")
     rddl = madd.load(f"ippc2011:{instance}")
     assert fingerprint(spudd) == fingerprint(rddl)
-    assert computed_after(spudd, align(rddl, spudd)) == 0
+    assert structure(align(rddl, spudd)) == structure(spudd)
     assert madd.solve(align(rddl, spudd)).value == pytest.approx(madd.solve(rddl).value, abs=1e-9)
 
 

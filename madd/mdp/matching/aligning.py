@@ -86,7 +86,7 @@ def arranged(mdp: MDP, like: MDP, mapping: Renaming) -> MDP:
 
 
 def renamed(mdp: MDP, renaming: Renaming) -> MDP:
-    """The model over the images of its variables, whose ranks give their order."""
+    """The model over the images of its variables, whose ranks give their order. The others must go untested."""
     diagram, table = cache(renaming.diagram), cache(renaming.table)
 
     def each(diagrams: Iterable[Diagram]) -> tuple[Diagram, ...]:
@@ -94,7 +94,11 @@ def renamed(mdp: MDP, renaming: Renaming) -> MDP:
 
     def network(old: Network) -> Network:
         return Network(
-            {renaming.variables[x]: table(x, own) for x, own in old.effects.items()},
+            {
+                renaming.variables[x]: table(x, own)
+                for x, own in old.effects.items()
+                if x in renaming.variables
+            },
             {x: diagram(own) for x, own in old.draws.items()},
         )
 
@@ -141,13 +145,13 @@ def _respelt(mdp: MDP, like: MDP) -> MDP:
     """An arranged model, with the diagrams of `like` for whatever is the same function in both."""
     positions = {y: tuple(range(y.arity)) for y in like.variables}
     twin = renamed(like.bind(), Renaming(dict(zip(like.variables, mdp.variables)), positions))
-    label = labelling(_NOISE)
+    mine, theirs = Form.of(mdp, _NOISE), Form.of(twin, _NOISE)
+    label = labelling(mine, theirs)
 
     def keys(form: Form) -> list[Counter[tuple[str, object]]]:
         known = {part: (part.role, key_of(part, label)) for part in form.parts()}
         return [Counter(map(known.__getitem__, parts)) for parts in form.owned]
 
-    mine, theirs = Form.of(mdp, _NOISE), Form.of(twin, _NOISE)
     if not (mine.is_normal and theirs.is_normal):
         return mdp
     unlike = [{role for role, _ in (a - b) + (b - a)} for a, b in zip(keys(mine), keys(theirs))]

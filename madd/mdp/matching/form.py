@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
+from madd.base.structure import MADD
 from madd.base.variables import Variable
 from madd.mdp.distribution import Distribution
 from madd.mdp.matching import splitting
-from madd.mdp.matching.splitting import DOING, Region, TooLarge, bounded, connected
+from madd.mdp.matching.splitting import DOING, Joint, Region, TooLarge, bounded, connected
 from madd.mdp.model import MDP, Action
 from madd.mdp.network import DRAW_RANK, Network, along, is_draw, is_unchanged, unchanged
 from madd.meta.diagram import Diagram, combine
@@ -19,6 +20,7 @@ from madd.runtime.errors import InputError
 
 TOLERANCE = 1e-9
 ROLES = ("transition", "precondition", "reward", "goal", "terminal", "final reward", "goal reward")
+_LARGEST = 1e290
 _MAX_OUTCOMES = 4096  # in all the leaves of one joint distribution
 
 # Each possible tuple of the subjects' positions, with its number. A reward or a true condition has the one
@@ -35,24 +37,25 @@ class Part:
     diagram: Diagram
 
 
-class Rounding:
-    """Gives numbers within a tolerance of each other one representative."""
+def ranks(numbers: Iterable[float], tolerance: float) -> dict[float, int]:
+    """A rank for each number, shared by those within the tolerance. A long chain of such numbers is cut."""
+    result, rank, first, last = {}, 0, -math.inf, -math.inf
+    for number in sorted(set(numbers)):
+        if number - last > tolerance or number - first > 3 * tolerance:
+            rank, first = rank + 1, number
+        result[number], last = rank, number
+    return result
 
-    def __init__(self, tolerance: float) -> None:
-        self._tolerance = tolerance
-        self._known: dict[Any, float] = {}
-        self._cells: dict[float, float] = {0: 0.0}
 
-    def __call__(self, number: Any) -> float:
-        if number not in self._known:
-            if not abs(number) < 1e290:
-                raise InputError("the model has a number that is infinite, or too large for floating point")
-            value = float(number)
-            cell = value // self._tolerance
-            near = (self._cells.get(cell + step, math.inf) for step in (0, -1, 1))
-            found = next((each for each in near if abs(each - value) <= self._tolerance), None)
-            self._known[number] = self._cells.setdefault(cell, value) if found is None else found
-        return self._known[number]
+def without_noise(shape: MADD, leaves: Iterable[Leaf], tolerance: float) -> Diagram:
+    """The diagram of these leaves, in which the least stands for all that differ by no more than noise."""
+    leaves = list(leaves)
+    rank = ranks((number for leaf in leaves for _, number in leaf), tolerance)
+    if len(rank) > max(rank.values(), default=0):
+        keys = {leaf: tuple((row, rank[number]) for row, number in leaf) for leaf in leaves}
+        least = {keys[leaf]: leaf for leaf in sorted(keys, reverse=True)}
+        leaves = [least[keys[leaf]] for leaf in leaves]
+    return Diagram.of(shape, leaves)
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,17 +133,24 @@ class _Leaves:
     """Turns a diagram's values into leaves, and merges those that differ by noise."""
 
     def __init__(self, tolerance: float) -> None:
-        self._round = Rounding(tolerance)
-        self._single = cache(lambda each: self.joint(((i,), p) for i, p in each.items()))
+        self._tolerance = tolerance
+        self._single = cache(lambda each: self._leaf(((i,), p) for i, p in each.items()))
 
-    def joint(self, outcomes: Iterable[tuple[Any, Any]]) -> Leaf:
-        return tuple(sorted((outcome, q) for outcome, p in outcomes if (q := self._round(p))))
+    def _leaf(self, outcomes: Iterable[tuple[Any, Any]]) -> Leaf:
+        possible = sorted((row, float(p)) for row, p in outcomes if p > self._tolerance)
+        return ((possible[0][0], 1.0),) if len(possible) == 1 else tuple(possible)
 
     def table(self, diagram: Diagram) -> Diagram:
-        return diagram.map(self._single)
+        return without_noise(diagram.shape, map(self._single, diagram.values), self._tolerance)
+
+    def joint(self, shape: MADD, joints: Iterable[Joint]) -> Diagram:
+        return without_noise(shape, (self._leaf(each.items()) for each in joints), self._tolerance)
 
     def numeric(self, diagram: Diagram) -> Diagram:
-        return diagram.map(lambda value: () if value is None else (((), self._round(value)),))
+        if not all(value is None or abs(value) < _LARGEST for value in diagram.values):
+            raise InputError("the model has a reward that is infinite, or too large for floating point")
+        leaves = (() if value is None else (((), float(value)),) for value in diagram.values)
+        return without_noise(diagram.shape, leaves, self._tolerance)
 
 
 class _Normaliser:
@@ -258,10 +268,8 @@ class _Normaliser:
         joints = [{} if each is None else dict(each.items()) for each in joint.values]
         parts = []
         for block in splitting.independent(joints, len(subjects), self._tolerance):
-            leaves = (self._leaves.joint(splitting.marginal(each, block).items()) for each in joints)
-            parts += self._unless_unchanged(
-                tuple(subjects[i] for i in block), Diagram.of(joint.shape, leaves), region
-            )
+            leaves = self._leaves.joint(joint.shape, (splitting.marginal(each, block) for each in joints))
+            parts += self._unless_unchanged(tuple(subjects[i] for i in block), leaves, region)
         return parts
 
 

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from madd.base.structure import MMADD, Indices
+from madd.base.structure import LEAF, MMADD, Indices
 from madd.mdp.matching.form import ROLES, Form
 from madd.mdp.network import is_draw
 from madd.meta.mixture import offsets, spans
@@ -98,7 +98,7 @@ class Graph:
         self._roots = np.where(np.diff(first_node), first_node[1:] - 1, first_leaf[:-1])
         edges = [_edges(shape.meta) for shape in shapes]
         part = _owners([each.shape[1] for each in edges])
-        heights, tails, heads, tests = np.concatenate(edges, axis=1)
+        heights, tails, heads, tests = np.concatenate([_edges(LEAF), *edges], axis=1)
         order = np.argsort(heights, kind="stable")
         self._tails = (first_node[part] + tails)[order]
         self._heads = np.where(heads >= 0, first_node[part] + heads, first_leaf[part] + ~heads)[order]

@@ -7,7 +7,7 @@ from typing import Any
 
 from madd.base.variables import Variable, spell
 from madd.mdp.distribution import Distribution
-from madd.mdp.matching.form import Form, Part, Rounding
+from madd.mdp.matching.form import Form, Part, ranks
 from madd.mdp.matching.graph import DOING
 from madd.meta.diagram import Diagram
 from madd.meta.operators import objects
@@ -88,13 +88,13 @@ def _inverted(positions: Sequence[int]) -> tuple[int, ...]:
     return tuple(sorted(range(len(positions)), key=positions.__getitem__))
 
 
-def labelling(tolerance: float) -> Label:
-    """A function that numbers numbers, alike where they are within the tolerance."""
-    rounding, labels = Rounding(tolerance), {}  # type: ignore[var-annotated]
-    return lambda number: labels.setdefault(rounding(number), len(labels) + 1)
+def labelling(*forms: Form) -> Label:
+    """A label for each number of the forms, the same for those within the tolerance."""
+    leaves = (leaf for form in forms for part in form.parts() for leaf in part.diagram.values)
+    return ranks((number for leaf in leaves for _, number in leaf), forms[0].tolerance).__getitem__
 
 
-def key_of(part: Part, label: Label | None = None) -> Hashable:
+def key_of(part: Part, label: Label | None = None) -> tuple[Any, ...]:
     """Equal just for parts of one model that have the same shape and, given labels, the same numbers."""
     leaves = part.diagram.values.tolist()
     rows = tuple([tuple([(row, label and label(number)) for row, number in leaf]) for leaf in leaves])

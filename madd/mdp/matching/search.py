@@ -42,7 +42,7 @@ def find_mapping(source: Graph, target: Graph, numbers: bool) -> Renaming | None
     """A proved mapping of shapes, or of `numbers` too; if possible, one that takes start to start."""
     if source.fingerprint != target.fingerprint:
         return None
-    label = labelling(source.form.tolerance) if numbers else None
+    label = labelling(source.form, target.form) if numbers else None
     a, b = _Side(source, label), _Side(target, label)
     for colours in ((a.at_start(), b.at_start()), (source.rounds[-1][0], target.rounds[-1][0])):
         if found := _run(_search(a, a.refined(colours[0]), b, b.refined(colours[1]))):
@@ -52,7 +52,7 @@ def find_mapping(source: Graph, target: Graph, numbers: bool) -> Renaming | None
 
 def find_symmetries(graph: Graph) -> tuple[list[Renaming], int]:
     """Generators of the group of renamings that keep a model's numbers, and the order of that group."""
-    side = _Side(graph, labelling(graph.form.tolerance))
+    side = _Side(graph, labelling(graph.form))
     chain = [side.refined(graph.blank)]
     while len(cell := side.cell(chain[-1])):
         chain.append(side.singled(chain[-1], cell[0]))

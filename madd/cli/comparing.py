@@ -1,0 +1,197 @@
+"""Commands that compare and reduce models."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from madd.cli.command import Answer, Model, Reading, columns, command, group, table
+from madd.cli.workers import Jobs, Scheduler, executor_for
+from madd.runtime import limits
+from madd.runtime.clock import Stopwatch, setting_up
+from madd.runtime.errors import InputError
+
+if TYPE_CHECKING:
+    from madd.similarity import Comparison, Similarities, Transfer
+
+commands = group("")
+
+MaxStates = Annotated[
+    int | None,
+    typer.Option(metavar="N", help="Merge states in models with up to N reachable ones. Default: 100000."),
+]
+_ROWS = 20
+
+
+@command(commands)
+def compare(
+    models: Annotated[list[str], typer.Argument(metavar="MODEL MODEL...", help="Two or more models.")],
+    reading: Reading,
+    report: Annotated[
+        Path | None, typer.Option(metavar="FILE.html", help="Write a report with figures.")
+    ] = None,
+    transfer: Annotated[
+        bool, typer.Option("--transfer", help="Solve the first model, and try its policy on the second.")
+    ] = False,
+    nearest: Annotated[
+        bool, typer.Option("--nearest", help="Only rank the other models by nearness to the first.")
+    ] = False,
+    budget: Annotated[
+        float | None,
+        typer.Option(metavar="SECONDS", help="Call a pair undecided after this long. Default: 60."),
+    ] = None,
+    max_states: MaxStates = None,
+    jobs: Jobs = 1,
+    scheduler: Scheduler = None,
+) -> Answer:
+    """Say whether models are one problem in disguise, and how near they are if not."""
+    from madd import similarity
+    from madd.similarity.many import distinct
+
+    if len(models) < 2:
+        raise InputError("expected two or more models to compare, found one")
+    if transfer and (len(models) > 2 or nearest):
+        raise InputError("--transfer needs just two models, and no --nearest")
+    if nearest and report:
+        raise InputError("--nearest writes no report; leave it out for a report on all pairs")
+    if report and report.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"--report expects a file name that ends in .html, found '{report}'")
+    watch, options = Stopwatch(), _given(budget=budget, max_states=max_states)
+    named = dict(zip(distinct(models), map(reading.load, models)))
+    read, (first, *others) = watch.seconds, named.items()
+
+    result: Comparison | Similarities
+    if nearest:
+        with executor_for(jobs, scheduler) as executor:
+            ranking = similarity.nearest(first[1], dict(others), executor=executor, **options)
+        data: dict[str, Any] = {"model": first[0], "nearest": [vars(each) for each in ranking]}
+        text = columns([(each.name, f"{each.similarity:.3f}", each.verdict) for each in ranking])
+    elif len(others) == 1:
+        result = similarity.compare(first[1], others[0][1], **options)
+        carried = result.transfer(measure=True) if transfer and result.can_transfer else None
+        data = result.to_json() | ({"transfer": carried and carried.to_json()} if transfer else {})
+        text = _pair(result, carried)
+        if transfer and not carried:
+            text += "\n\n" + result.try_transfer(0)[1]
+    else:
+        with executor_for(jobs, scheduler) as executor:
+            result = similarity.compare_all(named, executor=executor, **options)
+        data, text = result.to_json(), _many(result)
+
+    def write() -> None:
+        assert report is not None
+        with setting_up():
+            from viz.report import TRANSFER_SECONDS, write_report
+        write_report(result, report, transfer_seconds=min(TRANSFER_SECONDS, limits.seconds_left() / 2))
+
+    data["seconds"] = {"read": read, "compare": watch.seconds - read}
+    return Answer(data, text, then=write if report else None)
+
+
+@command(commands)
+def minimize(model: Model, reading: Reading, max_states: MaxStates = None) -> Answer:
+    """Reduce a model by a homomorphism, and list its symmetries."""
+    from madd import similarity
+    from madd.similarity.wording import counted, listed
+
+    mdp = reading.load(model)
+    found, group = similarity.minimize(mdp, **_given(max_states=max_states)), similarity.symmetries(mdp)
+    sizes = {
+        side: {"variables": len(each.variables), "states": each.states, "actions": len(each.actions)}
+        for side, each in (("before", mdp), ("after", found.mdp))
+    }
+    generators = [vars(each) | {"values": _pairs(each.values)} for each in group.generators]
+    data = sizes | {
+        "steps": found.steps,
+        "notes": found.notes,
+        "symmetries": {"order": group.order, "generators": generators, "orbits": group.orbits},
+    }
+    rows = {side: ", ".join(counted(n, noun[:-1]) for noun, n in own.items()) for side, own in sizes.items()}
+    rows |= {"steps": "; ".join(found.steps) or "none", "symmetries": counted(group.order, "renaming")}
+    orbits = _section(
+        "variables that can stand in for each other", [[listed(each, 12)] for each in group.orbits]
+    )
+    cycles = _section("generators", [[str(each)] for each in group.generators])
+    return Answer(data, "\n\n".join(filter(None, [table(rows), *found.notes, orbits, cycles])))
+
+
+def _given(**options: Any) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def _or_none(value: Any) -> Any:
+    return "none" if value is None else value
+
+
+def _pairs(values: dict[str, dict[Any, Any]]) -> dict[str, Any]:
+    return {x: list(own.items()) for x, own in values.items()}
+
+
+def _section(heading: str, rows: list[list[Any]]) -> str:
+    if not rows:
+        return ""
+    more = [f"and {len(rows) - _ROWS:,} more (see --json)"] * (len(rows) > _ROWS)
+    return "\n  ".join([heading, *columns(rows[:_ROWS]).split("\n"), *more])
+
+
+def _pair(result: "Comparison", transfer: "Transfer | None") -> str:
+    from madd.similarity.wording import listed, value_changes
+
+    facts: dict[str, Any] = {"verdict": result.verdict, "similarity": f"{result.similarity:.3f}"}
+    facts["reason"] = result.reason
+    for name, each in result.settings.items():
+        if each.same is False:
+            facts[name] = (
+                "the starts do not correspond"
+                if each.a == each.b
+                else f"{_or_none(each.a)} in A, {_or_none(each.b)} in B"
+            )
+    partial = result.partial
+    mapped = "" if partial is None else f" (partial: proved for {partial.matched} of {partial.parts} parts)"
+    sections = [result.summary, table(facts), *result.notes]
+    if result.verdict not in ("identical", "same-class"):
+        sections += [
+            _section(
+                f"variables{mapped}",
+                [[x, "->", y, value_changes(result.values[x], "->")] for x, y in result.variables.items()],
+            ),
+            _section("actions", [[a, "->", b] for a, b in result.actions.items()]),
+            _section("states", [[each.a, "->", each.b] for each in result.states[:_ROWS]]),
+        ]
+    numbers = [
+        [
+            d.what,
+            d.a,
+            "->",
+            d.b,
+            d.where and f"where {d.where}",
+            f"under {listed(d.actions, 2)}" * bool(d.actions),
+        ]
+        for d in result.differences
+    ]
+    sections.append(_section("numbers that differ", numbers))
+    if result.verdict == "different":
+        shared = [[f"order {s.order}", listed(s.in_a, 1), "~", listed(s.in_b, 1)] for s in result.shared]
+        sections.append(_section("shared shapes", shared))
+    if transfer and transfer.cold:
+        works = (("solving B alone", transfer.cold), ("solving B after A", transfer.warm))
+        rows = {label: f"{w.computed} ABRs computed, {w.seconds:.3f} s" for label, w in works}
+        sections.append(f"{transfer.summary}\n{table(rows)}")
+    return "\n\n".join(filter(None, sections))
+
+
+def _many(result: "Similarities") -> str:
+    rows: list[list[Any]] = [["cluster", "model", "nearest", "similarity", "verdict"]]
+    for number, cluster in enumerate(result.clusters(), 1):
+        for name in cluster:
+            near = result.nearest(name)
+            rows.append([number, name, near.name, f"{near.similarity:.3f}", near.verdict])
+    sections = [result.summary, columns(rows)]
+    if len(result.models) <= _ROWS // 2:
+        numbers = range(1, len(result.models) + 1)
+        matrix = [
+            [i, name, *(f"{x:.2f}" for x in row)]
+            for i, name, row in zip(numbers, result.models, result.similarity)
+        ]
+        sections.append(columns([["", "similarity", *numbers], *matrix]))
+    return "\n\n".join([*sections, *result.notes])

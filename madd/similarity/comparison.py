@@ -1,0 +1,229 @@
+"""Comparing two models."""
+
+from concurrent.futures import Executor
+from functools import cached_property
+from pkgutil import resolve_name
+from typing import Any, overload
+
+from madd.mdp.matching.renaming import Renaming
+from madd.mdp.matching.search import OutOfBudget, within
+from madd.mdp.model import MDP
+from madd.meta.knowledge import KnowledgeBase
+from madd.runtime import limits
+from madd.runtime.errors import InputError, LimitReached
+from madd.similarity.bridges import Bridge, Function, Listed, Renamed, StateImage
+from madd.similarity.differences import Difference, differences
+from madd.similarity.many import Similarities, compare_all
+from madd.similarity.partial import Partial, partial_mapping
+from madd.similarity.profile import Profile, on_equal_terms
+from madd.similarity.reasons import why_no_renaming
+from madd.similarity.settings import Setting, settings
+from madd.similarity.sharing import Catalogue, Shared
+from madd.similarity.transfer import Transfer, transfer
+from madd.similarity.verdicts import BUDGET, MAX_STATES, SAME_SHAPES, Effort, decide
+from madd.similarity.wording import counted, value_maps
+
+_EXAMPLES = 50
+_SENTENCES = {
+    "identical": "{a} and {b} are the same model: they have the same names and the same numbers.",
+    "isomorphic": "{a} and {b} are one problem in disguise: after renaming, every number is the same.",
+    "same-class": "{a} and {b} have the same names and shapes, and differ in {numbers}.",
+    "same-meta-class": "{a} and {b} have the same shapes after renaming, and differ in {numbers}.",
+    "homomorphic": "{a} and {b} are two encodings of one problem: both reduce to the same smaller model.",
+    "different": "{a} and {b} are different problems, with a similarity of {score:.2f}.",
+    "undecided": "Whether {a} and {b} are one problem is undecided; their similarity is {score:.2f}.",
+}
+
+
+class Comparison:
+    """The `verdict` on models A and B, their `similarity` from 0 to 1, and the evidence.
+
+    Maps go from the names of A to those of B. For a verdict of `different` they are partial.
+    """
+
+    def __init__(self, a: MDP, b: MDP, effort: Effort) -> None:
+        self.a, self.b, self._budget = a, b, effort.budget
+        self._profiles = on_equal_terms(Profile(a), Profile(b))
+        self._finding = decide(*self._profiles, effort)
+        self.verdict, self.notes = self._finding.verdict, self._finding.notes
+        self.similarity = self._finding.similarity(*self._profiles)
+        self._transfers: dict[bool, Transfer] = {}
+
+    @property
+    def summary(self) -> str:
+        """The verdict in one sentence."""
+        a, b = self.a.name, self.b.name
+        names = {"a": f"{a} (A)", "b": f"{b} (B)"}
+        numbers = counted(len(self.differences), "number")
+        return _SENTENCES[self.verdict].format(**names, numbers=numbers, score=self.similarity)
+
+    @cached_property
+    def reason(self) -> str | None:
+        """What makes the models homomorphic, different or undecided."""
+        parts = [self._finding.reason]
+        if self.verdict == "different":
+            a, b = self._profiles
+            parts.insert(0, why_no_renaming(a.graph, b.graph, self._catalogue))
+        text = "; and no reduction makes them one, as ".join(filter(None, parts))
+        return f"{text[0].upper()}{text[1:]}." if text else None
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """Empty where states were merged, as no variable then stands for another."""
+        return {x.name: y.name for x, y in self._renaming.variables.items() if x in self.values}
+
+    @cached_property
+    def values(self) -> dict[str, dict[Any, Any]]:
+        """For each mapped variable, the image of each of its values."""
+        return value_maps(self._renaming)
+
+    @property
+    def actions(self) -> dict[str, str]:
+        return dict(self._renaming.actions)
+
+    @cached_property
+    def states(self) -> list[StateImage]:
+        """Where states were merged, the images of those nearest the start."""
+        bridge = self._finding.bridge
+        return bridge.examples(_EXAMPLES) if isinstance(bridge, Listed) else []
+
+    @property
+    def _renaming(self) -> Renaming:
+        if isinstance(bridge := self._finding.bridge, Renamed):
+            return bridge.renaming
+        return Renaming({}, {}) if self.partial is None else self.partial.renaming
+
+    @cached_property
+    def partial(self) -> Partial | None:
+        """How much the mapping of different models proves."""
+        if self.verdict != "different":
+            return None
+        a, b = (each.graph for each in self._profiles)
+        try:
+            return within(self._budget, lambda: partial_mapping(a, b, self._catalogue))
+        except OutOfBudget:
+            return None
+
+    @cached_property
+    def differences(self) -> list[Difference]:
+        """The numbers that differ between models of one class or meta-class, largest gap first."""
+        if self.verdict not in ("same-class", "same-meta-class"):
+            return []
+        (a, b), mapping = self._finding.graphs, self._finding.mapping
+        assert mapping is not None
+        return differences(a.form, b.form, mapping)
+
+    @cached_property
+    def _catalogue(self) -> Catalogue:
+        return Catalogue(
+            *(self._finding.graphs if self.verdict in SAME_SHAPES else (p.graph for p in self._profiles))
+        )
+
+    @cached_property
+    def shared(self) -> list[Shared]:
+        """The shapes that both models have."""
+        return self._catalogue.shared()
+
+    @cached_property
+    def settings(self) -> dict[str, Setting]:
+        """The start, horizon, discount and objective, which have no bearing on the verdict."""
+        return settings(self.a.bind(), self.b.bind(), self._finding)
+
+    @property
+    def can_transfer(self) -> bool:
+        return self._finding.bridge is not None
+
+    @property
+    def bridge(self) -> Bridge:
+        if self._finding.bridge is None:
+            raise InputError(f"nothing carries over without a mapping, and the verdict is {self.verdict}")
+        return self._finding.bridge
+
+    def carry(self, function: Function) -> Function:
+        """A policy or value function of A, as one of B."""
+        return self.bridge.carry(function)
+
+    def transfer(self, *, kb: KnowledgeBase | None = None, measure: bool = False) -> Transfer:
+        """Solve A, try its policy on B, and solve B with A's abstract results; to `measure`, also without."""
+        _ = self.bridge
+        if kb is not None:
+            return transfer(*self._profiles, self.b, self._finding, kb, measure)
+        if measure not in self._transfers:
+            self._transfers[measure] = transfer(
+                *self._profiles, self.b, self._finding, KnowledgeBase(), measure
+            )
+        return self._transfers[measure]
+
+    def try_transfer(self, seconds: float) -> tuple[Transfer | None, str]:
+        """The measured transfer if it takes at most this long, or else why there is none."""
+        if not self.can_transfer:
+            return None, "No policy carries over, as no mapping of the whole model was proved."
+        try:
+            return within(seconds, lambda: self.transfer(measure=True)), ""
+        except OutOfBudget:
+            return (
+                None,
+                f"The models were not solved within {seconds:.3g} s, so the transfer was not measured.",
+            )
+        except (InputError, LimitReached) as error:
+            limits.check()
+            return None, f"The transfer was not measured: {error}."
+
+    def to_json(self) -> dict[str, Any]:
+        shared = [] if self.verdict != "different" else self.shared
+        return {
+            "models": [self.a.name, self.b.name],
+            "verdict": self.verdict,
+            "similarity": self.similarity,
+            "summary": self.summary,
+            "reason": self.reason,
+            "variables": self.variables,
+            "values": {x: [list(pair) for pair in own.items()] for x, own in self.values.items()},
+            "actions": self.actions,
+            "states": [vars(each) for each in self.states],
+            "partial": self.partial and {"matched": self.partial.matched, "parts": self.partial.parts},
+            "differences": [vars(each) for each in self.differences],
+            "shared": [{"order": s.order, "role": s.role, "a": s.in_a, "b": s.in_b} for s in shared],
+            "settings": {name: vars(each) for name, each in self.settings.items()},
+            "notes": list(self.notes),
+        }
+
+    def __repr__(self) -> str:
+        return (
+            f"Comparison({self.a.name!r}, {self.b.name!r}, {self.verdict}, similarity {self.similarity:.3f})"
+        )
+
+    def _repr_html_(self) -> str:
+        return str(resolve_name("viz.report:embedded")(self))
+
+
+@overload
+def compare(a: MDP, b: MDP, /, *, budget: float = ..., max_states: int = ...) -> Comparison: ...
+@overload
+def compare(
+    a: MDP,
+    b: MDP,
+    c: MDP,
+    /,
+    *more: MDP,
+    budget: float = ...,
+    max_states: int = ...,
+    executor: Executor | None = ...,
+) -> Similarities: ...
+def compare(
+    a: MDP,
+    b: MDP,
+    /,
+    *more: MDP,
+    budget: float = BUDGET,
+    max_states: int = MAX_STATES,
+    executor: Executor | None = None,
+) -> Comparison | Similarities:
+    """Whether two models are one problem in disguise. Three or more go to `compare_all`.
+
+    The verdict is `undecided` if the search takes over `budget` seconds. States are merged only in models
+    with at most `max_states` reachable ones.
+    """
+    if more:
+        return compare_all((a, b, *more), budget=budget, max_states=max_states, executor=executor)
+    return Comparison(a, b, Effort(budget, max_states))

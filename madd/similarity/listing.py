@@ -1,0 +1,135 @@
+"""A model's reachable states, with what each earns and where its choices lead."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from madd.base.structure import Indices
+from madd.mdp.explicit.explore import DOING, Exploration
+from madd.mdp.explicit.lowering import Lowering
+from madd.mdp.explicit.route import Explicit
+from madd.mdp.matching.form import TOLERANCE
+from madd.mdp.model import MDP
+from madd.mdp.problem import Problem
+from madd.mdp.relevance import relevant_variables
+from madd.mdp.states import all_states, count_states, initial_states
+from madd.meta.mixture import Vector
+from madd.runtime import limits
+from madd.runtime.clock import setting_up
+
+_CELLS_PER_STATE = 64  # the partial sums that a listing may hold for each state that it is allowed
+
+
+class _Counted(Exploration):
+    @property
+    def cells(self) -> int:
+        return sum(level.count for level in self._levels.values())
+
+
+class Lister:
+    """Lists the states that can be reached from a model's start, or all states if it has none."""
+
+    def __init__(self, mdp: MDP) -> None:
+        self._problem = Problem(mdp, "reward", None, 1.0, TOLERANCE)
+        self._lowering = Lowering(mdp, relevant_variables(mdp))
+        self._listings: dict[tuple[int, int | None], Listing | None] = {}
+
+    def __call__(self, most: int, depth: int | None = None) -> "Listing | None":
+        """The states within `depth` steps, unless there are more than `most` or they are too entangled."""
+        if (most, depth) not in self._listings:
+            self._listings[most, depth] = self._list(most, depth)
+        return self._listings[most, depth]
+
+    def _list(self, most: int, depth: int | None) -> "Listing | None":
+        initial, variables, dynamics = (
+            self._problem.mdp.initial,
+            self._lowering.variables,
+            self._lowering.dynamics,
+        )
+        if initial is None:
+            fewest = count_states(variables)
+        else:
+            fewest = math.prod(
+                min(len(each.support) for each in initial.effects[x].values) for x in variables
+            )
+        if fewest > most:
+            return None
+        first = (
+            all_states([x.arity for x in variables])
+            if initial is None
+            else initial_states(initial, variables)[0]
+        )
+        exploration = _Counted(dynamics, dynamics.layout.pack(first), depth)
+        for _ in exploration:
+            if exploration.states > most or exploration.cells > most * _CELLS_PER_STATE:
+                return None
+        return Listing(Explicit(self._problem, self._lowering, exploration.backup()))
+
+    def best_totals(self, most: int, steps: int) -> float | None:
+        """The greatest expected reward of the first steps, if the states on the way can be listed."""
+        listing = self._listings.get((most, None)) or self(most, steps)
+        if listing is None or self._problem.mdp.initial is None:
+            return None
+        value = listing.route.start()
+        for _ in range(steps):
+            value = listing.route.backup(value)
+        return listing.route.at_start(value)
+
+
+@dataclass(frozen=True, eq=False)
+class Listing:
+    route: Explicit
+
+    def __len__(self) -> int:
+        return len(self.route.listed)
+
+    @property
+    def mdp(self) -> MDP:
+        return self.route.problem.mdp
+
+    @property
+    def owners(self) -> Indices:
+        """Each choice's state."""
+        return self.route.listed.owners
+
+    @cached_property
+    def rewards(self) -> Vector:
+        """What each choice earns."""
+        return self.route.state_rewards[self.owners] + self.route.choice_rewards
+
+    @cached_property
+    def rows(self) -> Indices:
+        """The states, with a column for every variable of the model."""
+        lowering = self.route.lowering
+        rows = np.zeros((len(self), len(self.mdp.variables)), np.int32)
+        rows[:, [int(x.rank) for x in lowering.variables]] = lowering.dynamics.layout.unpack(
+            self.route.listed.states
+        )
+        return rows
+
+    def choices(self, states: Indices, actions: Indices) -> Indices:
+        """The choice that stands for each action in a state where it applies."""
+        count, default = len(self.mdp.actions), self.route.lowering.dynamics.default
+        keys = self.owners.astype(np.int64) * count + self.route.listed.actions
+        found = keys.searchsorted(states * count + actions)
+        if len(default):  # an action is not listed where it is just the default one
+            absent = keys.take(found, mode="clip") != states * count + actions
+            found[absent] = keys.searchsorted(states[absent] * count + default[0])
+        return found
+
+    def transitions(self, blocks: Indices, count: int) -> Any:
+        """A sparse matrix of each choice's probability of entering each block of states."""
+        with setting_up():
+            from scipy import sparse
+        mixture = self.route.listed.mixture
+        cells = sparse.csr_array((np.ones(len(self)), blocks, np.arange(len(self) + 1)), (len(self), count))
+        for stage in mixture.stages:
+            limits.reserve(24 * (cells.nnz + int(np.diff(cells.indptr)[stage.sources].sum())), DOING)
+            terms = (self.route.weights[stage.weights], stage.sources, stage.starts)
+            sums = sparse.csr_array(terms, (len(stage), cells.shape[0]))
+            cells = sparse.vstack((cells, sums @ cells), "csr")
+        limits.reserve(48 * int(np.diff(cells.indptr)[mixture.outputs].sum()), DOING)
+        return cells[mixture.outputs]

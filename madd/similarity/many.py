@@ -1,0 +1,199 @@
+"""Comparing many models: every pair, clusters, and the nearest known model."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import Executor, wait
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations
+from pkgutil import resolve_name
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from madd.mdp.model import MDP
+from madd.runtime import progress
+from madd.runtime.clock import setting_up
+from madd.runtime.errors import InputError, unknown
+from madd.similarity.profile import Profile, checked, on_equal_terms
+from madd.similarity.verdicts import BUDGET, MAX_STATES, SAME_SHAPES, Effort, Verdict, decide
+from madd.similarity.wording import counted
+
+Models = Iterable[MDP] | Mapping[str, MDP]
+Pair = tuple[int, int]
+
+DOING = "comparing the models"
+THRESHOLD = 0.5
+_BANDS = 6  # a task compares two bands of models, and so profiles each of them once
+
+
+@dataclass(frozen=True)
+class Neighbour:
+    name: str
+    similarity: float
+    verdict: Verdict
+
+
+@dataclass(frozen=True, eq=False)
+class Similarities:
+    """The score and the verdict of every pair of `models`, which are names."""
+
+    models: tuple[str, ...]
+    similarity: Any
+    verdicts: tuple[tuple[Verdict, ...], ...]
+    notes: tuple[str, ...] = ()
+
+    def nearest(self, model: str) -> Neighbour:
+        if model not in self.models:
+            raise unknown("model", model, self.models)
+        i = self.models.index(model)
+        others = (
+            Neighbour(name, float(self.similarity[i, j]), self.verdicts[i][j])
+            for j, name in enumerate(self.models)
+            if j != i
+        )
+        return min(others, key=_distance)
+
+    @cached_property
+    def linkage(self) -> Any:
+        """SciPy's average-linkage tree. Homomorphic models are at no distance, whatever their shapes."""
+        with setting_up():
+            from scipy.cluster.hierarchy import linkage
+        distances = np.where(np.array(self.verdicts) == "homomorphic", 0, 1 - self.similarity)
+        return linkage(distances[np.triu_indices(len(self.models), 1)], "average", optimal_ordering=True)
+
+    def clusters(self, threshold: float = THRESHOLD) -> list[list[str]]:
+        """Groups whose mean score is at least the threshold, with near models next to each other."""
+        tree = self.linkage
+        from scipy.cluster.hierarchy import fcluster, leaves_list
+
+        labels, groups = fcluster(tree, 1 - threshold, "distance"), {}  # type: ignore[var-annotated]
+        for i in leaves_list(tree):
+            groups.setdefault(labels[i], []).append(self.models[i])
+        return list(groups.values())
+
+    @property
+    def summary(self) -> str:
+        clusters, pairs = self.clusters(), list(combinations(range(len(self.models)), 2))
+        alike = sum(self.verdicts[i][j] in (*SAME_SHAPES, "homomorphic") for i, j in pairs)
+        groups = "one cluster" if len(clusters) == 1 else f"{len(clusters)} clusters"
+        return (
+            f"The {len(self.models)} models form {groups}; {alike:,} of the {len(pairs):,} pairs "
+            f"{'is' if alike == 1 else 'are'} proved to share their structure."
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "models": list(self.models),
+            "similarity": self.similarity.tolist(),
+            "verdicts": [list(row) for row in self.verdicts],
+            "clusters": self.clusters(),
+            "nearest": {name: self.nearest(name).name for name in self.models},
+            "notes": list(self.notes),
+        }
+
+    def __repr__(self) -> str:
+        return f"Similarities({len(self.models)} models)"
+
+    def _repr_html_(self) -> str:
+        return str(resolve_name("viz.report:embedded")(self))
+
+
+def compare_all(
+    models: Models, *, budget: float = BUDGET, max_states: int = MAX_STATES, executor: Executor | None = None
+) -> Similarities:
+    """Compare every pair of a list of models, or of a dictionary from names to models.
+
+    `budget` is for each pair. An `executor` spreads the pairs over processes or machines.
+    """
+    named, effort = _named(models), Effort(budget, max_states)
+    if (count := len(named)) < 2:
+        raise InputError(f"expected two or more models, found {count}")
+    found = _outcomes(list(named.values()), list(combinations(range(count), 2)), effort, executor)
+    similarity = np.eye(count)
+    verdicts: list[list[Verdict]] = [["identical"] * count for _ in named]
+    for (i, j), outcome in found.items():
+        similarity[i, j] = similarity[j, i] = outcome.score
+        verdicts[i][j] = verdicts[j][i] = outcome.verdict
+    notes = Counter(note for outcome in found.values() for note in outcome.notes)
+    told = tuple(f"For {counted(n, 'pair')}: {note}" for note, n in sorted(notes.items()))
+    return Similarities(tuple(named), similarity, tuple(map(tuple, verdicts)), told)
+
+
+def nearest(
+    mdp: MDP,
+    known: Models,
+    *,
+    budget: float = BUDGET,
+    max_states: int = MAX_STATES,
+    executor: Executor | None = None,
+) -> list[Neighbour]:
+    """The known models, nearest first: those with a proved mapping, and then the others by score."""
+    named = _named(known)
+    mdps = [checked(mdp), *named.values()]
+    found = _outcomes(mdps, [(0, i) for i in range(1, len(mdps))], Effort(budget, max_states), executor)
+    neighbours = (Neighbour(name, found[0, i].score, found[0, i].verdict) for i, name in enumerate(named, 1))
+    return sorted(neighbours, key=_distance)
+
+
+def _distance(neighbour: Neighbour) -> tuple[int, float]:
+    proved = ("identical", "isomorphic", "homomorphic", "same-class", "same-meta-class")
+    return proved.index(neighbour.verdict) if neighbour.verdict in proved else len(
+        proved
+    ), -neighbour.similarity
+
+
+def _named(models: Models) -> dict[str, MDP]:
+    if isinstance(models, Mapping):
+        return {str(name): checked(mdp) for name, mdp in models.items()}
+    if not isinstance(models, Iterable):
+        raise InputError(f"expected a list or a dictionary of models, found {type(models).__name__}")
+    mdps = list(map(checked, models))
+    return dict(zip(distinct([mdp.name for mdp in mdps]), mdps))
+
+
+def distinct(names: Iterable[str]) -> list[str]:
+    """The names, with a number after those that have come before."""
+    seen: dict[str, None] = {}
+    for name in names:
+        forms = (name, *(f"{name} ({n + 2})" for n in range(len(seen))))
+        seen[next(form for form in forms if form not in seen)] = None
+    return list(seen)
+
+
+class _Outcome(NamedTuple):
+    verdict: Verdict
+    score: float
+    notes: tuple[str, ...]
+
+
+def _outcomes(
+    mdps: Sequence[MDP], pairs: Sequence[Pair], effort: Effort, executor: Executor | None
+) -> dict[Pair, _Outcome]:
+    if executor is None:
+        return _decide(dict(enumerate(mdps)), pairs, effort)
+    size, tasks = math.ceil(len(mdps) / _BANDS), defaultdict(list)
+    for i, j in pairs:
+        tasks[i // size, j // size].append((i, j))
+    futures = [
+        executor.submit(_decide, {i: mdps[i] for pair in own for i in pair}, own, effort)
+        for own in tasks.values()
+    ]
+    try:
+        while waiting := wait(futures, 0.1).not_done:
+            progress.report(DOING, len(futures) - len(waiting), len(futures))
+        return {pair: result for future in futures for pair, result in future.result().items()}
+    finally:
+        for future in futures:
+            future.cancel()
+
+
+def _decide(mdps: Mapping[int, MDP], pairs: Sequence[Pair], effort: Effort) -> dict[Pair, _Outcome]:
+    profiles, found = {i: Profile(mdp) for i, mdp in mdps.items()}, {}
+    for done, (i, j) in enumerate(pairs):
+        progress.report(DOING, done, len(pairs))
+        pair = on_equal_terms(profiles[i], profiles[j])
+        finding = decide(*pair, effort)
+        found[i, j] = _Outcome(finding.verdict, finding.similarity(*pair), finding.notes)
+    return found

@@ -1,0 +1,174 @@
+"""The smallest model that a homomorphism leads to."""
+
+import sys
+from collections import deque
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from madd.base.variables import Variable
+from madd.mdp.distribution import Distribution
+from madd.mdp.matching.renaming import Renaming
+from madd.mdp.model import MDP, Action
+from madd.mdp.network import Network
+from madd.mdp.states import State, row_of, state_of
+from madd.meta.diagram import Diagram
+from madd.meta.numbers import Number, exact
+from madd.runtime import limits
+from madd.runtime.errors import InputError
+from madd.similarity.bisimulation import DOING, Lumped, is_proved, refinements
+from madd.similarity.bridges import Bridge, Function, Listed, Renamed
+from madd.similarity.listing import Lister
+from madd.similarity.profile import Profile
+from madd.similarity.verdicts import MAX_STATES, Effort
+from madd.similarity.wording import counted
+
+_ENTRIES_PER_STATE = 10  # of the transition table, for each state that is allowed
+
+
+@dataclass(frozen=True, eq=False)
+class Homomorphism:
+    """A map of a model onto the smaller `mdp` that keeps rewards and probabilities, and so optimal values."""
+
+    bridge: Bridge
+    steps: tuple[str, ...]  # what was reduced
+    notes: tuple[str, ...] = ()  # what was not tried
+
+    @property
+    def source(self) -> MDP:
+        return self.bridge.source
+
+    @property
+    def mdp(self) -> MDP:
+        return self.bridge.target
+
+    def state(self, state: State) -> dict[str, Any]:
+        """The smaller model's state."""
+        images, known = self.bridge.states(row_of(self.source.variables, state)[None, :])
+        if not known[0]:
+            raise InputError("that state cannot be reached from the initial one, so it has no image")
+        return state_of(self.mdp.variables, images[0])
+
+    def action(self, state: State, action: str) -> str:
+        """The smaller model's action for one that applies in the state."""
+        source, row = self.source, row_of(self.source.variables, state)
+        chosen, image = source.action(action), row_of(self.mdp.variables, self.state(state))
+        here = state_of(source.variables, row)
+        has_ended = source.goal is not None and all(each(here) for each in source.goal)
+        has_ended |= source.terminal is not None and bool(source.terminal(here))
+        if has_ended or not all(each(here) for each in chosen.precondition):
+            raise InputError(f"the action '{action}' does not apply in that state")
+        number = next(i for i, each in enumerate(source.actions) if each is chosen)
+        return self.mdp.actions[self.bridge.actions(row[None, :], np.array([number]), image[None, :])[0]].name
+
+    def lift(self, function: Function) -> Function:
+        """A policy or value function of the smaller model, as one of the original."""
+        return self.bridge.back.carry(function)
+
+    def __repr__(self) -> str:
+        return f"Homomorphism({self.source.name!r}: {'; '.join(self.steps) or 'nothing to reduce'})"
+
+
+def minimize(mdp: MDP, *, max_states: int = MAX_STATES) -> Homomorphism:
+    """Drop irrelevant variables, merge duplicate actions, and then merge the reachable states that are alike.
+
+    The last step needs at most `max_states` reachable states, and gives a model with one variable, `state`.
+    It is taken if it leaves fewer states.
+    """
+    profile, most = Profile(mdp), Effort(max_states=max_states).max_states
+    mdp, reduction = profile.mdp, profile.reduction
+    small, steps = reduction.small.mdp, tuple(reduction.steps())
+    kept = {action.name: action.name for action in small.actions}
+    same = Renaming(
+        {x: x for x in small.variables}, {x: tuple(range(x.arity)) for x in small.variables}, kept
+    )
+    factored = Homomorphism(Renamed.of(mdp, small, same, (reduction.kept_for, kept)), steps)
+
+    def untried(reason: str) -> Homomorphism:
+        return replace(factored, notes=(f"States were not merged, as {reason}.",))
+
+    if (listing := profile.listing(most)) is None:
+        return untried(f"the reachable ones are too many to list within the limit of {most:,}")
+    for lumps in refinements([listing]):
+        if lumps[0].count == small.states:
+            return factored
+    lumped = _in_order(lumps[0])
+    if lumped.transitions[_representative_choices(lumped)].nnz > _ENTRIES_PER_STATE * most:
+        return untried(f"the table of transitions between the {lumped.count:,} blocks would be too large")
+    quotient = _quotient(lumped)
+    image = Lister(quotient)(sys.maxsize)
+    assert image is not None
+    (lumps,) = deque(refinements([listing, image]), maxlen=1)
+    if min(each.representatives.min() for each in lumps) < 0 or not is_proved(lumps):
+        return untried("which are alike hangs on differences of about 1e-9")
+    merging = f"{counted(len(listing), 'reachable state')} merged into {lumped.count:,}"
+    return Homomorphism(Listed(mdp, quotient, *lumps), (*steps, merging))
+
+
+def _in_order(lumped: Lumped) -> Lumped:
+    """Blocks numbered by their distance from the start."""
+    return replace(lumped, blocks=lumped.representatives.argsort().argsort()[lumped.blocks])
+
+
+def _representative_choices(lumped: Lumped) -> Any:
+    """One choice of each kind that each block has."""
+    owners = lumped.listing.owners
+    own = np.flatnonzero(lumped.representatives[lumped.blocks[owners]] == owners)
+    return own[np.sort(np.unique(np.stack((owners[own], lumped.kinds[own])), axis=1, return_index=True)[1])]
+
+
+def _quotient(lumped: Lumped) -> MDP:
+    listing, choices, first = lumped.listing, _representative_choices(lumped), lumped.representatives
+    mdp, route = listing.mdp, listing.route
+    state = Variable("state", range(lumped.count))
+    blocks, actions = lumped.blocks[listing.owners[choices]], route.listed.actions[choices]
+    turns = np.arange(len(choices)) - blocks.searchsorted(blocks)
+    if len(set(actions.tolist())) <= turns.max(initial=0) + 1:
+        names = [mdp.actions[i].name for i in actions.tolist()]
+    else:  # recoding leaves fewer actions
+        names = [f"choice{turn + 1}" for turn in turns.tolist()]
+    offers: dict[str, dict[int, int]] = {}
+    for name, block, choice in zip(names, blocks.tolist(), choices.tolist()):
+        offers.setdefault(name, {})[block] = choice
+    matrix, number = lumped.transitions, cache(_number)
+
+    def spread(positions: Any, chances: Any) -> Distribution:
+        return Distribution.checked(zip(positions.tolist(), map(number, chances.tolist())))
+
+    def numeric(values: Any) -> tuple[Diagram, ...]:
+        return (Diagram.table(state, [number(float(each)) for each in values]),) if np.any(values) else ()
+
+    def action(name: str, own: dict[int, int]) -> Action:
+        table = [Distribution.certain(block) for block in range(state.arity)]
+        applies, earns = np.zeros(state.arity, int), np.zeros(state.arity)
+        for block, choice in own.items():
+            limits.check(DOING)
+            row = slice(*matrix.indptr[choice : choice + 2])
+            table[block] = spread(matrix.indices[row], matrix.data[row])
+            applies[block], earns[block] = 1, listing.rewards[choice]
+        precondition = () if applies.all() else numeric(applies)
+        return Action(name, Network({state: Diagram.table(state, table)}), precondition, numeric(earns))
+
+    start, initial = lumped.start, None
+    if start is not None:
+        initial = Network({state: Diagram.constant(spread(np.flatnonzero(start), start[start > 0]))})
+    return MDP(
+        f"{mdp.name}, minimised",
+        (state,),
+        tuple(action(name, own) for name, own in offers.items()),
+        final_reward=numeric(np.where(route.listed.ended, 0, route.start())[first]),
+        goal=None if mdp.goal is None else numeric(route.listed.goals[first]) or (Diagram.constant(0),),
+        goal_reward=mdp.goal_reward,
+        initial=initial,
+        horizon=mdp.horizon,
+        discount=mdp.discount,
+        objective=mdp.objective,
+        tolerance=mdp.tolerance,
+    )
+
+
+def _number(value: float) -> Number:
+    """A float without the noise of its last digits."""
+    return exact(f"{value:.15g}")

@@ -1,0 +1,84 @@
+"""What comparisons need to know of one model, worked out once and only when it is asked for."""
+
+from collections import Counter
+from dataclasses import replace
+from functools import cached_property
+
+from madd.mdp.matching.form import Form
+from madd.mdp.matching.graph import Graph
+from madd.mdp.model import MDP
+from madd.runtime.errors import InputError
+from madd.similarity.listing import Lister, Listing
+from madd.similarity.reduction import Reduction
+from madd.similarity.score import Features, features
+from madd.similarity.witnesses import Numbers, Walk
+
+
+def checked(mdp: object) -> MDP:
+    if not isinstance(mdp, MDP):
+        raise InputError(f"expected a model, found {type(mdp).__name__}; read one with madd.load")
+    return mdp
+
+
+def pays_at_horizon(mdp: MDP) -> bool:
+    return mdp.horizon is not None and any(value != 0 for term in mdp.final_reward for value in term.values)
+
+
+class Profile:
+    def __init__(self, mdp: MDP) -> None:
+        self.mdp = checked(mdp).bind()
+        self.graph = Graph(Form.of(self.mdp))
+
+    @cached_property
+    def without_ending(self) -> "Profile":
+        """The model without a final reward that just goes with the horizon.
+
+        That is one that is never paid, or the state's reward once more, as classic SPUDD has it.
+        """
+        mdp = self.mdp
+        if mdp.final_reward and (
+            not pays_at_horizon(mdp) or Counter(mdp.final_reward) == Counter(mdp.reward)
+        ):
+            return Profile(replace(mdp, final_reward=()))
+        return self
+
+    @cached_property
+    def written(self) -> Graph:
+        return Graph(Form.as_written(self.mdp)) if self.graph.form.is_normal else self.graph
+
+    @cached_property
+    def features(self) -> Features:
+        return features(self.graph)
+
+    @cached_property
+    def reduction(self) -> Reduction:
+        return Reduction.of(self.graph.form)
+
+    @cached_property
+    def reduced(self) -> Graph:
+        return Graph(self.reduction.small) if self.reduction.changes else self.graph
+
+    @cached_property
+    def numbers(self) -> Numbers:
+        return Numbers(self.reduction.small)
+
+    @cached_property
+    def walk(self) -> Walk:
+        return Walk(self.reduction.small)
+
+    @cached_property
+    def lister(self) -> Lister:
+        return Lister(self.reduction.stripped)
+
+    def may_fit(self, most: int) -> bool:
+        return self.walk.branching <= most
+
+    def listing(self, most: int) -> Listing | None:
+        return self.lister(most) if self.may_fit(most) else None
+
+
+def on_equal_terms(a: Profile, b: Profile) -> tuple[Profile, Profile]:
+    """The profiles to compare. Final rewards count only if a horizon makes them matter to both."""
+    if all(pays_at_horizon(each.mdp) for each in (a, b)):
+        return a, b
+    return a.without_ending, b.without_ending

@@ -1,0 +1,64 @@
+"""A model's own symmetries."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from madd.mdp.matching.renaming import Renaming
+from madd.mdp.matching.search import find_symmetries
+from madd.mdp.matching.splitting import connected
+from madd.mdp.model import MDP
+from madd.similarity.profile import Profile
+from madd.similarity.wording import value_maps
+
+
+@dataclass(frozen=True)
+class Symmetry:
+    """A renaming that gives the same model again. What it leaves in place is not listed."""
+
+    variables: dict[str, str]
+    values: dict[str, dict[Any, Any]]
+    actions: dict[str, str]
+
+    @classmethod
+    def of(cls, renaming: Renaming) -> "Symmetry":
+        values = value_maps(renaming)
+        return cls(
+            {x.name: y.name for x, y in renaming.variables.items() if x != y and x in values},
+            {x: own for x, own in values.items() if any(a != b for a, b in own.items())},
+            {a: b for a, b in renaming.actions.items() if a != b},
+        )
+
+    def __str__(self) -> str:
+        """The variables' cycles, then the variables whose values change."""
+        cycles = connected(list(self.variables), lambda x: (x, self.variables[x]))
+        texts = []
+        for x, *others in cycles:
+            names = [x]
+            for _ in others:
+                names.append(self.variables[names[-1]])
+            texts.append(f"({' '.join(names)})")
+        return " ".join(texts + [f"with other values for {', '.join(self.values)}"] * bool(self.values))
+
+
+@dataclass(frozen=True)
+class Symmetries:
+    """The `order` renamings of variables and values that keep a model, as products of the `generators`."""
+
+    generators: tuple[Symmetry, ...]
+    order: int
+    orbits: tuple[tuple[str, ...], ...]  # the sets of two or more variables that can stand in for each other
+
+
+def symmetries(mdp: MDP) -> Symmetries:
+    """The proved renamings that keep transitions, preconditions, rewards and goals. The start may move."""
+    graph = Profile(mdp).graph
+    renamings, order = find_symmetries(graph)
+    generators = [Symmetry.of(each) for each in renamings]
+    orbits = connected(
+        [x.name for x in mdp.variables], lambda x: (x, *(each.variables.get(x, x) for each in generators))
+    )
+    return Symmetries(
+        tuple(each for each in generators if each.variables or each.values),
+        order,
+        tuple(tuple(sorted(orbit, key=lambda x: mdp.variable(x).rank)) for orbit in orbits if len(orbit) > 1),
+    )

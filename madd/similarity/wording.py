@@ -1,0 +1,63 @@
+"""Parts, states and mappings in the model's own words."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from madd.base.structure import Indices
+from madd.base.variables import Variable, spell
+from madd.mdp.matching.form import Part
+from madd.mdp.matching.renaming import Renaming
+from madd.mdp.network import is_draw
+
+
+def counted(count: int, noun: str) -> str:
+    amount = f"{count:,}" if count < 10**15 else f"about 2^{count.bit_length() - 1}"
+    return f"{amount} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(names: Iterable[object], most: int = 6) -> str:
+    texts = list(map(str, names))
+    return ", ".join(texts[:most]) + (f" and {len(texts) - most:,} more" if len(texts) > most else "")
+
+
+def literals(assignment: Mapping[str, Any]) -> str:
+    return ", ".join(
+        x if value is True else f"not {x}" if value is False else f"{x} = {spell(value)}"
+        for x, value in assignment.items()
+    )
+
+
+def brief(variables: Iterable[Variable], row: Indices) -> str:
+    """A state by its true atoms and its other variables' values."""
+    values = {x: x.values[row[int(x.rank)]] for x in variables}
+    shown = (x if x.is_boolean else f"{x}={spell(v)}" for x, v in values.items() if v or not x.is_boolean)
+    return f"{{{', '.join(shown)}}}"
+
+
+def value_changes(images: Mapping[Any, Any], arrow: str = "→") -> str:
+    """A map of values in words; empty if it keeps them all."""
+    pairs = [(spell(a), spell(b)) for a, b in images.items()]
+    if sorted(pairs) == [("false", "true"), ("true", "false")]:
+        return "true and false swapped"
+    return listed(f"{a} {arrow} {b}" for a, b in pairs) if any(a != b for a, b in pairs) else ""
+
+
+def outcome(subjects: Sequence[Variable], positions: Sequence[int]) -> str:
+    return literals({f"{x}′": x.values[i] for x, i in zip(subjects, positions)})
+
+
+def title(part: Part) -> str:
+    """Such as "the table of x" or "the reward on x, y"."""
+    if part.subjects:
+        return f"the table of {listed(part.subjects)}"
+    tested = part.diagram.variables
+    return f"the {part.role} on {listed(tested)}" if tested else f"the constant {part.role}"
+
+
+def value_maps(renaming: Renaming) -> dict[str, dict[Any, Any]]:
+    """For each state variable that is mapped, the image of each value."""
+    return {
+        x.name: {value: y.values[i] for value, i in zip(x.values, renaming.positions[x])}
+        for x, y in renaming.variables.items()
+        if not is_draw(x)
+    }

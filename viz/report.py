@@ -1,0 +1,92 @@
+"""A comparison as one HTML page that needs no other file, no script and no network."""
+
+from functools import cache
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from madd.runtime.errors import InputError
+from madd.runtime.files import PathLike, write_text
+from madd.similarity import Comparison, Similarities
+from madd.similarity.wording import listed, value_changes
+from viz import similarity, text
+from viz.drawing import to_svg
+
+Result = Comparison | Similarities
+
+TRANSFER_SECONDS = 10.0
+_FIGURES = 4  # of shared shapes
+
+_MEANINGS = {
+    "identical": "The same names and the same numbers. Everything carries over.",
+    "isomorphic": "The same numbers after renaming variables, their values and actions. "
+    "An optimal policy carries over exactly.",
+    "same-class": "The same names and shapes with other numbers: a match at second order. "
+    "Abstract results (ABRs) carry over.",
+    "same-meta-class": "The same shapes after renaming: a match at third order, which the literature on MMADDs "
+    "calls homomorphic structure. Abstract results (ABRs) carry over.",
+    "homomorphic": "MDP homomorphisms take both to one smaller model. An optimal policy carries over exactly.",
+    "different": "No renaming or reduction was found to make them one. "
+    "The abstract results (ABRs) of shared shapes carry over.",
+    "undecided": "The search ran out of budget, so nothing is claimed. A larger budget may settle it.",
+}
+
+
+def write_report(result: Result, path: PathLike, *, transfer_seconds: float = TRANSFER_SECONDS) -> None:
+    """Write the page for a comparison of two or of many models.
+
+    It shows the transfer if solving the models takes at most `transfer_seconds`.
+    """
+    body = Markup(embedded(result, transfer_seconds))
+    title = (
+        f"{result.a.name} and {result.b.name}" if isinstance(result, Comparison) else "Similarity of models"
+    )
+    write_text(path, _templates().get_template("page.html").render(title=title, body=body))
+
+
+def embedded(result: Result, transfer_seconds: float = TRANSFER_SECONDS) -> str:
+    """The report as an element of another page, such as a notebook."""
+    if isinstance(result, Similarities):
+        return _templates().get_template("many.html").render(result=result, marks=similarity.MARKS)
+    if not isinstance(result, Comparison):
+        raise InputError(f"expected what madd.compare returns, found {type(result).__name__}")
+    transfer, obstacle = result.try_transfer(transfer_seconds)
+    third = [each for each in result.shared if each.order == 3]
+    return (
+        _templates()
+        .get_template("pair.html")
+        .render(
+            result=result,
+            meaning=_MEANINGS[result.verdict],
+            colours=similarity.colours(result),
+            sides=similarity.sides(result),
+            third=third,
+            second=[each for each in result.shared if each.order == 2],
+            figures=[(each, similarity.shared(each)) for each in third[:_FIGURES]],
+            transfer=transfer,
+            obstacle=obstacle,
+        )
+    )
+
+
+@cache
+def _templates() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("viz"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"svg": _svg, "listed": listed, "number": _number, "changes": value_changes}
+    environment.globals["count"] = text.count
+    return environment
+
+
+def _svg(thing: Any) -> Markup:
+    return Markup(to_svg(thing))  # matplotlib has escaped the text in it
+
+
+def _number(value: Any) -> str:
+    return "none" if value is None else f"{value:.10g}" if isinstance(value, float) else str(value)
