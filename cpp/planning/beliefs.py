@@ -15,7 +15,7 @@ from weakref import WeakValueDictionary
 from gmpy2 import mpq
 
 from cpp.factor import Factor as SymbolicFactor
-from cpp.planning.effort import require_room
+from cpp.planning.effort import MAX_STATES, require_room
 from cpp.planning.operators import Effect, Operator
 from cpp.planning.trees import Condition, Tree, bits, linked
 from madd.meta.numbers import Number
@@ -67,6 +67,7 @@ class Space:
         self._factors: WeakValueDictionary[Any, Factor] = WeakValueDictionary()
         self._steps: dict[Any, Any] = {}
         self._remembered = 0
+        self.room = MAX_STATES  # in a product of factors
 
     @cached_property
     def start(self) -> Belief:
@@ -123,7 +124,7 @@ class Space:
     def joint(self, factors: Sequence[Factor]) -> Weights:
         weights = dict(factors[0].items()) if factors else {0: 1}
         for factor in factors[1:]:
-            require_room(len(weights) * len(factor.states))
+            require_room(len(weights) * len(factor.states), self.room)
             self._meter.spent += len(weights) * len(factor.states) / 4
             weights = self._thinned({s | t: v * w for s, v in weights.items() for t, w in factor.items()})
         return weights

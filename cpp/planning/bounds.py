@@ -7,7 +7,7 @@ from itertools import accumulate
 
 from gmpy2 import mpq
 
-from cpp.planning.beliefs import Belief, Space
+from cpp.planning.beliefs import Belief, Factor, Space
 from cpp.planning.curves import Bounds, within
 from cpp.planning.effort import SLICE, Search
 from cpp.planning.flat import Flat, Vectors
@@ -15,6 +15,7 @@ from cpp.planning.heuristic import Heuristic
 from cpp.planning.operators import Operator
 from madd.meta.numbers import Number
 
+MAX_JOINT = 1_000  # states of factors that are multiplied out for the sake of a bound
 FIRST_CAP = 48  # vectors for each number of steps
 
 
@@ -63,6 +64,20 @@ class Ceiling:
             there = self._space.probability(self._space.start, self._task.wanted)
             self._tighten(list(accumulate(sorted(filter(None, changes), reverse=True), initial=there)))
 
+    def relax_jointly(self) -> Search:
+        """The relaxed task again, with small factors multiplied out: it then sees how they fail together."""
+        start, groups = self._space.start, list[list[Factor]]()
+        for factor in sorted(start.factors, key=lambda factor: len(factor.states)):
+            if groups and len(factor.states) * math.prod(len(f.states) for f in groups[-1]) <= MAX_JOINT:
+                groups[-1].append(factor)
+            else:
+                groups.append([factor])
+        if self._task.goal.least and len(groups) < len(start.factors):
+            joints = ((sum(f.mask for f in group), self._space.joint(group)) for group in groups)
+            factors = tuple(Factor(mask, tuple(joint), tuple(joint.values())) for mask, joint in joints)
+            self._tighten(self.heuristic.bounds(start._replace(factors=factors)))
+        yield
+
     def flatten(self) -> Search:
         flat = Flat(self._space)
         yield from flat.enumerate()
@@ -106,7 +121,7 @@ class Ceiling:
         total = int(bool(case.flips))
         for scope, effect in case.effects(tuple(f.mask for f in start.factors if f.mask & case.scope)):
             factors = [factor for factor in start.factors if factor.mask & scope]
-            if math.prod(len(factor.states) for factor in factors) > 1_000:
+            if math.prod(len(factor.states) for factor in factors) > MAX_JOINT:
                 return 1
             joint = self._space.joint(factors)
             self._task.meter.spent += len(joint)

@@ -15,8 +15,8 @@ class TooLarge(Exception):
     """A search has met a belief with too many dependent states to list. Other searches may go on."""
 
 
-def require_room(states: int) -> None:
-    if states > MAX_STATES:
+def require_room(states: int, room: int = MAX_STATES) -> None:
+    if states > room:
         raise TooLarge
     if states > 1_000:
         limits.reserve(200 * states, "searching for a plan")
@@ -27,7 +27,7 @@ class Meter:
     spent: float = 0  # roughly, microseconds
 
 
-@dataclass
+@dataclass(eq=False)
 class _Entry:
     search: Search
     share: float
@@ -49,8 +49,9 @@ class Schedule:
         now = min((entry.used for entry in self._entries), default=0)
         self._entries.append(_Entry(search, share, now + delay))
 
-    def remove(self, search: Search) -> None:
-        self._entries = [entry for entry in self._entries if entry.search is not search]
+    def favour(self, search: Search, times: float) -> None:
+        for entry in self._entries:
+            entry.share *= times if entry.search is search else 1
 
     def turn(self) -> None:
         entry, start = min(self._entries, key=lambda entry: entry.used), self._meter.spent
@@ -60,5 +61,5 @@ class Schedule:
                 self._meter.spent += 1
                 next(entry.search)
         except (StopIteration, TooLarge):
-            self.remove(entry.search)
+            self._entries.remove(entry)
         entry.used += (self._meter.spent - start) / entry.share

@@ -13,7 +13,7 @@ from cpp.planning.operators import Operator
 from madd.meta.numbers import Number
 from madd.runtime import limits
 
-MAX_STATES, MAX_TRANSITIONS = 20_000, 400_000
+MAX_LISTED, MAX_TRANSITIONS = 20_000, 400_000
 MAX_ENTRIES = 2_000_000  # of the vectors that one backup makes
 DISCOUNT = 0.9
 GRID = 720_720 * 10**9  # bounds on reachability are rounded up to multiples of 1 / GRID
@@ -55,7 +55,7 @@ class Flat:
 
     def enumerate(self) -> Search:
         task, start = self._space.task, self._space.start
-        if math.prod(len(factor.states) for factor in start.factors) > MAX_STATES:
+        if math.prod(len(factor.states) for factor in start.factors) > MAX_LISTED:
             raise TooLarge
         states = [start.known | state for state in self._space.joint(start.factors)]
         numbers = self._numbers = {state: i for i, state in enumerate(states)}
@@ -72,7 +72,7 @@ class Flat:
                         row.append((numbers[new], mpq(weight, effect.scale)))
                     transitions += len(row)
                     self._meter.spent += 3 + 2 * len(row) + len(effect) / 4
-            if len(states) > MAX_STATES or transitions > MAX_TRANSITIONS:
+            if len(states) > MAX_LISTED or transitions > MAX_TRANSITIONS:
                 raise TooLarge
             yield
         if task.reading == "skip":

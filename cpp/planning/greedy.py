@@ -1,5 +1,6 @@
 """Greedy best-first search for a threshold, with deferred evaluation and helpful actions. It proves nothing."""
 
+import math
 from collections.abc import Callable, Generator, Iterator, Sequence
 from heapq import heappop, heappush
 from itertools import count
@@ -23,6 +24,7 @@ class Signs(NamedTuple):
     waste: float  # the mass that can no longer reach the goal, as so many steps
     closeness: float
     entropy: float
+    steps: int  # taken so far
 
 
 Order = Callable[[Signs], tuple[float, ...]]
@@ -33,7 +35,8 @@ def by_length(signs: Signs) -> tuple[float, ...]:
 
 
 def by_mean(signs: Signs) -> tuple[float, ...]:
-    return round(signs.estimate.mean + signs.waste / 2, 9), -signs.closeness
+    """Steps count for a little, or else ever smaller gains would hold the search for ever."""
+    return round(signs.estimate.mean + signs.waste / 2 + signs.steps / 32, 9), -signs.closeness
 
 
 def by_knowledge(signs: Signs) -> tuple[float, ...]:
@@ -100,11 +103,12 @@ class Greedy:
         if estimate is None:
             return
         self._first = first = self._first or estimate
-        slack = 1 - float(self._threshold * self._space.task.goal.least)
-        spent = round(1 - estimate.hope, 9) / max(slack, 1e-9)
-        waste = (2 * first.length + 10) * (spent if spent <= 1 else 10 + 10 * (1 - estimate.hope))
+        waste = self._waste(estimate.hope, first)
         entropy = sum(factor.entropy for factor in belief.factors)
-        signs, tick = Signs(estimate, waste, closeness(self._space, belief), entropy), next(self._ticks)
+        signs, tick = (
+            Signs(estimate, waste, closeness(self._space, belief), entropy, path.length),
+            next(self._ticks),
+        )
         self._space.task.meter.spent += 40
         for i, order in enumerate(self._orders):
             key = order(signs)
@@ -115,6 +119,14 @@ class Greedy:
                 self._turns[::2] = [
                     max(turns - BOOST, min(self._turns[1::2]) - 3 * BOOST) for turns in self._turns[::2]
                 ]
+
+    def _waste(self, hope: float, first: Estimate) -> float:
+        """Using up all slack costs more than a whole plan. A loss within the error of sampling is free."""
+        expected = first.hope - 0.4 * math.sqrt(max(0, first.hope * (1 - first.hope))) - 1e-9
+        lost, slack = expected - hope, expected - float(self._threshold * self._space.task.goal.least)
+        return (
+            0 if lost <= 0 else (2 * first.length + 10) * (lost / slack if lost <= slack else 10 + 10 * lost)
+        )
 
     def _choices(self, belief: Belief) -> Iterator[Operator]:
         yield from self._symmetry.choices(belief)

@@ -51,7 +51,7 @@ class Heuristic:
             weights *= corrections
         self._task.meter.spent += 30 + 3 * len(belief.factors)
         weights /= weights.sum() or 1
-        length, mean, first, shares, arrivals = self._relaxation.explore(labels, weights, strict)
+        length, mean, first, shares, arrivals = self._relaxation.explore(labels, weights, strict, True)
         if length < 0:
             return None
         alive = [0] * words
@@ -59,7 +59,8 @@ class Heuristic:
             alive[word] |= worlds
         hope = 1.0 if alive.count(-1) == words else float(weights @ _unpacked(alive))
         ranked = sorted(zip(shares, first), key=lambda pair: (-round(pair[0], 9), pair[1]))
-        return Estimate(length, mean, hope * float(belief.mass), [self._task.operators[i] for _, i in ranked])
+        helpful = _harmless_first([self._task.operators[i] for _, i in ranked], belief)
+        return Estimate(length, mean, hope * float(belief.mass), helpful)
 
     def bounds(self, belief: Belief) -> list[Number]:
         """For 0, 1, ... steps, a bound on the wanted mass. The last holds for any number.
@@ -75,7 +76,9 @@ class Heuristic:
             worlds = np.repeat(truths.any(axis=1)[:, None], 64 * words, axis=1)
             worlds[:, offset : offset + len(factor.states)] = truths
             labels[facts], offset = _packed(worlds), offset + len(factor.states)
-        arrivals = self._relaxation.explore(labels, np.zeros(64 * words), self._task.reading == "certain")[-1]
+        arrivals = self._relaxation.explore(
+            labels, np.zeros(64 * words), self._task.reading == "certain", False
+        )[-1]
         layers: dict[int, int] = {}
         for layer, word, worlds in zip(arrivals[::3], arrivals[1::3], arrivals[2::3]):
             layers[layer] = layers.get(layer, 0) | worlds % 2**64 << 64 * word
@@ -123,6 +126,19 @@ class Heuristic:
             corrections = (probabilities[used] * worlds / counts[used])[dealt] if size <= worlds else 1.0
             self._samples[factor, words] = facts, _packed(truths[:, dealt]), corrections
         return self._samples[factor, words]
+
+
+def _harmless_first(operators: list[Operator], belief: Belief) -> list[Operator]:
+    """Put off the operators that would undo the precondition of another."""
+    once = twice = 0
+    for operator in operators:
+        once, twice = once | operator.precondition.mask, twice | once & operator.precondition.mask
+
+    def is_harmful(operator: Operator) -> bool:
+        case = operator.case(belief.known, belief.uncertain)
+        return case is None or bool(case.flips & (twice | once & ~operator.precondition.mask))
+
+    return sorted(operators, key=is_harmful)
 
 
 @cache

@@ -44,7 +44,7 @@ class Portfolio:
         self._prospects = Curve([Entry(0, 1)])
         self._sweeps = [Sweep(part, threshold or 0, self._useful) for part in task.parts()]
         self._schedule = Schedule(task.meter)
-        self._shortening = 0  # searches that are at it
+        self._deadline = math.inf  # in effort, for improving on an answer
 
     @property
     def answer(self) -> Entry | None:
@@ -72,8 +72,8 @@ class Portfolio:
         for sweep in self._sweeps:
             sweep.join(self._schedule, 0.25 / len(self._sweeps))
         self._start_greedy()
-        deadline, next_review = math.inf, 0.0
-        while self._schedule and (self._meter.spent < deadline or self._shortening):
+        next_review = 0.0
+        while self._schedule and self._meter.spent < self._deadline:
             self._schedule.turn()
             if self._meter.spent < next_review and self._schedule:
                 continue
@@ -83,11 +83,11 @@ class Portfolio:
             if self._is_settled():
                 return
             self._report()
-            if self.answer is not None and deadline == math.inf:
+            if self.answer is not None and self._deadline == math.inf:
                 if self._threshold is None:
-                    deadline = 2 * self._meter.spent + PROVING_CURVE
+                    self._deadline = 2 * self._meter.spent + PROVING_CURVE
                 elif not self._shortest:
-                    deadline = 1.3 * self._meter.spent + POLISHING
+                    self._deadline = 1.15 * self._meter.spent + POLISHING
         self.review()
 
     def review(self) -> None:
@@ -166,7 +166,7 @@ class Portfolio:
                 plan = path.operators()
                 probability = self._offer(space, plan)
                 if probability >= threshold:
-                    yield from self._shorten(space, plan, threshold, wanted)
+                    self._shorten(space, plan, threshold, wanted)
                     return
                 if wanted == 1 or 2 * probability < threshold:
                     break
@@ -185,23 +185,16 @@ class Portfolio:
         self.best.offer(probability, Path.of(plan))
         return probability
 
-    def _shorten(self, space: Space, plan: Sequence[Operator], threshold: Number, wanted: Number) -> Search:
-        shortener, allowed = Shortener(space, plan, wanted), max(self._meter.spent, 5 * POLISHING)
-        allowed, drafts = min(allowed, MOST_SHORTENING), []
-        self._shortening += 1
-        try:
-            start = self._meter.spent
-            for shorter in shortener.run():
-                if shorter and space.is_exact:
-                    self.best.offer(shortener.probability, Path.of(shortener.plan))
-                elif shorter:
-                    drafts.append(shortener.plan)
-                if (allowed := allowed - (self._meter.spent - start)) < 0:
-                    break
-                yield
-                start = self._meter.spent
-            while drafts and self._offer(space, drafts[-1]) < threshold:
-                del drafts[len(drafts) // 2 :]
-                yield
-        finally:
-            self._shortening -= 1
+    def _shorten(self, space: Space, plan: Sequence[Operator], threshold: Number, wanted: Number) -> None:
+        shortener, drafts = Shortener(space, plan, wanted), []
+        deadline = self._meter.spent + min(max(self._meter.spent, 5 * POLISHING), MOST_SHORTENING)
+        for shorter in shortener.run():
+            progress.report("shortening a plan", len(plan) - len(shortener), len(plan))
+            if shorter and space.is_exact:
+                self.best.offer(shortener.probability, Path.of(shortener.plan))
+            elif shorter:
+                drafts.append(shortener.plan)
+            if self._meter.spent > min(deadline, self._deadline):
+                break
+        while drafts and self._offer(space, drafts[-1]) < threshold:
+            del drafts[len(drafts) // 2 :]

@@ -21,6 +21,9 @@ class Shortener:
         self._steps = self._changed(0, 0, plan)
         self.probability = self._chance(self._steps)
 
+    def __len__(self) -> int:
+        return len(self._steps)
+
     @property
     def plan(self) -> list[Operator]:
         return [operator for operator, _ in self._steps]

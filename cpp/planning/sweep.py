@@ -7,7 +7,8 @@ from functools import cached_property
 from cpp.planning.beliefs import Belief, Space
 from cpp.planning.bounds import Ceiling
 from cpp.planning.curves import Curve, Entry, within
-from cpp.planning.effort import Schedule, Search
+from cpp.planning.effort import MAX_STATES, Schedule, Search, TooLarge
+from cpp.planning.flat import MAX_LISTED
 from cpp.planning.goals import chance, closeness
 from cpp.planning.operators import Path
 from cpp.planning.symmetry import Symmetry
@@ -54,28 +55,47 @@ class Sweep:
         return Curve((entry for entry in entries if entry.probability >= self._threshold), horizon)
 
     def join(self, schedule: Schedule, share: float) -> None:
-        schedule.add(self._widen(), share)
+        schedule.add(widen := self._search(), share)
         schedule.add(self.ceiling.relax(), share / 2, delay=10_000)
-        schedule.add(self._flatten(schedule, share / 2), share / 2, delay=5_000)
+        schedule.add(self.ceiling.relax_jointly(), share / 2, delay=1_000_000)
+        schedule.add(self._flatten(schedule, widen, share / 2), share / 2, delay=5_000)
 
-    def _flatten(self, schedule: Schedule, share: float) -> Search:
+    def _flatten(self, schedule: Schedule, widen: Search, share: float) -> Search:
         yield from self.ceiling.flatten()
         flat = self.ceiling.flat
         if flat is not None and self.task.goal.least:
             schedule.add(self.ceiling.reach(flat), share)
+            schedule.favour(widen, 4)  # the beam now has a guide that knows the probabilities
             for plan in self.ceiling.look_ahead(flat, lambda: min(self._depth, self._useful())):
                 if plan and (belief := self.space.follow(plan)):
                     self.best.offer(chance(self.space, belief), Path.of(plan))
                 yield
 
-    def _widen(self) -> Search:
+    def _search(self) -> Search:
+        """Steps on very large factors cannot be interrupted, so other searches get their chance first."""
         self.best.offer(chance(self.space, self.space.start), Path())
-        self.proved, width = 0, 1
+        self.proved, self.space.room = 0, MAX_LISTED
+        try:
+            yield from self._widen()
+        except TooLarge:
+            self.space.room = MAX_STATES
+            self.task.meter.spent += MAX_STATES * 5
+            yield
+            yield from self._widen()
+
+    def _widen(self) -> Search:
+        width = 1
         while self.proved < self._useful():
             if self._useful() < math.inf:
                 self._depth = min(self._useful(), max(self._depth, 1_000))
-            yield from self._pass(width)
-            if self.proved < min(self._depth, self._useful()):
+            flat = self.ceiling.flat
+            for _ in self._pass(width):
+                if self.ceiling.flat is not flat:
+                    break
+                yield
+            if self.ceiling.flat is not flat:  # a far better guide has come, which deserves a fresh start
+                width, self._depth = 1, FIRST_DEPTH
+            elif self.proved < min(self._depth, self._useful()):
                 width, self._depth = WIDENING * width, self._depth + FIRST_DEPTH
             else:
                 self._depth *= 2
