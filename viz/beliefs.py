@@ -19,7 +19,7 @@ from viz.bubble import PADDING, bubble
 from viz.colours import BLUE, FAINT, INK, MUTED, PAPER, VERMILION, tint
 from viz.marginals import belief_summary, trace_summary
 from viz.scene import Box, Label, Scene, Shape, above, note, rounded, strip, titled
-from viz.systems import MAX_STATES, System, explore, support
+from viz.systems import MAX_STATES, System, along, explore, support
 from viz.transitions import LINE, Layout
 
 MAX_PANELS = 12
@@ -117,10 +117,10 @@ def _chosen(model: Model, actions: PlanLike | None) -> Sequence[str]:
 
 
 def _board(steps: Trace, actions: PlanLike | None, max_states: int) -> "_Board | None":
-    """With arrows for the chosen actions if they fit, and else for those of the plan alone."""
     model, taken = steps[0].model, [step.action for step in steps[1:]]
-    shown, own = list(dict.fromkeys([*_chosen(model, actions), *taken])), list(dict.fromkeys(taken))
-    system = explore(model, shown, max_states) or (explore(model, own, max_states) if own else None)
+    system = explore(model, list(dict.fromkeys([*_chosen(model, actions), *taken])), max_states)
+    if system is None and taken:
+        system = along(steps, max_states)
     if system is None:
         return None
     beliefs = [support(step.model.belief) if step.model else {} for step in steps]
@@ -171,10 +171,9 @@ class _Board:
         }
         self.notes = text.wrap(sorted(common), 70)
         self.notes[:1] = [f"True everywhere: {line}" for line in self.notes[:1]]
+        self.notes += [system.omission] if system.omission else []
         if set(system.actions) < set(model.actions):
             self.notes.append(f"Arrows for {len(system.actions):,} of {len(model.actions):,} actions.")
-        if not system.from_start or (model.is_explicit and len(labels) < model.mdp.states):
-            self.notes.append("States that cannot be reached are left out.")
         self.layout = Layout(system, self._size)
 
     def _lines(self, state: State, number: int) -> list[Label]:

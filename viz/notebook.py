@@ -7,7 +7,9 @@ from typing import Any
 
 from viz.kinds import CHARTS, SCENES, kind_of
 
-LIMITS = {"max_nodes": 120, "max_states": 20}  # a cell shrinks larger pictures until they cannot be read
+LIMITS = {"max_nodes": 120, "max_states": 20}  # larger pictures are for files
+
+_WIDEST = 16  # inches; a wider picture scrolls instead of shrinking
 
 
 def register() -> None:
@@ -21,9 +23,11 @@ def register() -> None:
         shell.display_formatter.formatters["text/html"].for_type("cpp.reports.Trace", lambda _: None)
 
 
-def _picture(thing: Any) -> str:
-    from viz.drawing import to_svg
+def _picture(thing: Any) -> tuple[str, dict[str, bool]]:
+    from viz.drawing import draw, to_svg
 
     kind = kind_of(thing)
     accepted = signature(resolve_name((SCENES | CHARTS)[kind or ""])).parameters
-    return to_svg(thing, **{option: limit for option, limit in LIMITS.items() if option in accepted})
+    options: dict[str, Any] = {option: limit for option, limit in LIMITS.items() if option in accepted}
+    figure = draw(thing, **options)
+    return to_svg(figure), {"unconfined": bool(figure.get_figwidth() > _WIDEST)}

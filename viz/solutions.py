@@ -1,5 +1,7 @@
 """Policies, value functions, and how value iteration got there."""
 
+import math
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -34,6 +36,8 @@ def _stepwise(
     found: Policy | ValueFunction, title: str, step: int, fills: dict[Any, str], max_nodes: int
 ) -> Scene:
     shown = found.diagram(step)
+    if shown.size <= _MOST_TO_PRUNE and isinstance(found, ValueFunction):
+        shown = _without_noise(shown)
     details = [] if found.horizon is None else [f"with {text.count(found.horizon - step, 'step')} to go"]
     if shown.size <= _MOST_TO_PRUNE and None in shown.values.tolist():
         pruned = _pruned(shown)
@@ -41,6 +45,16 @@ def _stepwise(
             shown = pruned
             details.append("for solved states" + " that have not ended" * isinstance(found, Policy))
     return titled(diagram(shown, fills=fills, max_nodes=max_nodes), title, *details)
+
+
+def _without_noise(exact: Diagram) -> Diagram:
+    """The diagram in which values that differ only by rounding errors are one."""
+    finite = sorted(x for x in exact.values.tolist() if x is not None and math.isfinite(x))
+    merged: dict[float, float] = {}
+    for lower, higher in pairwise(finite):
+        if math.isclose(merged.get(lower, lower), higher, rel_tol=1e-12):
+            merged[higher] = merged.get(lower, lower)
+    return exact.map(lambda x: merged.get(x, x)) if merged else exact
 
 
 def _pruned(full: Diagram) -> Diagram:

@@ -2,11 +2,13 @@
 
 from collections import deque
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 
 from cpp.belief import Belief, Point
 from cpp.dynamics import drawn
 from cpp.model import Model
+from cpp.reports import Trace
 from madd.mdp.network import Network
 from madd.meta.numbers import Number
 from madd.runtime import limits
@@ -17,18 +19,63 @@ _OUTCOMES_PER_STATE, _CHOICES_PER_STATE = 8, 100  # of the limit on states
 _ARROWS_PER_STATE = 3
 
 
-@dataclass(frozen=True)
+class _TooLarge(Exception):
+    pass
+
+
+@dataclass
 class System:
     """`depths` counts the steps from a first state; `moves[s, t]` has each action's probability."""
 
     model: Model
     actions: Sequence[str]
-    depths: dict[Point, int]
-    moves: dict[tuple[Point, Point], dict[str, Number]]
-    from_start: bool  # and not merely from the present belief
+    max_states: int
+    omission: str | None = None  # what is left out, for the reader
+    depths: dict[Point, int] = field(default_factory=dict)
+    moves: dict[tuple[Point, Point], dict[str, Number]] = field(default_factory=dict)
+    _outcomes: int = 0
+    _arrows: int = 0
 
     def applies(self, action: str, state: Point) -> bool:
         return any(action in own for (source, _), own in self.moves.items() if source == state)
+
+    def start(self, states: Iterable[Point]) -> list[Point]:
+        """Add these as first states, and return those that are new."""
+        new = [state for state in states if state not in self.depths]
+        self.depths |= dict.fromkeys(new, 0)
+        return new
+
+    def follow(self, source: Point, action: str) -> list[Point]:
+        """Add the arrows of an action from a state, and return the new states that they lead to."""
+        limits.check("listing states")
+        after, new = self.model.after([action], Belief(1, source)), []
+        if after.size > self.max_states:
+            raise _TooLarge
+        for target, probability in sorted(support(after).items()):
+            if target not in self.depths:
+                self.depths[target] = self.depths[source] + 1
+                new.append(target)
+            own = self.moves.setdefault((source, target), {})
+            if target != source:
+                self._arrows += not own
+                self._outcomes += action not in own
+            own[action] = probability
+        load = len(self.depths), self._outcomes / _OUTCOMES_PER_STATE, self._arrows / _ARROWS_PER_STATE
+        if max(load) > self.max_states:
+            raise _TooLarge
+        return new
+
+    def reach(self, first: Iterable[Point], others: Iterable[Point] = ()) -> "System":
+        """Breadth first from the first states, and then from any of the others that they do not reach."""
+        for roots in (first, *([state] for state in others)):
+            queue = deque(self.start(roots))
+            while queue:
+                if len(self.depths) * len(self.actions) > _CHOICES_PER_STATE * self.max_states:
+                    raise _TooLarge
+                source = queue.popleft()
+                for action in self.actions:
+                    queue += self.follow(source, action)
+        return self
 
 
 def support(belief: Belief) -> dict[Point, Number]:
@@ -43,47 +90,35 @@ def explore(model: Model, actions: Sequence[str], max_states: int) -> System | N
     if model.belief.size > max_states:
         return None
     start = drawn(model.mdp.initial or Network(), len(model.mdp.variables))
-    here = sorted(support(model.belief))
+    here, unreached = sorted(support(model.belief)), "States that cannot be reached are left out."
     if start.size <= max_states:
         first = sorted(support(start))
-        attempts = [here]
         if model.is_explicit and model.mdp.states <= max_states:
-            attempts.insert(0, [(number,) for number in range(model.mdp.states)])
-        for others in attempts:
-            if found := _reach(model, actions, first, others, max_states):
-                return System(model, actions, *found, from_start=True)
-        if here == first:
-            return None
-    found = _reach(model, actions, here, (), max_states)
-    return found and System(model, actions, *found, from_start=False)
+            with suppress(_TooLarge):
+                return System(model, actions, max_states).reach(
+                    first, ((i,) for i in range(model.mdp.states))
+                )
+        with suppress(_TooLarge):
+            return System(model, actions, max_states, unreached if model.is_explicit else None).reach(
+                first, here
+            )
+    if start != model.belief:
+        with suppress(_TooLarge):
+            return System(model, actions, max_states, unreached).reach(here)
+    return None
 
 
-def _reach(
-    model: Model, actions: Sequence[str], first: list[Point], others: Iterable[Point], max_states: int
-) -> tuple[dict[Point, int], dict[tuple[Point, Point], dict[str, Number]]] | None:
-    """Breadth first from the first states, and then from any of the others that they do not reach."""
-    depths: dict[Point, int] = {}
-    moves: dict[tuple[Point, Point], dict[str, Number]] = {}
-    outcomes = arrows = 0
-    for roots in (first, *([state] for state in others)):
-        queue = deque(state for state in roots if state not in depths)
-        depths |= dict.fromkeys(queue, 0)
-        while queue:
-            source = queue.popleft()
-            if len(depths) * len(actions) > _CHOICES_PER_STATE * max_states:
-                return None
-            for action in actions:
-                limits.check("listing states")
-                after = model.after([action], Belief(1, source))
-                if after.size > max_states:
-                    return None
-                for target, probability in sorted(support(after).items()):
-                    if target not in depths:
-                        depths[target] = depths[source] + 1
-                        queue.append(target)
-                    if target != source:
-                        outcomes, arrows = outcomes + 1, arrows + ((source, target) not in moves)
-                    moves.setdefault((source, target), {})[action] = probability
-                if max(len(depths), outcomes / _OUTCOMES_PER_STATE, arrows / _ARROWS_PER_STATE) > max_states:
-                    return None
-    return depths, moves
+def along(steps: Trace, max_states: int) -> System | None:
+    """Only what the plan of a trace can do."""
+    model, plan = steps[0].model, [step.action for step in steps[1:]]
+    actions = list(dict.fromkeys(plan))
+    if model.belief.size > max_states:
+        return None
+    system = System(model, actions, max_states, "Only the states and arrows that the plan can take.")
+    system.start(sorted(support(model.belief)))
+    with suppress(_TooLarge):
+        for before, action in zip(steps, plan):
+            for state in sorted(support(before.model.belief)) if before.model else ():
+                system.follow(state, action)
+        return system
+    return None

@@ -11,7 +11,7 @@ from numbers import Rational
 from typing import Any
 
 import numpy as np
-from matplotlib.font_manager import FontProperties, findfont, fontManager, get_font
+from matplotlib.font_manager import FontProperties, fontManager, get_font
 from matplotlib.textpath import text_to_path
 
 from madd.base.variables import spell
@@ -55,6 +55,7 @@ def any_letters() -> Iterator[None]:
 
 @cache
 def _font(families: tuple[str, ...], size: float, bold: bool) -> FontProperties:
+    bold = bold and len(families) == 2  # a font for other letters may have no bold
     return FontProperties(
         family=list(families), style="normal", weight="bold" if bold else "normal", size=size
     )
@@ -67,18 +68,14 @@ def _families(text: str) -> tuple[str, ...]:
 
 @cache
 def _family_with(letter: str) -> str | None:
-    # matplotlib's Last Resort font has every letter, as an empty box.
-    installed = sorted({font.name for font in fontManager.ttflist if not font.name.startswith("Last Resort")})
-    for family in (FONT, *sorted(installed, key=lambda name: "Sans" not in name)):
-        if get_font(_file_of(family)).get_char_index(ord(letter)):
-            return family
-    return None
-
-
-@cache
-def _file_of(family: str) -> str:
-    weight = min((f.weight for f in fontManager.ttflist if f.name == family), key=lambda w: w != 400)
-    return findfont(FontProperties(family=[family], weight=weight))
+    fonts = sorted(
+        (
+            font for font in fontManager.ttflist if not font.name.startswith("Last Resort")
+        ),  # it has only boxes
+        key=lambda font: (font.name != FONT, font.weight != 400, "Sans" not in font.name, font.name),
+    )
+    upright = (font for font in fonts if font.style == "normal" and font.weight != 700)
+    return next((font.name for font in upright if get_font(font.fname).get_char_index(ord(letter))), None)
 
 
 def wrap(items: Iterable[object], columns: int = 24, lines: int = 3) -> list[str]:

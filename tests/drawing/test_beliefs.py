@@ -127,6 +127,14 @@ def test_a_long_chain_and_a_long_plan_are_summarised():
     assert {"60: a", "s30"} <= set(words(figure))
 
 
+def test_a_short_plan_in_a_large_model_shows_only_what_it_can_take():
+    moves = {f"s{i}": {"a": {f"s{i + 1}": 0.5, f"s{i}": 0.5}, "b": {"s0": 1}} for i in range(300)}
+    figure = viz.draw(cpp.Model.explicit({"s0": 1}, {}, moves), plan="a a")
+    assert_tidy(figure)
+    assert len(boxes(figure)) == 3 * 3
+    assert [lines for _, lines in enclosed(figure)][-3:] == [["s0", "0.25"], ["s1", "0.5"], ["s2", "0.25"]]
+
+
 def test_an_animation_has_a_frame_for_each_step(tmp_path):
     viz.save(viz.animate(cpp.load("example:gripper").trace("a b")), tmp_path / "plan.gif")
     with Image.open(tmp_path / "plan.gif") as film:

@@ -6,7 +6,7 @@ import madd
 import viz
 from tests.drawing.support import assert_tidy, boxes, contents, paths, svg_words, words
 from viz.network import parents
-from viz.solutions import _pruned
+from viz.solutions import _pruned, _without_noise
 
 
 @pytest.fixture(scope="module")
@@ -71,6 +71,11 @@ def test_a_solution_shows_its_actions_and_values(kettle):
     assert {"fill", "boil", "pour", f"{solution.max:.4g}", f"{solution.min:.4g}"} <= set(words(figure))
     assert "with 2 steps to go" in words(viz.draw(madd.solve(kettle, horizon=5).policy, step=3))
     assert "policy" not in words(viz.draw(madd.solve(kettle, horizon=0)))
+
+
+def test_values_that_differ_by_rounding_are_one_leaf():
+    noisy = madd.Diagram.table(madd.Variable("x", range(4)), [0.1 + 0.2, 0.3, 0.3001, None])
+    assert _without_noise(noisy).values.tolist() == [0.3, 0.3001, None]
 
 
 def test_convergence_plots_every_change(kettle):
