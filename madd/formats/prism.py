@@ -4,6 +4,7 @@ Each variable is a module, and the modules synchronise on actions, so independen
 multiplied out. An action with draws takes a stage for each. A discount is a chance that the episode goes on.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cache, partial
@@ -19,7 +20,7 @@ from madd.mdp.network import Network, is_draw
 from madd.mdp.problem import Problem
 from madd.mdp.stepping import start_of
 from madd.meta.diagram import Diagram
-from madd.meta.numbers import Number, show
+from madd.meta.numbers import Number, divide, show
 from madd.meta.order import by_rank
 
 _KEYWORDS = (
@@ -74,7 +75,8 @@ def _not(part: str) -> str:
 class _Writer:
     def __init__(self, problem: Problem) -> None:
         self._problem, self._mdp = problem, (mdp := problem.mdp)
-        self._start = None if mdp.initial_state is not None else start_of(mdp)
+        self._step_bonus, self._end_bonus = self._bonuses()
+        self._start = start_of(mdp) if mdp.initial_state is None or self._end_bonus else None
         networks = [*(action.transition for action in mdp.actions), self._start or Network()]
         draws = sorted({x for network in networks for x in network.draws}, key=by_rank)
         self._variables = [*mdp.variables, *draws]
@@ -89,6 +91,21 @@ class _Writer:
         # A bound on the property is far cheaper to check than a counter, but knows nothing of stages or ends.
         pays_at_end = problem.objective == "reward" and (bool(mdp.final_reward) or mdp.goal_reward != 0)
         self._counts = problem.horizon is not None and (bool(draws) or pays_at_end)
+
+    def _bonuses(self) -> tuple[Number, Number]:
+        """What to add to each step and to each ending, so that no reward on a cycle or after one is negative.
+
+        Storm's solvers for unbounded properties rely on that. Every episode gains the second amount, which
+        is taken back in a step before the start.
+        """
+        problem, prize = self._problem, self._mdp.goal_reward
+        if problem.horizon is not None or problem.objective != "reward":
+            return 0, 0
+        if problem.is_total:
+            return 0, max(prize, 0) if self._negated else 0
+        share = 1 - self._mdp.discount
+        step = math.ceil(max(0, -problem.reward_range[0], float(-prize * share)))
+        return step, divide(step, share)
 
     def _value(self, x: Variable, position: int) -> str:
         return _truth(position) if x.is_boolean else str(position)
@@ -164,15 +181,17 @@ class _Writer:
         ready, minus = "stage=0 & !ended", "-" * self._negated
         going = _all(ready, *map(_not, (goal, terminal, f"({over})" if self._counts else FALSE)))
         applies = [share(_all(*map(self._condition, action.precondition))) for action in mdp.actions]
+        rewards, common = [], self._total(mdp.reward)
         if self._start is not None:
             self._stages = 1
-            self._transition("start", "stage=1", self._start, False)
-        rewards, common = [], self._total(mdp.reward)
+            label = self._transition("start", "stage=1", self._start, False)
+            rewards += [f"[{label}] true : {_number(-self._end_bonus)};"] * (self._end_bonus != 0)
         for action, condition in zip(mdp.actions, applies):
             earned = _joined("+", "0", (common, self._total(action.reward)))
             free = f"(!idle | ({earned}<1e-12 & {earned}>-1e-12))" if self._idles else TRUE
             label = self._transition(action.name, _all("going", condition, free), action.transition, True)
-            rewards += [f"[{label}] true : {minus}{earned};"] * (earned != "0")
+            paid = _joined("+", "0", (earned, _number(self._step_bonus)))
+            rewards += [f"[{label}] true : {minus}{paid};"] * (paid != "0")
         alive = share(_all(_not(terminal), _any(*applies)))
         control = self._commands[None]
         control.append(f"[finish] {_all(ready, _any(goal, over, _not(alive)))} -> (ended'=true);")
@@ -180,12 +199,20 @@ class _Writer:
         if self._idles:
             # Once idle, only free steps are allowed. Ending is then sure just if they can go on for ever.
             control.append("[idling] going & !idle -> (idle'=true);")
+            rewards += [f"[idling] true : {_number(self._end_bonus)};"] * (self._end_bonus != 0)
         final = self._total(mdp.final_reward if self._counts else ())
         payoff = f"({goal} ? {_number(mdp.goal_reward)} : ({alive} ? {final} : 0))"
-        rewards.append(f"[finish] true : {minus}{payoff};")
+        bonus = _number(self._end_bonus)
+        bonus = f"(idle ? 0 : {bonus})" if self._idles else bonus
+        rewards.append(f"[finish] true : {_joined('+', '0', (f'({minus}{payoff})', bonus))};")
 
         query, sign = self._property(), problem.sign * (-1 if self._negated else 1)
         notes = ["the model's value is minus the property's result"] * (sign < 0)
+        if self._negated and problem.reward_range[1] > 0:
+            notes.append(
+                "steps may earn rewards of both signs, for which Storm guarantees no result and its sound "
+                "methods often give a wrong one; a horizon or a discount avoids that"
+            )
         if mdp.initial is None:
             notes.append("the model has no initial state, so the result is the mean over all states")
         declarations = [

@@ -155,9 +155,9 @@ class Stepper:
             certain[rows] &= model.outcomes.sizes[drawn] == 1
         codes = states.astype(np.int64)
         codes[:, model.subjects[model.base]] = model.forest.grid(known, model.base).T
-        rows, items = model.changes.spread(actions)
+        owners, items = model.changes.spread(actions)
         tables = model.changes.items[items]
-        codes[rows, model.subjects[tables]] = model.forest.labels(known, rows, tables)
+        codes[owners, model.subjects[tables]] = model.forest.labels(known, owners, tables)
         flags = model.layout.flags.astype(np.int64)
         rows, columns = np.nonzero(codes & flags)
         codes[rows, columns] = self._sample(

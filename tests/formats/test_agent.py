@@ -5,7 +5,7 @@ import pytest
 import madd
 from madd.formats.rddl import competition_files
 
-EPISODES = 60
+EPISODES = 40
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -271,3 +271,13 @@ def test_a_damaged_file_is_refused(tmp_path, change):
     path.write_text(json.dumps(json.loads(path.read_text()) | change))
     with pytest.raises(madd.InputError, match=r"p\.json: .*expected"):
         madd.Policy.load(path)
+
+
+@pytest.mark.parametrize("horizon", [0, 1, 200])
+def test_a_model_without_variables_works_at_any_horizon(tmp_path, horizon):
+    model = Builder(horizon=horizon)
+    model.action("earn", reward=2)
+    mdp = model.build()
+    madd.solve(mdp).policy.save(tmp_path / "p.json")
+    policy = madd.Policy.load(tmp_path / "p.json")
+    assert evaluate(mdp, policy).mean == simulate(mdp, policy, episodes=2).mean == 2 * horizon

@@ -137,14 +137,12 @@ class _Writer:
         reward.append(ZERO if problem.horizon is None else payoff)
         lines, names = [], Names(_KEYWORDS.split())
 
-        def add(action: Action, allowed: str, earned: list[str]) -> None:
+        def add(action: Action, allowed: str, moves: str, earned: list[str]) -> None:
             lines.append(f"action {names.new(action.name)}")
             for x, table in (*action.transition.draws.items(), *action.transition.effects.items()):
                 tree = self._table(x, table)
-                if allowed != ONE and not is_draw(x):
-                    tree = _sum(
-                        _product(allowed, tree), _product(self._not(allowed), f"(SAME{self._name[x]})")
-                    )
+                if moves != ONE and not is_draw(x):
+                    tree = _sum(_product(moves, tree), _product(self._not(moves), f"(SAME{self._name[x]})"))
                 lines.append(f"  {self._name[x]} {tree}")
             own, common = Counter(earned), Counter(reward)
             costs = [
@@ -154,16 +152,20 @@ class _Writer:
             cost = _sum(*costs, _product(_number(penalty), self._not(allowed)))
             lines.extend([*[f"  cost {cost}"] * (cost != ZERO), "endaction"])
 
+        # Tables that test the goal are large. They need not, if leaving a goal cannot make up for the penalty.
+        tempting = problem.is_total and (problem.reward_range[1] > 0 or mdp.goal_reward < 0)
+        movable = going if tempting else self._not(terminal)
         for action, condition in zip(mdp.actions, applies):
             allowed = self._all(going, condition)
             add(
                 action,
                 allowed,
+                self._all(movable, condition),
                 [_product(allowed, self._function(term)) for term in (*mdp.reward, *action.reward)],
             )
         if ended != ZERO or not mdp.actions:
             stops = {x: Diagram.constant(Distribution.certain(1)) for x in self._paid}
-            add(Action("stop", Network(stops)), ended, [payoff])
+            add(Action("stop", Network(stops)), ended, ended, [payoff])
         initial = [] if mdp.initial is None else [f"init {self._initial()}"]
 
         notes = []
