@@ -10,7 +10,7 @@ import typer
 from madd.cli.command import Answer, Model, Reading, command, group, table
 from madd.cli.solving import Discount, Horizon, Objective, Tolerance, describe, rounded
 from madd.runtime import limits
-from madd.runtime.errors import InputError, LimitReached
+from madd.runtime.errors import InputError, LimitReached, TimeLimit
 
 commands = group("")
 
@@ -71,8 +71,9 @@ def simulate(
         except LimitReached as error:
             if policy or limits.seconds_left() <= 0:
                 raise
+            within = f"{_SOLVING_SECONDS:g} s" if isinstance(error, TimeLimit) else "the solver's limits"
             notes.append(
-                f"no optimal policy was found ({error}), so actions were picked at random; "
+                f"no optimal policy was found within {within}, so actions were picked at random; "
                 "--policy optimal solves for as long as it takes"
             )
     found = simulate(

@@ -35,8 +35,16 @@ def test_simulate_says_when_it_found_no_optimal_policy(monkeypatch):
 
 @pytest.mark.parametrize(
     "domain",
-    "AcademicAdvising ChromaticDice CooperativeRecon EarthObservation Manufacturer PushYourLuck "
-    "RedFinnedBlueEye WildlifePreserve".split(),
+    [
+        "AcademicAdvising",
+        "ChromaticDice",
+        "CooperativeRecon",
+        "EarthObservation",
+        "Manufacturer",
+        "PushYourLuck",
+        "RedFinnedBlueEye",
+        "WildlifePreserve",
+    ],
 )
 def test_the_2018_domains_simulate_without_solving(domain):
     found = answer("simulate", f"ippc2018:{domain}:1", "--policy", "random", "--episodes", 100)
