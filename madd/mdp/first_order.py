@@ -41,7 +41,7 @@ class FirstOrder:
         self._reward, self._ended, self._payoff = map(self._add, (reader.reward, reader.ended, reader.payoff))
         self._grid = 2 ** max(0, math.floor(math.log2(reader.tie / ROUNDING)) - 1)
         self.noise = reader.noise + 2 * self._grid * ROUNDING
-        self.reward_size = reader.reward_size
+        self.stakes = reader.stakes
 
     def _add(self, diagram: Diagram) -> ADD:
         return self._manager.bind(diagram.shape, diagram.values.astype(float))

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from madd.mdp.route import Route, StateFunction
+from madd.mdp.route import Route, StateFunction, rounding
 from madd.runtime import progress
 from madd.runtime.errors import LimitReached
 from madd.runtime.limits import MEGABYTE, bytes_left, unlimited
@@ -51,7 +51,7 @@ def to_horizon(route: Route, horizon: int, history: bool = True) -> Outcome:
     Without `history`, only the last two values are at hand afterwards.
     """
     problem, value = route.problem, route.start()
-    outcome, stride = Outcome(route, value, 0.0, [], kept={0: value}), 1
+    outcome, stride = Outcome(route, value, _rounding(route, value, 0), [], kept={0: value}), 1
     size = getattr(value, "nbytes", 0)
     room = (
         min(_KEPT_IN_FULL, min(_KEPT_BYTES, bytes_left() / 4) // size) if size > MEGABYTE else _KEPT_IN_FULL
@@ -63,17 +63,17 @@ def to_horizon(route: Route, horizon: int, history: bool = True) -> Outcome:
             previous, value = value, route.backup(value)
             low, high = route.change(previous, value)
             outcome.changes.append(max(-low, high))
-            rounding = _rounding(route, value, outcome.changes[-1])
-            outcome.error = problem.discount * outcome.error + rounding
+            slip = _rounding(route, value, outcome.changes[-1])
+            outcome.error = problem.discount * outcome.error + slip
             ahead = problem.discount * problem.weight_of(horizon - steps)
-            bounds[:] = value, ahead * low - outcome.error, ahead * high + outcome.error
+            bounds[:] = value, ahead * (low - slip) - outcome.error, ahead * (high + slip) + outcome.error
             if history and steps % stride == 0:
                 outcome.kept[steps] = value
                 if len(outcome.kept) > max(room, stride):
                     stride *= 2
                     outcome.kept = {each: kept for each, kept in outcome.kept.items() if each % stride == 0}
-            rest = ahead * (outcome.changes[-1] + rounding)
-            if steps >= _KEPT_IN_FULL and rest <= problem.tolerance / 1000:
+            rest = ahead * (outcome.changes[-1] + slip)
+            if steps >= _KEPT_IN_FULL and (rest <= problem.tolerance / 1000 or low == high == 0):
                 outcome.error += rest
                 horizon = steps
                 break
@@ -89,7 +89,7 @@ def to_convergence(route: Route, value: Any = None, patience: float = math.inf) 
     `low` and `high` times discount / (1 - discount) (MacQueen's bounds).
     """
     problem, changes = route.problem, list[float]()
-    ahead = problem.discount / (1 - problem.discount)
+    ahead = problem.discount / problem.decay
     value = route.start() if value is None else value
     expected = None
     with _reporting(route) as bounds:
@@ -111,7 +111,7 @@ def to_convergence(route: Route, value: Any = None, patience: float = math.inf) 
 
 def _rounding(route: Route, value: Any, change: float) -> float:
     """A bound on the error of the backup that gave this value, and changed none by more than `change`."""
-    return route.noise * (max(map(abs, route.extremes(value))) + change + route.reward_size)
+    return rounding(route, max(map(abs, route.extremes(value))) + change)
 
 
 @contextmanager

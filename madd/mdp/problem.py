@@ -12,7 +12,7 @@ from madd.meta.numbers import exact
 from madd.runtime.errors import InputError, unknown
 
 DEFAULT_TOLERANCE = 1e-6
-_LARGEST_REWARD = 1e290  # leaves room to add them up in floats
+LARGEST_REWARD = 1e290  # leaves room to add them up in floats
 
 
 @dataclass(frozen=True)
@@ -60,9 +60,13 @@ class Problem:
                 )
             mdp = _restated(mdp, chosen)
         if horizon is not None:
+            if not isinstance(horizon, Real):
+                raise InputError(f"expected a number of steps as the horizon, found {horizon!r}")
             mdp = replace(mdp, horizon=None if horizon == math.inf else horizon)  # type: ignore[arg-type]
         if discount is not None:
             mdp = replace(mdp, discount=exact(discount))
+        if mdp.horizon is None and float(mdp.discount) == 1 != mdp.discount:
+            raise InputError("the discount is too near 1 for floating point; give 1, or a horizon")
         tolerance = tolerance or min(DEFAULT_TOLERANCE, mdp.tolerance or math.inf)
         return cls(
             mdp, chosen, None if mdp.horizon is None else int(mdp.horizon), float(mdp.discount), tolerance
@@ -82,11 +86,29 @@ class Problem:
         """Whether neither a horizon nor a discount keeps the sum of rewards finite."""
         return self.horizon is None and self.discount == 1
 
+    @cached_property
+    def decay(self) -> float:
+        """1 - discount. Near 1, the discount's own float has lost most of these digits."""
+        return float(1 - exact(self.mdp.discount))
+
     def weight_of(self, steps: int | None) -> float:
         """The sum of the discounts of this many steps, or of all."""
-        if self.discount == 1:
-            return math.inf if steps is None else steps
-        return (1 - (0 if steps is None else self.discount**steps)) / (1 - self.discount)
+        if steps is None:
+            return 1 / self.decay if self.decay else math.inf
+        if self.decay in (0, 1):
+            return min(steps, 1) if self.decay else steps
+        return -math.expm1(steps * math.log1p(-self.decay)) / self.decay
+
+    @cached_property
+    def stakes(self) -> tuple[float, float]:
+        """Bounds on the sum of the positive terms of a reward, and on that of the negative ones."""
+        mdp = self.mdp
+        own = [_stakes(terms) for terms in {id(a.reward): a.reward for a in mdp.actions}.values()]
+        gains, losses = (
+            max(final, common + max(others, default=0))
+            for final, common, *others in zip(_stakes(mdp.final_reward), _stakes(mdp.reward), *own)
+        )
+        return gains, losses
 
     @cached_property
     def reward_range(self) -> tuple[float, float]:
@@ -122,11 +144,15 @@ def _restated(mdp: MDP, objective: Objective) -> MDP:
     )
 
 
+def _stakes(terms: Sum) -> tuple[float, float]:
+    ranges = [_range((term,)) for term in terms]
+    return sum(max(high, 0) for _, high in ranges), sum(max(-low, 0) for low, _ in ranges)
+
+
 def _range(terms: Sum) -> tuple[float, float]:
     low = high = 0.0
     for term in terms:
-        least, greatest = min(term.values), max(term.values)
-        if max(-least, greatest) > _LARGEST_REWARD:
-            raise InputError("the model has a reward that is infinite, or too large for floating point")
-        low, high = low + float(least), high + float(greatest)
+        if not all(abs(value) <= LARGEST_REWARD for value in term.values):
+            raise InputError("the model has a reward that is not finite, or too large for floating point")
+        low, high = low + float(min(term.values)), high + float(max(term.values))
     return low, high

@@ -46,7 +46,9 @@ class Route(Protocol):
     name: str
     problem: Problem
     noise: float  # bounds the error of one backup, relative to the largest number in it
-    reward_size: float  # bounds the sum of the sizes of one step's rewards
+    stakes: tuple[
+        float, float
+    ]  # bound the sums of one step's positive reward terms, and of its negative ones
 
     def start(self) -> Any:
         """The value with no steps to go."""
@@ -73,6 +75,15 @@ class Route(Protocol):
 
     def q_values(self, value: Any, state: Indices) -> Vector:
         """Each action's worth in a solved state, if `value` is what follows; NaN where it does not apply."""
+
+
+def rounding(route: Route, size: float) -> float:
+    """A bound on the error of a backup between values of at most this size.
+
+    Only the best actions' errors count. Their rewards are no larger than the values, but for terms that
+    cancel, so a prohibitive cost on another action costs no accuracy.
+    """
+    return route.noise * (size + min(sum(route.stakes), 2 * (size + min(route.stakes))))
 
 
 def nearly(best: Any) -> Any:

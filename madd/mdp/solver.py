@@ -3,6 +3,7 @@
 import math
 from typing import TYPE_CHECKING, Any
 
+from madd.mdp.explicit.precision import sharpened
 from madd.mdp.explicit.route import Explicit, compile_backup
 from madd.mdp.iteration import Outcome, to_convergence, to_horizon
 from madd.mdp.model import MDP
@@ -69,7 +70,8 @@ def solve(
             solution = Solution(mdp, outcome, everywhere)
     except LimitReached as error:
         _add_bounds(error, problem)
-        error.args = (f"{error}. Try a higher limit, a smaller instance, or a short horizon",)
+        if isinstance(error, TimeLimit | MemoryLimit):
+            error.args = (f"{error}. Try a higher limit, a smaller instance, or a short horizon",)
         raise
     solution.abr, solution.seconds = used.counts - before, watch.seconds
     return solution
@@ -140,6 +142,10 @@ class _Turns:
 
 def iterate(route: Route, everywhere: bool = False) -> Outcome:
     """The optimum, by whichever iteration the problem calls for."""
+    return sharpened(_iterate(route, everywhere), lambda finer: _iterate(finer, everywhere))
+
+
+def _iterate(route: Route, everywhere: bool) -> Outcome:
     problem = route.problem
     if problem.horizon is not None:
         return to_horizon(route, problem.horizon)

@@ -48,7 +48,7 @@ class Symbolic:
             for action, regressor in zip(mdp.actions, self.regressors)
         )
         self._rounding = ROUNDING * (4 + max(operations, default=0) + len(mdp.reward) + len(mdp.final_reward))
-        self.noise, self.reward_size = self._rounding, sum(map(abs, problem.reward_range))
+        self.noise, self.stakes = self._rounding, problem.stakes
 
     def start(self) -> Diagram:
         return self.ended.ite(self.payoff, floats("+", self.problem.mdp.final_reward, 0)).floats()

@@ -1,7 +1,8 @@
 """Solving a class at many points: together where one structure serves them all, else one by one."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +16,7 @@ from madd.mdp.explicit.lowering import Lowering
 from madd.mdp.explicit.route import Explicit, Table
 from madd.mdp.iteration import Outcome, to_convergence, to_horizon
 from madd.mdp.model import MDP
-from madd.mdp.problem import Problem
+from madd.mdp.problem import LARGEST_REWARD, Problem
 from madd.mdp.route import NO_ACTION
 from madd.mdp.solver import iterate, solve
 from madd.meta.loops import LANES
@@ -25,6 +26,7 @@ from madd.runtime.errors import InputError
 
 _BATCH_BYTES = 512 * limits.MEGABYTE  # beyond this a batch only misses the processor's cache more often
 _BATCH_FROM = 6  # points
+_ALIKE = 10  # the ratio up to which the values of two points are of one size
 _PATIENCE = 3000  # discounted backups of a batch, before each point gets its own policy iteration
 
 
@@ -85,21 +87,25 @@ class Job:
             if horizon is None
             else to_horizon(route, horizon, self.gradient)
         )
-        return self._read(route, outcome, points)[: len(rows)] if outcome.converged else None
+        # A batch has one error bound, which its largest values decide. Alone, a point may do better.
+        sizes = np.abs(outcome.value).max(axis=0)
+        spoilt = outcome.error > route.problem.tolerance and sizes.max() > _ALIKE * sizes.min()
+        if spoilt or not outcome.converged:
+            return None
+        return self._read(route, outcome, points)[: len(rows)]
 
     def _alone(self, row: Vector) -> Answer:
         if self.compiled is not None:
             route, points = self._route(row)
             # A sum that never ends is all or nothing, so graph analysis must see the transitions as they are.
-            if not route.problem.is_total or route.weights.all():
-                return self._read(route, iterate(route), points)[0]
+            if not route.problem.is_total or _all_possible(route, points):
+                with self._at(row):
+                    return self._read(route, iterate(route), points)[0]
         point = {name: int(x) if x.is_integer() else x for name, x in zip(self.names, row.tolist())}
-        try:
+        with self._at(row):
             reread = self.mdp.origin if point.keys() - self.mdp.parameters.keys() else None
             member = reread(parameters=point) if reread else self.mdp.bind(point)
             found = solve(member, **self.options)
-        except InputError as error:
-            raise InputError(f"at {self._describe(row)}: {error.reason}", error.place) from None
         gradient = np.full(len(self.names), math.nan) if self.gradient else None
         value = found.mean if found.value is None else found.value
         assert value is not None
@@ -122,8 +128,8 @@ class Job:
             ("a probability outside 0 to 1", ~(np.abs(chances - 0.5) <= 0.5 + FLOAT_SLACK)),
             ("probabilities that do not sum to 1", np.abs(totals - 1) > FLOAT_SLACK),
             (
-                "a reward that is not finite",
-                ~np.isfinite(points([*lowering.rewards, self.problem.mdp.goal_reward])),
+                "a reward that is not finite, or too large for floating point",
+                ~(np.abs(points([*lowering.rewards, self.problem.mdp.goal_reward])) <= LARGEST_REWARD),
             ),
         ):
             if wrong.any():
@@ -157,5 +163,17 @@ class Job:
             Answer(x, name, outcome.error, slope) for x, name, slope in zip(values.tolist(), names, gradients)
         ]
 
+    @contextmanager
+    def _at(self, row: Vector) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            raise InputError(f"at {self._describe(row)}: {error.reason}", error.place) from None
+
     def _describe(self, row: Vector) -> str:
         return ", ".join(f"{name}={value:g}" for name, value in zip(self.names, row))
+
+
+def _all_possible(route: Explicit, points: Points) -> bool:
+    """Whether every transition and first state that the class lists can occur at this point."""
+    return bool(route.weights.all() and (route.problem.mdp.initial is None or points(route.initial[1]).all()))

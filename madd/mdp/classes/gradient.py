@@ -9,6 +9,7 @@ from madd.base.structure import Indices
 from madd.mdp.classes.points import Points
 from madd.mdp.explicit.route import Explicit, Table
 from madd.mdp.iteration import Outcome
+from madd.mdp.route import ROUNDING
 from madd.meta.loops import aligned
 from madd.meta.mixture import Vector
 from madd.runtime import progress
@@ -34,6 +35,8 @@ def pull_back(route: Explicit, outcome: Outcome, points: Points) -> None:
     else:
         for steps in range(problem.horizon, 0, -1):
             progress.report("differentiating", problem.horizon - steps, problem.horizon)
+            if steps > len(outcome.changes) and presence[route.going].max(initial=0) < ROUNDING**2:
+                break  # values settled long before the horizon, and so have the derivatives
             cells = route.cells(outcome.with_steps(steps - 1))
             presence = tape.undo(cells, route.first_best(cells), presence)
         tape.spread(listed.final_rewards[:, ~listed.ended], presence[~listed.ended])

@@ -22,9 +22,9 @@ class Terms:
     def total(self, rewards: Vector) -> Vector:
         if not len(self.slots):
             return np.broadcast_to(np.zeros(rewards.shape[1:]), (self.count, *rewards.shape[1:]))
-        totals = np.zeros((self.count, *rewards.shape[1:]))
+        totals = np.zeros((self.count, *rewards.shape[1:]), rewards.dtype)
         for lane in np.ndindex(rewards.shape[1:]):
-            totals[:, *lane] = np.bincount(self.places, rewards[:, *lane].take(self.slots), self.count)
+            np.add.at(totals[:, *lane], self.places, rewards[:, *lane].take(self.slots))
         return totals
 
 

@@ -16,12 +16,12 @@ from madd.mdp.explicit.lowering import Lowering
 from madd.mdp.explicit.stored import of_backup
 from madd.mdp.problem import Problem
 from madd.mdp.relevance import relevant_variables
-from madd.mdp.route import NO_ACTION, ROUNDING, nearly
+from madd.mdp.route import NO_ACTION, nearly
 from madd.mdp.states import all_states, initial_states, state_of
 from madd.meta import loops, memory
 from madd.meta.diagram import Diagram
 from madd.meta.mixture import Vector
-from madd.meta.numbers import Number
+from madd.meta.numbers import Number, exact
 from madd.meta.rows import from_rows
 from madd.runtime import limits
 from madd.runtime.clock import Stopwatch
@@ -81,19 +81,29 @@ class Explicit:
         self.going = np.flatnonzero(np.diff(backup.starts))
         self._firsts = backup.starts[self.going]
         self._replayed = False
+        self.discount = floats([exact(problem.mdp.discount)]).flat[0]
 
         terms = lowering.dynamics.reward_terms.sizes
         most_terms = int(terms[:-2].max(initial=0) + terms[-2:].sum())
-        self.noise = ROUNDING * (4 + sum(2 * stage.widest for stage in backup.mixture.stages) + most_terms)
-        self.reward_size = max(
-            float(_column_sums(np.abs(self.rewards), rows).max())
-            for rows in (backup.state_rewards, backup.final_rewards)
-        ) + float(np.abs(self.rewards).max(initial=0)) * int(terms[:-2].max(initial=0))
+        operations = 4 + sum(2 * stage.widest for stage in backup.mixture.stages) + most_terms
+        self.noise = operations * float(np.finfo(self.weights.dtype).eps)
+        self.stakes = (
+            self._greatest_sum(self.rewards.clip(min=0)),
+            self._greatest_sum(-self.rewards.clip(max=0)),
+        )
 
         work = (backup.mixture.terms + len(backup.actions)) * min(problem.horizon or 100, 1000)
         fused = lanes > 1 or work > (_FUSED_FROM / 100 if numba_is_loaded() else _FUSED_FROM)
-        self.replay = backup.mixture.bind(self.weights, fused)
+        self.replay = backup.mixture.bind(self.weights, fused and self.weights.dtype == float)
         self._scratch = threading.local()
+
+    def _greatest_sum(self, sizes: Vector) -> float:
+        """A bound on the sum of these sizes over the terms of any one reward."""
+        if not sizes.any():
+            return 0.0
+        listed, own = self.listed, int(self.lowering.dynamics.reward_terms.sizes[:-2].max(initial=0))
+        shared = max(_column_sums(sizes, rows).max() for rows in (listed.state_rewards, listed.final_rewards))
+        return float(shared + own * sizes.max())
 
     def reward_magnitudes(self) -> Vector:
         """For each choice, the sum of the sizes of the terms of its reward."""
@@ -107,7 +117,7 @@ class Explicit:
 
     def cells(self, value: Vector) -> Vector:
         """The discounted expectations of a value, valid until the next call."""
-        discounted = value if self.problem.discount == 1 else self.problem.discount * value
+        discounted = value if self.discount == 1 else self.discount * value
         self._scratch.cells = self.replay.cells(discounted, getattr(self._scratch, "cells", None))
         return self._scratch.cells
 
@@ -250,7 +260,7 @@ class Table:
 
 
 def _column_sums(rewards: Vector, slots: Indices) -> Vector:
-    total = np.zeros((slots.shape[1], *rewards.shape[1:]))
+    total = np.zeros((slots.shape[1], *rewards.shape[1:]), rewards.dtype)
     for row in slots:
         total += rewards.take(row, axis=0)
     return total

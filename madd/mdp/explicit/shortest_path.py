@@ -14,13 +14,14 @@ from scipy.sparse import csr_array
 
 from madd.base.structure import Indices
 from madd.mdp.explicit.graph import Graph, Mask, next_hops
-from madd.mdp.explicit.linear import fixed_point
+from madd.mdp.explicit.linear import TooCoarse, fixed_point
 from madd.mdp.explicit.route import Explicit
 from madd.mdp.iteration import DOING
+from madd.mdp.route import rounding
 from madd.meta import memory
 from madd.meta.mixture import Vector, offsets
 from madd.runtime import progress
-from madd.runtime.errors import InputError, LimitReached
+from madd.runtime.errors import InputError
 
 STOP = -1  # in place of a choice
 
@@ -51,23 +52,23 @@ class ShortestPath:
         order = owners.argsort(kind="stable")
         self._owners = owners[order]
         self._choices = np.concatenate((np.full(len(stopping), STOP), chosen))[order]
-        self._rewards = np.concatenate((stops[stopping], rewards[chosen]))[order]
+        self._rewards = np.concatenate((stops[stopping], rewards[chosen]), dtype=route.weights.dtype)[order]
         self._stops = np.flatnonzero(self._choices == STOP)
         self._targets = np.append(route.listed.mixture.outputs, 0)[self._choices].astype(np.intp)
         self._firsts = offsets(np.bincount(owners, minlength=self._count))[:-1]
-        self._largest_reward = float(np.abs(self._rewards).max())
 
     def bound(self, side: int, start: Vector | None = None, bonus: float = 0) -> tuple[Vector, Indices]:
         """Each state's upper (side 1) or lower (side -1) bound, and the choice that is best for its block."""
-        value = np.zeros(self._count)
+        value = np.zeros(self._count, self._route.weights.dtype)
         if start is not None:
             value[self.blocks] = start
         policy, tried = None, Counter[bytes]()
         for turn in count():
             progress.report(DOING, len(self.changes))
-            margin = max(bonus, 8 * self._route.noise * max(self._largest_reward, float(np.abs(value).max())))
             q = self._q(value)
             best = np.maximum.reduceat(q, self._firsts)
+            size = float(max(np.abs(value).max(), np.abs(best).max()))
+            margin = max(bonus, 8 * rounding(self._route, size))
             self.changes.append(float(np.abs(best - value).max()))
             settled = np.abs(best + side * margin - value).max() <= margin / 2
             if not settled and turn < _SWEEPS:
@@ -87,9 +88,7 @@ class ShortestPath:
             if tried[name] > _RETRIES:
                 break
             value = self._evaluate(policy, side * margin, value)
-        raise LimitReached(
-            "floating point is too coarse to bound this model's values: its episodes last too long"
-        )
+        raise TooCoarse
 
     def _q(self, value: Vector) -> Vector:
         q = self._route.cells(value.take(self.blocks)).take(self._targets)
@@ -104,7 +103,7 @@ class ShortestPath:
         tails = np.concatenate((self._owners[options], graph.tails[graph.choices :]))
         heads = vertex[np.concatenate((graph.heads[self._choices[options]], graph.heads[graph.choices :]))]
         weights = [
-            np.full(len(options), self._route.problem.discount),
+            np.full(len(options), self._route.discount),
             *(self._route.weights[stage.weights] for stage in stages),
         ]
         return tails, heads, np.concatenate(weights)

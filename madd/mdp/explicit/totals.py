@@ -4,6 +4,7 @@ import numpy as np
 
 from madd.base.structure import Indices
 from madd.mdp.explicit.graph import Graph, Mask
+from madd.mdp.explicit.linear import TooCoarse
 from madd.mdp.explicit.route import Explicit, Table
 from madd.mdp.explicit.shortest_path import STOP, ShortestPath
 from madd.mdp.iteration import Outcome
@@ -35,7 +36,11 @@ def _greatest_probability(route: Explicit, graph: Graph, wanted: Mask) -> tuple[
     outcome.value = outcome.value.clip(0, 1)
     stops = np.where(sure & wanted & ~goals, np.nan, 0.0)
     hurried = ShortestPath(route, graph, safe & wanted[owners], np.full(graph.choices, -1.0), stops)
-    return outcome, np.where(sure, hurried.bound(-1, bonus=_NEAR_ENOUGH)[1], policy)
+    try:
+        onward = hurried.bound(-1, bonus=_NEAR_ENOUGH)[1]
+    except TooCoarse:  # too many steps to count; any choice that makes progress still succeeds
+        onward = graph.towards(goals, graph.edges(safe))[1]
+    return outcome, np.where(sure, onward, policy)
 
 
 def _greatest_reward(route: Explicit, graph: Graph, wanted: Mask) -> tuple[Outcome, Indices]:
