@@ -1,31 +1,10 @@
 """Figures of diagrams, models, solutions and beliefs. Once it is imported, a notebook shows them unasked."""
 
-from importlib import import_module
-from typing import Any
+import lazy_loader
 
 from viz import notebook
 
-# Names load on first use, so that importing this package does not import matplotlib.
-_EXPORTS = {
-    "beliefs": ["animate"],
-    "drawing": ["draw", "save", "to_svg"],
-    "operators": ["operation"],
-    "solutions": ["convergence"],
-    "sweeps": ["regions"],
-}
-_HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
-
-__all__ = sorted(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'viz' has no attribute {name!r}")
-    return globals().setdefault(name, getattr(import_module(f"viz.{_HOMES[name]}"), name))
-
-
-def __dir__() -> list[str]:
-    return __all__
-
+# The names in __init__.pyi load on first use, so that importing this package does not import matplotlib.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
 notebook.register()

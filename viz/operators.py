@@ -45,7 +45,7 @@ def abr(found: ABR, *, values: Sequence[Any] | None = None, max_nodes: int = MAX
         given = [Diagram(shape, vector(own)) for shape, own in zip(inputs, values)]  # type: ignore[arg-type]
         stages = [*given, expanded, expanded.simplify()]
         drawn = [
-            x for each in stages if each.size <= max_nodes and each.values.ndim == 1 for x in each.values
+            x for each in stages if each.size <= max_nodes and expanded.values.ndim == 1 for x in each.values
         ]
         fills = dict(zip(drawn, by_value(drawn)))  # one scale, so that a colour is one value throughout
         captions = [*["operand"] * len(given), "expanded", "simplified"]

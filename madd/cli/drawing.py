@@ -54,7 +54,9 @@ def draw(
         raise InputError(f"--plan goes with --show belief, not with --show {view}")
     if view != View.BELIEF and listed:
         raise InputError(f"an explicit model has no {view} to draw; expected --show belief")
-    limit = {} if max_size is None else {"max_states" if view == View.BELIEF else "max_nodes": max_size}
+    limit: dict[str, Any] = (
+        {} if max_size is None else {"max_states" if view == View.BELIEF else "max_nodes": max_size}
+    )
     figure: Any
     if view == View.BELIEF:
         loaded = reading.load(model, cpp.load)

@@ -114,6 +114,11 @@ def test_an_abr_shows_its_relations(pair):
         assert_tidy(figure)
 
 
+def test_a_replay_may_mix_a_batch_with_a_single_vector(pair):
+    abr = madd.KnowledgeBase().apply("+", *pair)
+    assert "12, 102" in words(viz.draw(abr, values=[[[10, 100], [20, 200], [30, 300]], [1, 2]]))
+
+
 def test_an_abr_of_very_many_terms_only_counts_its_relations(pair):
     kb, abr = madd.KnowledgeBase(), pair[0]
     for _ in range(40):
