@@ -87,9 +87,11 @@ class Ceiling:
         self.reachability = yield from flat.reachability()
         self._tighten([flat.locate(self._space.start).best(self.reachability)[0]])
 
-    def look_ahead(self, flat: Flat, depth: Callable[[], float]) -> Iterator[tuple[Operator, ...] | None]:
+    def look_ahead(
+        self, flat: Flat, depth: Callable[[], float], cap: int = FIRST_CAP
+    ) -> Iterator[tuple[Operator, ...] | None]:
         """Back vectors up as far as `depth()`, then again with more of them. Yield each best one's plan."""
-        start, cap = flat.locate(self._space.start), min(FIRST_CAP, flat.most_vectors)
+        start, cap = flat.locate(self._space.start), min(cap, flat.most_vectors)
         while True:
             vectors, values, lossy = flat.stopping(), list[Number](), False
             while True:

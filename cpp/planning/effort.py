@@ -40,6 +40,7 @@ class Schedule:
     def __init__(self, meter: Meter) -> None:
         self._meter = meter
         self._entries: list[_Entry] = []
+        self.turns = 0
 
     def __bool__(self) -> bool:
         return bool(self._entries)
@@ -55,6 +56,7 @@ class Schedule:
 
     def turn(self) -> None:
         entry, start = min(self._entries, key=lambda entry: entry.used), self._meter.spent
+        self.turns += 1
         try:
             while self._meter.spent < start + SLICE:
                 limits.check("searching for a plan")

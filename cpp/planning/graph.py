@@ -55,13 +55,13 @@ def _explore(
             for watcher in range(watch_starts[fact], watch_starts[fact + 1]):
                 rule = watchers[watcher]
                 head, owner = heads[rule], owners[rule]
-                blocked = False
+                blocked, later_on = False, owner >= 0 or (waits and owner == WAIT)
                 if strict and owner == GATE:
                     for i in range(starts[rule], starts[rule + 1]):
                         for word in range(words):
                             blocked = blocked or reached[conditions[i] * words + word] != -1
                 for word in range(0 if blocked else words):
-                    worlds = ~promised[head * words + word]
+                    worlds = ~(promised[head * words + word] if later_on else reached[head * words + word])
                     i = starts[rule]
                     while worlds != 0 and i < starts[rule + 1]:
                         worlds &= reached[conditions[i] * words + word]
@@ -69,7 +69,6 @@ def _explore(
                     if worlds == 0:
                         continue
                     promised[head * words + word] |= worlds
-                    later_on = owner >= 0 or (waits and owner == WAIT)
                     record = steps if later_on else events
                     for item in (rule, word, worlds, layer):
                         record.append(item)
@@ -84,6 +83,7 @@ def _explore(
                             arrivals.append(item)
         for i in range(0, len(steps), 4):
             head = heads[steps[i]]
+            steps[i + 2] &= ~reached[head * words + steps[i + 1]]
             reached[head * words + steps[i + 1]] |= steps[i + 2]
             if queued[head] == 0:
                 queued[head] = 1

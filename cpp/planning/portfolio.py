@@ -22,7 +22,7 @@ from madd.runtime import progress
 
 FIRST_CAP = 512  # states of a factor, beyond which greedy search goes on with a sample
 HEAD_START = 15_000  # for the exact search, which settles small tasks before a heuristic is even built
-POLISHING = 60_000  # the least effort for shorter plans, once there is one
+POLISHING = 100_000  # the least effort for shorter plans, once there is one
 MOST_SHORTENING = 3_000_000
 PROVING_CURVE = 5_000_000  # the least effort for the shorter horizons, once the longest is settled
 
@@ -87,7 +87,10 @@ class Portfolio:
                 if self._threshold is None:
                     self._deadline = 2 * self._meter.spent + PROVING_CURVE
                 elif not self._shortest:
-                    self._deadline = 1.15 * self._meter.spent + POLISHING
+                    # Independent parts are small, so the exact search stands a good chance of finishing.
+                    self._deadline = 1.15 * self._meter.spent + POLISHING * (
+                        1 if len(self._sweeps) == 1 else 8
+                    )
         self.review()
 
     def review(self) -> None:
@@ -115,10 +118,12 @@ class Portfolio:
     def _report(self) -> None:
         best, answer = self.best.entries[-1], self.answer
         if self._threshold is None:
-            doing = f"proving a plan best (it has {float(best.probability):.4g}, and none has over {float(self.limit(self._horizon)):.4g})"
-            progress.report(doing, min(min(s.proved for s in self._sweeps), self._horizon), self._horizon)
+            proved = min(self._horizon, *(sweep.proved for sweep in self._sweeps))
+            doing = f"looking for a plan with a probability above {float(best.probability):.4g}"
+            progress.report(doing, max(0, proved), self._horizon)
         elif answer is None:
-            progress.report("searching for a plan", float(best.probability), float(self._threshold))
+            doing = f"searching for a plan (the best has a probability of {float(best.probability):.4g})"
+            progress.report(doing, self._schedule.turns)
         else:
             progress.report(
                 f"looking for a plan of under {answer.length} steps", self.fewest_steps, answer.length
@@ -187,7 +192,7 @@ class Portfolio:
 
     def _shorten(self, space: Space, plan: Sequence[Operator], threshold: Number, wanted: Number) -> None:
         shortener, drafts = Shortener(space, plan, wanted), []
-        deadline = self._meter.spent + min(max(self._meter.spent, 5 * POLISHING), MOST_SHORTENING)
+        deadline = self._meter.spent + min(max(self._meter.spent, 3 * POLISHING), MOST_SHORTENING)
         for shorter in shortener.run():
             progress.report("shortening a plan", len(plan) - len(shortener), len(plan))
             if shorter and space.is_exact:

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from madd import __version__
-from madd.cli import comparing, drawing, knowledge, logic, models, policies, solving, sweeping
+from madd.cli import comparing, drawing, knowledge, logic, models, planning, policies, solving, sweeping
 from madd.cli.command import group
 
 app = group("Planning under uncertainty on algebraic decision diagrams.")
@@ -15,6 +15,7 @@ app.add_typer(policies.commands)
 app.add_typer(comparing.commands)
 app.add_typer(models.commands)
 app.add_typer(drawing.commands)
+logic.commands.add_typer(planning.commands)
 app.add_typer(logic.commands, name="cpp")
 app.add_typer(knowledge.commands, name="kb")
 

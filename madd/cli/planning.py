@@ -1,0 +1,109 @@
+"""`madd cpp plan`."""
+
+import sys
+from fractions import Fraction
+from itertools import pairwise
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from madd.cli.command import LIMIT_REACHED, Answer, Model, Reading, command, group, table
+from madd.cli.knowledge import Kb, knowledge_base
+from madd.cli.logic import Failure, Goal, Preconditions, load_model, read_formula
+from madd.runtime.errors import LimitReached
+from madd.runtime.text import columns
+
+if TYPE_CHECKING:
+    from cpp import PlanResult
+
+commands = group("Find conformant probabilistic plans.")
+
+MAX_DIGITS = 40  # of a fraction in the text; --json has them all
+
+
+@command(commands)
+def plan(
+    model: Model,
+    reading: Reading,
+    goal: Goal = None,
+    threshold: Annotated[
+        str | None,
+        typer.Option(
+            metavar="Q", help="The probability to reach, such as 0.9 or 2/3. Default: the model's, or 1."
+        ),
+    ] = None,
+    horizon: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="The most steps. Without --threshold, find the most probable plan."),
+    ] = None,
+    shortest: Annotated[bool, typer.Option("--shortest", help="Prove that no shorter plan will do.")] = False,
+    preconditions: Preconditions = Failure.LOSE,
+    kb: Kb = None,
+) -> Answer:
+    """Find a plan that reaches a goal with some probability, or the most probable plan within a horizon."""
+    import cpp
+
+    try:
+        wanted = None if goal is None else read_formula(goal)
+        loaded = load_model(model, reading, preconditions)
+        with knowledge_base(kb):
+            found = cpp.plan(loaded, wanted, threshold=threshold, horizon=horizon, shortest=shortest)
+    except LimitReached as error:  # before the search began
+        error.best = {
+            "status": "gave-up",
+            "plan": None,
+            "probability": None,
+            "optimal": False,
+            "upper_bound": "1",
+        }
+        raise
+    if found.reason:
+        print(f"madd: {found.reason}", file=sys.stderr)
+    return Answer(_data(found), _text(found), LIMIT_REACHED if found.reason else 0)
+
+
+def _data(found: "PlanResult") -> dict[str, Any]:
+    from cpp.printing import rational
+
+    def exact(value: Any) -> Any:
+        if isinstance(value, tuple):
+            return list(map(exact, value))
+        return rational(value) if isinstance(value, Fraction) else value
+
+    return {key: exact(value) for key, value in vars(found).items()}
+
+
+def _text(found: "PlanResult") -> str:
+    from cpp.printing import TEXT
+
+    quality = "the most probable" if found.threshold is None else "shortest"
+    rows: dict[str, Any] = {
+        "status": found.status,
+        "threshold": _number(found.threshold),
+        "horizon": found.horizon,
+    }
+    if found.plan is not None:
+        rows["best so far" if found.reason else "plan"] = TEXT.write_plan(found.plan) or "(empty)"
+        rows["steps"] = f"{len(found.plan)}, {'' if found.optimal else 'not '}proved {quality}"
+    rows |= {
+        "probability": _number(found.probability),
+        "upper bound": None if found.status == "found" else _number(found.upper_bound),
+        "seconds": f"{found.seconds:.3g}",
+    }
+    points = list(enumerate(zip(found.curve, found.curve_bounds)))
+    changes = [points[0], *(new for old, new in pairwise(points) if new[1] != old[1])] if points else []
+    curve = [
+        (n, float(best), None if best == bound else f"at most {float(bound):.10g}")
+        for n, (best, bound) in changes
+    ]
+    return "\n\n".join(
+        [table(rows), *([columns([("horizon", "probability", None), *curve])] if curve else [])]
+    )
+
+
+def _number(value: Fraction | None) -> str | None:
+    from cpp.printing import rational
+
+    if value is None or value.denominator == 1:
+        return None if value is None else str(value)
+    return f"{float(value):.10g}" + (f" ({text})" if len(text := rational(value)) <= MAX_DIGITS else "")

@@ -1,0 +1,126 @@
+"""Answers and each of their ingredients, against exhaustive search on random models."""
+
+import math
+from fractions import Fraction
+from functools import cache
+from itertools import islice, product
+from random import Random
+
+import pytest
+
+import cpp
+from cpp.planning.beliefs import Space
+from cpp.planning.bounds import Ceiling
+from cpp.planning.curves import within
+from cpp.planning.effort import Schedule
+from cpp.planning.goals import Goal, chance
+from cpp.planning.sweep import Sweep
+from cpp.planning.task import Task
+from madd.meta.numbers import exact
+from tests.planning.support import READINGS, bombs, by_distributions, exhaustive, pddl, random_task
+
+HORIZON, SEEDS = 4, range(20)
+TINY = Fraction(1, 10**30)
+tasks = pytest.mark.parametrize(("reading", "epistemic"), list(product(READINGS, (False, True))))
+
+
+@cache
+def samples(reading, epistemic):
+    """Models, each with its oracle, a goal, and the best probability for each horizon."""
+    drawn = (random_task(Random(f"{seed} {reading} {epistemic}"), reading, epistemic) for seed in SEEDS)
+    return [(model, paths, goal, exhaustive(paths, goal, HORIZON)) for model, paths, goal in drawn]
+
+
+@tasks
+def test_both_modes_equal_exhaustive_search(reading, epistemic):
+    for model, paths, goal, curve in samples(reading, epistemic):
+        best = cpp.plan(model, goal, horizon=HORIZON)
+        assert (best.status, best.optimal, best.upper_bound) == ("found", True, curve[-1])
+        assert list(best.curve) == list(best.curve_bounds) == curve
+        assert paths.value(best.plan, goal) == best.probability == curve[-1]
+        assert len(best.plan) == curve.index(curve[-1])
+        for threshold in set(curve):
+            found = cpp.plan(model, goal, threshold=threshold, shortest=True)
+            assert (found.status, found.optimal, len(found.plan)) == ("found", True, curve.index(threshold))
+            assert paths.value(found.plan, goal) == found.probability >= threshold
+        if curve[-1] < 1:
+            beyond = cpp.plan(model, goal, threshold=curve[-1] + TINY, horizon=HORIZON)
+            assert (beyond.status, beyond.plan) == ("none", None)
+            assert curve[-1] <= beyond.upper_bound <= curve[-1] + TINY
+
+
+@tasks
+def test_certainty_is_decided_without_a_horizon(reading, epistemic):
+    for model, paths, goal, curve in samples(reading, epistemic):
+        if Goal(model, goal).ignores_weights:
+            found = cpp.plan(model, goal, threshold=1)
+            assert found.upper_bound >= curve[-1]
+            assert curve[-1] < 1 if found.status == "none" else paths.value(found.plan, goal) == 1
+
+
+@tasks
+def test_search_beliefs_agree_with_the_oracle(reading, epistemic):
+    for model, paths, goal, curve in samples(reading, epistemic):
+        space = Space(Task(Goal(model, goal)))
+        for plan in product(space.task.operators, repeat=3):
+            if belief := space.follow(plan):
+                assert chance(space, belief) == paths.value(tuple(step.name for step in plan), goal)
+
+
+def prepared(ceiling, cap):
+    """All bounds, which a small task is otherwise solved without."""
+    for search in (ceiling.relax(), ceiling.relax_jointly(), ceiling.flatten()):
+        list(search)
+    list(ceiling.reach(ceiling.flat))
+    list(islice(ceiling.look_ahead(ceiling.flat, lambda: HORIZON, cap), 60))
+    return ceiling
+
+
+@tasks
+def test_bounds_never_fall_below_a_plan(reading, epistemic):
+    tight = 0
+    for model, paths, goal, curve in samples(reading, epistemic):
+        for cap in (1, 50):
+            ceiling = prepared(Ceiling(Space(Task(Goal(model, goal)))), cap)
+            assert all(within(ceiling.first, n) >= best for n, best in enumerate(curve))
+            tight += within(ceiling.first, 2) == curve[2] < 1
+    assert tight
+
+
+@tasks
+def test_pruning_by_bounds_loses_no_plan(reading, epistemic):
+    for model, paths, goal, curve in samples(reading, epistemic):
+        for threshold in (0, exact(curve[2]), exact(curve[-1])):
+            task = Task(Goal(model, goal))
+            sweep, schedule = Sweep(task, threshold, lambda: HORIZON), Schedule(task.meter)
+            prepared(sweep.ceiling, 1)
+            sweep.join(schedule, 1)
+            while sweep.proved < HORIZON:
+                schedule.turn()
+            for n, best in enumerate(curve):
+                assert sweep.best.at(n).probability == best or best < threshold
+                assert sweep.limit(n) >= best
+            assert sweep.limit(math.inf) >= curve[-1]
+
+
+@pytest.mark.parametrize("reading", READINGS)
+@pytest.mark.parametrize("chances", [["1/3"] * 3, ["1/3", "1/3", "1/2"], ["1/5", "1/3", "1/2"]])
+def test_symmetry_loses_no_plan(tmp_path, reading, chances):
+    model = pddl(tmp_path, bombs(chances, 2, "(probabilistic 3/4 (clogged ?t))"), reading)
+    assert list(cpp.plan(model, horizon=4).curve) == by_distributions(model, 4)
+
+
+def test_independent_parts_share_the_steps_in_the_best_way(tmp_path):
+    text = """
+    (define (domain lamps) (:predicates (a) (b) (c) (ready))
+      (:action try-a :effect (probabilistic 1/2 (a)))
+      (:action try-b :effect (probabilistic 1/5 (b)))
+      (:action prepare :effect (probabilistic 2/3 (ready)))
+      (:action try-c :precondition (ready) :effect (probabilistic 9/10 (c))))
+    (define (problem three) (:domain lamps) (:init (probabilistic 1/4 (b))) (:goal (and (a) (b) (c))))"""
+    model = pddl(tmp_path, text)
+    assert len(Task(Goal(model, None)).parts()) == 3
+    curve = by_distributions(model, 8)
+    assert list(cpp.plan(model, horizon=8).curve) == curve
+    for best in curve:
+        assert len(cpp.plan(model, threshold=best, shortest=True).plan) == curve.index(best)
