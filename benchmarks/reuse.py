@@ -83,9 +83,9 @@ def _rows() -> Iterator[list[Any]]:
     folder = shared() / "corpus/spudd/agrum"
     factory = madd.load(folder / "factoryB.dat")
     yield _row("factoryB, then a copy", factory, copy_of(factory))
-    for name in ("glue", "drilla"):
+    for name in ("shapea", "glue"):
         yield _row(f"factoryB, then with {name} replaced", factory, with_action_replaced(factory, name))
-    for name in ("factory1B", "factory0"):
+    for name in ("factory1B", "tiny-factory"):
         other = madd.load(folder / f"{name}.dat")
         yield _row(f"factoryB, then {name} ({madd.compare(factory, other).verdict})", factory, other)
 

@@ -105,7 +105,7 @@ class Skeleton:
             terms(mdp.final_reward),
             None if mdp.goal is None else conditions(mdp.goal),
             None if mdp.terminal is None else conditions([mdp.terminal])[0],
-            mdp.initial and step(Action("", mdp.initial), starts),
+            None if mdp.initial is None else step(Action("", mdp.initial), starts),
         )
         return cls(tuple([x.arity for x in mdp.variables]), tuple(shapes), tuple(sketches), *rest)
 
@@ -161,7 +161,7 @@ class Skeleton:
             goal=None if self.goal is None else filling.conditions(self.goal),
             goal_reward=donor.goal_reward,
             terminal=None if self.terminal is None else filling.conditions((self.terminal,))[0],
-            initial=self.initial and filling.action("", self.initial).transition,
+            initial=None if self.initial is None else filling.action("", self.initial).transition,
         )
 
 

@@ -20,7 +20,12 @@ from madd.runtime.limits import MEGABYTE
 _BATCH_BYTES, _BATCH_SECONDS = 64 * MEGABYTE, 5.0
 
 _unsaved: set["Archive"] = set()
-atexit.register(lambda: [archive.flush() for archive in list(_unsaved)])
+
+
+@atexit.register
+def _flush_all() -> None:
+    for archive in list(_unsaved):
+        archive.flush()
 
 
 class Archive:

@@ -80,7 +80,7 @@ def _packed(pool: Indices) -> tuple[list[Any], Indices]:
         low, high = int(pool.min()), int(pool.max())
         step = max(1, (high - low) // max(1, len(pool) - 1))
         evenly = pool[0] == low and high == low + step * (len(pool) - 1) and max(high, -low) < 2**31
-        if evenly and np.array_equal(pool, np.arange(low, high + 1, step, own)):
+        if evenly and np.array_equal(pool, np.arange(low, high + 1, step, dtype=own)):
             return [own.str, len(pool), low, step], pool[:0]
         narrow = np.min_scalar_type(high if low >= 0 else min(low, -high - 1)).newbyteorder("<")
         if narrow.itemsize < own.itemsize and (own.itemsize == 8 or len(pool) < _OWN_POOL):
@@ -120,7 +120,7 @@ def _unpacked(data: Bytes, own: str, count: int, *how: Any) -> tuple[Indices, in
     if len(how) == 2:
         low, step = how
         limits.reserve(count * kind.itemsize)
-        return np.arange(low, low + step * count, step, kind), 0
+        return np.arange(low, low + step * count, step, dtype=kind), 0
     stored = np.frombuffer(data, _TYPES[how[0]], count)
     if kind.kind == "b":
         return stored.view(np.uint8) != 0, stored.nbytes

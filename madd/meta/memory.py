@@ -32,7 +32,7 @@ def digest(*arrays: Any) -> bytes:
     hasher = blake2b(digest_size=24)
     for array in arrays:
         hasher.update(np.size(array).to_bytes(8, "little"))
-        hasher.update(np.ascontiguousarray(array, "<i8"))
+        hasher.update(np.ascontiguousarray(array, "<i8").ravel().data)
     return hasher.digest()
 
 

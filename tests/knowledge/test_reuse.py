@@ -6,6 +6,7 @@ import pytest
 from gmpy2 import mpq
 
 import madd
+from benchmarks.reuse import with_action_replaced
 from madd.mdp.network import Network
 from tests import flat
 from tests.knowledge.support import entries, names_in, solve, sql
@@ -145,12 +146,19 @@ def test_game_of_life_4_serves_5_and_6_in_new_processes_and_a_disguised_copy(tmp
         assert copy.value == pytest.approx(madd.solve(copy.mdp).value, abs=1e-9)
 
 
-def test_a_factory_with_one_action_replaced_reuses_the_other_actions(shared, tmp_path):
-    from benchmarks.reuse import with_action_replaced
-
+@pytest.mark.parametrize("route", ["symbolic"], indirect=True)
+def test_a_factory_with_one_action_replaced_reuses_the_other_actions(route, shared, tmp_path):
     mdp = madd.load(shared / "corpus/spudd/agrum/factoryB.dat")
     solve(mdp, tmp_path / "kb")
     assert solve(disguised(mdp), tmp_path / "kb")[0].abr.computed == 0
     changed = with_action_replaced(mdp, "glue")
-    alone, (helped, _) = madd.solve(changed), solve(changed, tmp_path / "kb")
-    assert helped.mean == alone.mean and 0 < helped.abr.computed < alone.abr.computed
+
+    def regressions(path):
+        return sum(entry.kind == "regress" for entry in entries(path))
+
+    # The first backup starts from the reward's structure in both models; later ones differ.
+    before = regressions(tmp_path / "kb")
+    (helped, _), (alone, _) = (solve(changed, tmp_path / name, horizon=1) for name in ("kb", "empty"))
+    assert helped.mean == alone.mean and helped.route == "symbolic"
+    assert regressions(tmp_path / "kb") - before == 2  # through the new action, and for the mean
+    assert regressions(tmp_path / "empty") > 10
