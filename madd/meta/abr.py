@@ -10,7 +10,7 @@ import numpy as np
 from madd.base.structure import MADD, MMADD, Indices
 from madd.meta.diagram import Diagram
 from madd.meta.mixture import Vector
-from madd.meta.operators import Operator, fold, vector
+from madd.meta.operators import Operator, batched, fold, vector
 from madd.runtime.errors import InputError, UndefinedValue
 
 Structure = MADD | MMADD
@@ -49,11 +49,7 @@ class ABR:
                 )
             if array.dtype != object and np.isnan(array.min(initial=0)):
                 raise UndefinedValue(f"the vector of operand {number} holds NaN")
-        batches = {array.shape[1:] for array in arrays} - {()}
-        if len(batches) > 1:
-            raise InputError(f"expected batches of one size, found {' and '.join(map(str, sorted(batches)))}")
-        axes = max(array.ndim for array in arrays)
-        return self._replay(iter(array.reshape(array.shape + (1,) * (axes - array.ndim)) for array in arrays))
+        return self._replay(iter(batched(arrays)))
 
     def _replay(self, vectors: Iterator[Vector]) -> Vector:
         done: list[Vector] = []

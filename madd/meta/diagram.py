@@ -1,7 +1,9 @@
 """The pair ⟨S, v⟩: a first-order diagram held as a structure and a vector."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from decimal import Decimal
 from functools import cache
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -12,7 +14,7 @@ from madd.base.structure import CONSTANT, MADD, MMADD, Node, branch_order, trace
 from madd.base.variables import Variable
 from madd.meta import numbers, recall
 from madd.meta.mixture import Vector
-from madd.meta.operators import OPERATORS, fold, objects, operator_named, vector
+from madd.meta.operators import batched, fold, objects, operator_named, vector
 from madd.meta.order import by_rank
 from madd.runtime.errors import InputError, UndefinedValue
 
@@ -126,10 +128,13 @@ class Diagram:
 
     def apply(self, symbol: str, other: Any) -> "Diagram":
         """A binary operator by its symbol, such as "+", "max" or "==". Tests give 1 or 0."""
-        if not isinstance(other, Diagram):
-            other = Diagram(CONSTANT, np.array([other], float)) if self.values.dtype == float else lift(other)
-        shape, (mine, theirs) = align([self, other])
-        return Diagram(shape, operator_named(symbol)(mine, theirs)).simplify()
+        shape, vectors = align([self, self._operand(other)])
+        return Diagram(shape, operator_named(symbol)(*batched(vectors))).simplify()
+
+    def _operand(self, other: Any) -> "Diagram":
+        """A diagram as it is, and a constant in the kind of vector that this one has."""
+        is_float = self.values.dtype == float and isinstance(other, Real | Decimal)
+        return Diagram(CONSTANT, np.array([other], float)) if is_float else lift(other)
 
     def __add__(self, other: Any) -> "Diagram":
         return self.apply("+", other)
@@ -155,10 +160,10 @@ class Diagram:
         return -self + other
 
     def __rtruediv__(self, other: Any) -> "Diagram":
-        return self.map(lambda value: OPERATORS["/"].on_objects(other, value))
+        return self._operand(other).apply("/", self)
 
     def __neg__(self) -> "Diagram":
-        return Diagram(self.shape, 0 - self.values)
+        return Diagram(self.shape, 0 - vector(self.values))
 
     def __invert__(self) -> "Diagram":
         return self.apply("==", 0)
@@ -171,9 +176,10 @@ class Diagram:
 
     def ite(self, then: Any, otherwise: Any) -> "Diagram":
         """`then` where this diagram is not zero, and `otherwise` where it is."""
-        if self.is_constant:
+        if self.is_constant and self.values.ndim == 1:
             return lift(then if self.values[0] else otherwise)
-        shape, (test, a, b) = align([self, lift(then), lift(otherwise)])
+        shape, vectors = align([self, lift(then), lift(otherwise)])
+        test, a, b = batched(vectors)
         return Diagram(shape, np.where(test.astype(bool), a, b)).simplify()
 
     def eliminate(self, symbol: str, *variables: str) -> "Diagram":

@@ -1,6 +1,6 @@
 """The operators, as they act on vectors. At infinity and zero they agree with the ADDs of CUDD."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
@@ -19,12 +19,22 @@ def objects(values: Iterable[Any]) -> Vector:
 
 def vector(values: Any) -> Vector:
     """Floats as a float array; anything exact as an array of objects. A batch has a row per slot."""
-    array = np.asarray(values)
-    if array.dtype.kind in "biu":
-        return array.astype(float)
-    if array.dtype.kind not in "fO" or array.ndim == 0:
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise InputError("expected a vector of numbers, found rows of different lengths") from None
+    if array.dtype.kind not in "biufO" or array.ndim == 0:
         raise InputError(f"expected a vector of numbers, found {values!r}")
-    return array
+    return array if array.dtype == object else array.astype(float, copy=False)
+
+
+def batched(vectors: Sequence[Vector]) -> list[Vector]:
+    """The vectors, ready to combine slot by slot: one that is no batch serves every instance of the others."""
+    batches = {each.shape[1:] for each in vectors} - {()}
+    if len(batches) > 1:
+        raise InputError(f"expected batches of one size, found {' and '.join(map(str, sorted(batches)))}")
+    axes = max(each.ndim for each in vectors)
+    return [each.reshape(each.shape + (1,) * (axes - each.ndim)) for each in vectors]
 
 
 @dataclass(frozen=True)
@@ -38,6 +48,7 @@ class Operator:
     def __call__(self, a: Vector, b: Vector) -> Vector:
         if a.dtype == object or b.dtype == object:
             return np.frompyfunc(self.on_objects, 2, 1)(a, b)
+        a, b = a.astype(float, copy=False), b.astype(float, copy=False)  # narrower types would overflow
         try:
             with np.errstate(all="ignore", invalid="raise"):
                 return self.on_floats(a, b).astype(float, copy=False)

@@ -242,3 +242,21 @@ def test_an_expansion_stops_at_the_time_limit():
     with pytest.raises(madd.TimeLimit), madd.limits(seconds=0.05):
         f + g
     assert (f + 1)(dict.fromkeys(xs, False)) == 1
+
+
+def test_a_diagram_that_is_no_batch_serves_every_instance_of_one():
+    shape = madd.Diagram.indicator(madd.Variable("p")).shape
+    batch, single = madd.Diagram(shape, [[1, 2], [4, 8]]), madd.Diagram(shape, [10, 0])
+    assert (batch * single).values.tolist() == (single * batch).values.tolist() == [[10, 20], [0, 0]]
+    assert single.ite(batch, 7).values.tolist() == [[1, 2], [7, 7]]
+    assert (8 / batch).values.tolist() == [[8, 4], [2, 1]]
+    with pytest.raises(madd.InputError, match="batches of one size"):
+        batch + madd.Diagram(shape, [[1, 2, 3], [4, 5, 6]])
+
+
+def test_narrow_number_types_neither_wrap_nor_underflow():
+    shape = madd.Diagram.indicator(madd.Variable("p")).shape
+    small = madd.Diagram(shape, np.array([200, 100], np.uint8))
+    assert (small + small).values.tolist() == [400, 200] and (-small).values.tolist() == [-200, -100]
+    tiny = np.array([2.0**-100, 1], np.float32)
+    assert madd.KnowledgeBase().apply("*", shape, shape)(tiny, tiny).tolist() == [2.0**-200, 1]
