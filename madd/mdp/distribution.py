@@ -91,10 +91,10 @@ def rounding_slack(numerals: Iterable[str]) -> float:
 
     Numerals with one decimal or none, fractions, 0 and 1 count as exact: 0.5 and 0.4 are a mistake.
     """
-    slack = FLOAT_SLACK
+    slack = 0.0
     for numeral in numerals:
         mantissa, _, exponent = numeral.lower().partition("e")
         decimals = len(mantissa.partition(".")[2]) - int(exponent or 0)
         if decimals >= 2 and "/" not in numeral and float(numeral) % 1:
             slack += 0.5 * 10.0**-decimals
-    return slack * (1 - 1e-9)  # two roundings by a full half are a typing error more often than not
+    return FLOAT_SLACK + 0.999 * slack  # two roundings by a full half are a typing error more often than not

@@ -92,6 +92,15 @@ def test_a_table_may_test_other_next_values(read):
     }
 
 
+def test_brackets_in_a_quoted_name_are_part_of_it(read):
+    tree = 'x (x ("a))" (1 0)) (b ({})))'.format
+    mdp = read(
+        f'(variables (x "a))" b)) action stay {tree("0 1")} endaction action go {tree("1 0")} endaction '
+        "reward (0) discount 0.5 horizon 1"
+    )
+    assert flat.choices(mdp, ("b",)) == {"stay": (0, {("b",): 1}), "go": (0, {("a))",): 1})}
+
+
 def test_a_sum_that_misses_by_rounding_is_rescaled(read):
     values, chances = " ".join(map(str, range(144))), " 0.0069444" * 144
     mdp = read(f"(variables (x {values})) action a x ({chances}) endaction reward (0) discount 0.5 horizon 1")
@@ -116,6 +125,7 @@ def test_the_initial_distribution_is_any_product(read):
         ("(on (1 0))", "(off (1 0))", 5, "two branches for off"),
         ("(on (1 0))", "(dim (1 0))", 5, "unknown value of lamp 'dim'"),
         ("(on (1 0))", "(on (0.5 0.4))", 5, "sum of 0.9"),
+        ("(on (1 0))", "(on (0.25 0.74))", 5, "sum of 0.99"),
         ("(on (1 0))", "(on (0.490000 0.500000))", 5, "sum of 0.99"),
         ("(on (1 0))", "(on (1.5 -0.5))", 5, "from 0 to 1"),
         ("(on (1 0))", "(on (1 0 0))", 5, "expected 2 probabilities for lamp, found 3"),

@@ -8,6 +8,7 @@ import numpy as np
 from madd.runtime.errors import InputError, Place
 
 _TOKEN = re.compile(r'\s*("[^"\n]*"|\[\s*[+*]|[()\[\]]|[^\s()\[\]]+|$)')
+_QUOTED = re.compile(r'"(?<![^\s()\[\]]")[^"\n]*"')
 _COMMENT = re.compile(r'("[^"\n]*")|//.*')
 
 END = ""
@@ -19,7 +20,8 @@ class Scanner:
     def __init__(self, text: str, file: str) -> None:
         self.file = file
         self.text = _COMMENT.sub(lambda match: match[1] or "", text) if "//" in text else text
-        characters = np.frombuffer(self.text.encode("ascii", "replace"), np.uint8)
+        bare = _QUOTED.sub(lambda match: " " * len(match[0]), self.text)  # a name's brackets pair with none
+        characters = np.frombuffer(bare.encode("ascii", "replace"), np.uint8)
         opens = (characters == ord("(")) | (characters == ord("["))
         self._brackets = np.flatnonzero(opens | (characters == ord(")")) | (characters == ord("]")))
         self._depths = np.cumsum(np.where(opens[self._brackets], 1, -1))
