@@ -4,6 +4,8 @@ from madd.cli.command import Answer, Model, Reading, command, group, table
 
 commands = group("")
 
+_PRINTABLE = 10**4000  # Python neither writes nor reads much longer integers
+
 
 @command(commands)
 def info(model: Model, reading: Reading) -> Answer:
@@ -13,10 +15,11 @@ def info(model: Model, reading: Reading) -> Answer:
     initial = (
         "none" if mdp.initial is None else "one state" if mdp.initial_state is not None else "a distribution"
     )
+    states = f"{mdp.states:,}" if mdp.states < 10**15 else f"about 2^{mdp.states.bit_length() - 1}"
     data = {
         "name": mdp.name,
         "variables": {variable: list(variable.values) for variable in mdp.variables},
-        "states": mdp.states,
+        "states": mdp.states if mdp.states < _PRINTABLE else states,
         "actions": [action.name for action in mdp.actions],
         "objective": mdp.objective,
         "horizon": mdp.horizon,
@@ -30,7 +33,7 @@ def info(model: Model, reading: Reading) -> Answer:
     }
     rows = data | {
         "variables": _some(list(mdp.variables)),
-        "states": f"{mdp.states:,}" if mdp.states < 10**15 else f"about 2^{mdp.states.bit_length() - 1}",
+        "states": states,
         "actions": _some(data["actions"]),
         "diagrams": "{first_order} ADDs, of {second_order} MADDs, of {third_order} MMADDs".format(
             **data["diagrams"]

@@ -1,6 +1,7 @@
 """`madd sweep` and `madd sensitivities`."""
 
 from collections.abc import Sequence
+from itertools import accumulate, repeat
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -146,8 +147,6 @@ def _save(found: Any, csv_file: Path | None, plot: Path | None) -> None:
 
 
 def _grid(axes: list[str]) -> dict[str, Any]:
-    import numpy as np
-
     from madd.mdp.classes.sweeping import MAX_POINTS
     from madd.meta.numbers import exact
 
@@ -156,7 +155,7 @@ def _grid(axes: list[str]) -> dict[str, Any]:
         name, _, values = (part.strip() for part in axis.rpartition("="))
         *ends, count = values.split(":")
         if not name or (
-            ends and not (len(ends) == 2 and count.strip().isdecimal() and 0 < int(count) <= MAX_POINTS)
+            ends and not (len(ends) == 2 and count.strip().isdecimal() and 0 < float(count) <= MAX_POINTS)
         ):
             raise InputError(
                 f"--vary expects NAME=LOW:HIGH:COUNT with a count from 1 to {MAX_POINTS:,}, found '{axis}'"
@@ -167,9 +166,8 @@ def _grid(axes: list[str]) -> dict[str, Any]:
             low, high = map(exact, ends)
             if int(count) == 1 and low != high:
                 raise InputError(f"--vary needs a count of 2 or more to include both ends, found '{axis}'")
-            grid[name] = np.array(
-                [low + (high - low) * i / max(int(count) - 1, 1) for i in range(int(count))], float
-            )
+            step = (high - low) / max(int(count) - 1, 1)
+            grid[name] = accumulate(repeat(step, int(count) - 1), initial=low)
         else:
             grid[name] = values.split(",")
     return grid

@@ -110,3 +110,15 @@ def test_sweep_takes_a_grid_or_a_table_and_writes_csv(tmp_path):
 def test_a_result_is_printed_though_its_file_cannot_be_written(tmp_path):
     done = run("sensitivities", "example:pumps", "--csv", tmp_path / "absent" / "out.csv")
     assert done.returncode == 2 and "cannot write" in done.stderr and "derivative" in done.stdout
+
+
+@pytest.mark.parametrize("axis", ["R=1e999", "R=0:1e999:3"])
+def test_a_sweep_refuses_a_value_that_floats_cannot_hold(axis):
+    done = run("sweep", "example:kettle", "--vary", axis)
+    assert done.returncode == 2 and "too large for floating point" in done.stderr
+
+
+def test_info_prints_a_count_of_states_that_has_thousands_of_digits(tmp_path):
+    names, path = " ".join(f"v{i}" for i in range(15_000)), tmp_path / "wide.dat"
+    path.write_text(f"variables ({names}) action a endaction reward (1) discount 0.5 horizon 1")
+    assert answer("info", str(path))["states"] == "about 2^15000"

@@ -91,13 +91,9 @@ def sensitivities(
     """
     watch = Stopwatch()
     Problem.of(mdp, **options)
-    names = (
-        natural_parameters(mdp)
-        if parameters is None
-        else [parameters]
-        if isinstance(parameters, str)
-        else parameters
-    )
+    if parameters is None:
+        parameters = natural_parameters(mdp)
+    names = [parameters] if isinstance(parameters, str) else list(parameters)
     if not names:
         raise InputError("the model has no parameters, probabilities or rewards to vary")
     family = opened(mdp, names)
@@ -138,13 +134,15 @@ def _table(points: Any) -> tuple[tuple[str, ...], Vector, tuple[Vector, ...] | N
 
 
 def _floats(name: str, values: Any) -> Vector:
-    values = values if isinstance(values, Iterable) and not isinstance(values, str) else [values]
+    values = values if np.iterable(values) and not isinstance(values, str) else [values]
     try:
         return np.array(
             [x if isinstance(x, float) and math.isfinite(x) else float(exact(x)) for x in values], float
         )
     except InputError as error:
         raise InputError(f"{error.reason}, as a value of {name}") from None
+    except OverflowError:
+        raise InputError(f"a value of {name} is too large for floating point") from None
 
 
 def _job(mdp: MDP, names: tuple[str, ...], gradient: bool, options: dict[str, Any]) -> Job:
