@@ -6,7 +6,9 @@ parser already built. VF2 and VF2++ are networkx's, on the graph that madd refin
 parts and leaves, each labelled with its kind. They get no refined colours, and prove nothing of the diagrams.
 """
 
+import signal
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from time import perf_counter
 from typing import Any
 
@@ -29,7 +31,7 @@ SYMMETRIC = {
     "200 lone machines, disguised": ((1,) * 200, (1,) * 200),
     "a ring of 200, and two of 100": ((200,), (100, 100)),
 }
-PATIENCE = 60  # seconds for networkx
+PATIENCE = 20  # seconds for networkx
 
 
 def cold(work: Callable[[], Any]) -> float:
@@ -70,21 +72,30 @@ def networkx_graph(mdp: MDP) -> nx.Graph:
     return nx.convert_node_labels_to_integers(graph)
 
 
-def networkx_seconds(name: str, is_plus: bool) -> float:
+def networkx_seconds(name: str, is_plus: bool) -> float | None:
+    """The time of the search alone, or None if it outlasts the patience."""
+
+    def give_up(*_: Any) -> None:
+        raise TimeoutError
+
     mine, theirs = SYMMETRIC[name]
     a, b = networkx_graph(rings(*mine)), networkx_graph(disguised(rings(*theirs)))
+    signal.signal(signal.SIGALRM, give_up)
+    signal.alarm(PATIENCE)
     start = perf_counter()
-    if is_plus:
-        nx.vf2pp_is_isomorphic(a, b, node_label="kind")
-    else:
-        nx.is_isomorphic(a, b, node_match=lambda x, y: x["kind"] == y["kind"])
-    return perf_counter() - start
+    with suppress(TimeoutError):
+        if is_plus:
+            nx.vf2pp_is_isomorphic(a, b, node_label="kind")
+        else:
+            nx.is_isomorphic(a, b, node_match=lambda x, y: x["kind"] == y["kind"])
+        return perf_counter() - start
+    return None
 
 
 def symmetric() -> Iterator[list[Any]]:
     for name, (mine, theirs) in SYMMETRIC.items():
         a, b = rings(*mine), disguised(rings(*theirs))
-        peers = [isolated(networkx_seconds, name, plus, timeout=PATIENCE)[0] for plus in (False, True)]
+        peers = [isolated(networkx_seconds, name, plus)[0] for plus in (False, True)]
         seconds = cold(lambda a=a, b=b: compare(a, b))
         yield [name, compare(a, b).verdict, seconds, *(each or f"over {PATIENCE}" for each in peers)]
 

@@ -81,7 +81,7 @@ def heat_map(similarities: Similarities, ax: Axes | None = None, *, threshold: f
     order, count = [similarities.models.index(name) for name in names], len(names)
     scores, labels = similarities.similarity[np.ix_(order, order)], [text.shorten(name, 40) for name in names]
     margin = max(text.width(label, text.SMALL) for label in labels) / 72
-    side = min(12, count * (0.55 if count <= _MAX_NUMBERED else 0.2))
+    side = min(12, count * (0.55 if count <= _MAX_NUMBERED else 0.27))
     axes = canvas.chart(ax, side + margin + 1.3, side + margin * 0.75 + 0.4)
     image = axes.imshow(scores, SCALE, vmin=0, vmax=1, interpolation="none")
     axes.figure.colorbar(image, ax=axes, shrink=0.6, label="similarity")

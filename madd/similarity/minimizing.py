@@ -68,7 +68,7 @@ class Homomorphism:
         return self.bridge.back.carry(function)
 
     def __repr__(self) -> str:
-        return f"Homomorphism({self.source.name!r}: {'; '.join(self.steps) or 'nothing to reduce'})"
+        return f"Homomorphism({self.source.name!r}: {'; '.join(self.steps) or 'nothing reduced'})"
 
 
 def minimize(mdp: MDP, *, max_states: int = MAX_STATES) -> Homomorphism:
@@ -104,6 +104,8 @@ def minimize(mdp: MDP, *, max_states: int = MAX_STATES) -> Homomorphism:
     if min(each.representatives.min() for each in lumps) < 0 or not is_proved(lumps):
         return untried("which are alike hangs on differences of about 1e-9")
     merging = f"{counted(len(listing), 'reachable state')} merged into {lumped.count:,}"
+    if lumped.count == len(listing):
+        merging = f"{counted(len(listing), 'reachable state')} kept, none of them alike"
     return Homomorphism(Listed(mdp, quotient, *lumps), (*steps, merging))
 
 

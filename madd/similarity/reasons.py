@@ -6,7 +6,7 @@ from typing import Any
 
 from madd.mdp.matching.form import Part
 from madd.mdp.matching.graph import Graph, digest
-from madd.mdp.matching.splitting import connected
+from madd.runtime.grouping import components
 from madd.similarity.sharing import Catalogue, scope
 from madd.similarity.wording import counted, listed, title
 
@@ -61,7 +61,7 @@ def _parents(graph: Graph) -> dict[str, set[str]]:
 
 def _group_sizes(graph: Graph) -> Counter[int]:
     scopes = [scope(part) for part in graph.parts if part.subjects] + [(x,) for x in graph.form.variables]
-    return Counter(len({x for own in group for x in own}) for group in connected(scopes, lambda own: own))
+    return Counter(len({x for own in group for x in own}) for group in components(scopes, lambda own: own))
 
 
 def _sizes(sizes: Counter[int]) -> str:

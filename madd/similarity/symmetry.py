@@ -5,8 +5,8 @@ from typing import Any
 
 from madd.mdp.matching.renaming import Renaming
 from madd.mdp.matching.search import find_symmetries
-from madd.mdp.matching.splitting import connected
 from madd.mdp.model import MDP
+from madd.runtime.grouping import components
 from madd.similarity.profile import Profile
 from madd.similarity.wording import value_maps
 
@@ -30,7 +30,7 @@ class Symmetry:
 
     def __str__(self) -> str:
         """The variables' cycles, then the variables whose values change."""
-        cycles = connected(list(self.variables), lambda x: (x, self.variables[x]))
+        cycles = components(list(self.variables), lambda x: (x, self.variables[x]))
         texts = []
         for x, *others in cycles:
             names = [x]
@@ -54,7 +54,7 @@ def symmetries(mdp: MDP) -> Symmetries:
     graph = Profile(mdp).graph
     renamings, order = find_symmetries(graph)
     generators = [Symmetry.of(each) for each in renamings]
-    orbits = connected(
+    orbits = components(
         [x.name for x in mdp.variables], lambda x: (x, *(each.variables.get(x, x) for each in generators))
     )
     return Symmetries(

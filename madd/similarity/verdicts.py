@@ -26,7 +26,7 @@ SAME_PROBLEM = ("identical", "isomorphic", "homomorphic")
 
 BUDGET = 60.0  # seconds
 MAX_STATES = 100_000
-_FEW_STATES = 4096  # up to here states are listed at once, and may correspond although the starts do not
+_FEW_STATES = 4096  # that are listed before the values of the starts are compared
 _GLIMPSE = 6  # steps
 
 
@@ -106,8 +106,9 @@ def _merging(a: Profile, b: Profile, effort: Effort) -> Finding:
     few = min(_FEW_STATES, effort.max_states)
     if reason := _unearned(a, b, "AB") or _unearned(b, a, "BA"):
         return _different(a, b, reason)
+    resemble = a.numbers.resembles(b.numbers)
     try:
-        if found := _bisimilar(a, b, few):
+        if found := _bisimilar(a, b, few) or (_bisimilar(a, b, effort.max_states) if resemble else None):
             return found
         if reason := _starts_differ(a, b, few):
             return _different(a, b, reason)
@@ -117,7 +118,7 @@ def _merging(a: Profile, b: Profile, effort: Effort) -> Finding:
         return Finding("undecided", "their reachable states do not fit in memory")
     untried = f"the reachable states are too many to list within the limit of {effort.max_states:,}"
     # Models beyond the default limit are compared as factored ones, unless they look like two encodings.
-    if effort.max_states < MAX_STATES or (_encoding(a) != _encoding(b) and a.numbers.resembles(b.numbers)):
+    if effort.max_states < MAX_STATES or (_encoding(a) != _encoding(b) and resemble):
         return Finding("undecided", f"no renaming makes them one, but merging states might, and {untried}")
     return _different(a, b, "", (f"Merging states was not tried, as {untried}.",))
 

@@ -118,7 +118,8 @@ class Numbers:
         mine, theirs = ({round(x, 6) for ends in each.rewards for x in ends} for each in (self, other))
         if mine == theirs and (len(mine) > 2 or any(low < high for low, high in self.rewards)):
             return True
-        return self.probabilities <= other.probabilities or other.probabilities <= self.probabilities
+        fewer, more = sorted((self.probabilities, other.probabilities), key=len)
+        return fewer <= more if fewer else not more
 
 
 def _numbers(part: Part) -> tuple[float, ...]:

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 import madd
 import viz
 from madd.base.variables import Variable
-from madd.cli.comparing import commands
+from madd.cli.app import app
 from madd.mdp.matching.aligning import renamed
 from madd.mdp.matching.renaming import Renaming
 from madd.similarity import compare
@@ -88,7 +88,7 @@ def test_mapped_variables_have_one_colour_on_both_sides():
 
 
 def invoke(*arguments):
-    return CliRunner().invoke(commands, list(map(str, arguments)))
+    return CliRunner().invoke(app, list(map(str, arguments)))
 
 
 def test_the_command_gives_the_mapping_the_transfer_and_the_report(tmp_path):

@@ -255,6 +255,14 @@ def test_irrelevant_variables_and_duplicate_actions_are_seen_through_without_lis
     assert len(found.variables) == 40
 
 
+def test_large_encodings_correspond_whatever_their_starts():
+    a, b = grid(70, 70, False), grid(70, 70, False, (68, 69))
+    twice = replace(
+        b.actions[0], name="east where it can", precondition=(~Diagram.indicator(b.variables[0], 69),)
+    )
+    assert compare(a, replace(b, actions=(*b.actions, twice))).verdict == "homomorphic"
+
+
 def test_running_out_of_budget_is_undecided():
     assert compare(rings(6), rings(3, 3), budget=0).verdict == "undecided"
     assert compare(rings(6), disguised(rings(6)), budget=0).verdict == "undecided"

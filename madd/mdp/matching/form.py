@@ -10,13 +10,14 @@ from madd.base.structure import MADD
 from madd.base.variables import Variable
 from madd.mdp.distribution import Distribution
 from madd.mdp.matching import splitting
-from madd.mdp.matching.splitting import DOING, Joint, Region, TooLarge, bounded, connected
+from madd.mdp.matching.splitting import DOING, Joint, Region, TooLarge, bounded
 from madd.mdp.model import MDP, Action
 from madd.mdp.network import DRAW_RANK, Network, along, is_draw, is_unchanged, unchanged
 from madd.meta.diagram import Diagram, combine
 from madd.meta.operators import objects
 from madd.runtime import limits
 from madd.runtime.errors import InputError
+from madd.runtime.grouping import components
 
 TOLERANCE = 1e-9
 ROLES = ("transition", "precondition", "reward", "goal", "terminal", "final reward", "goal reward")
@@ -163,7 +164,7 @@ class _Normaliser:
         self._summands = cache(self._normal_summands)
         self._constant = cache(self._normal_constant)
         self._plain: dict[tuple[Variable, int], list[Part]] = {}
-        self._terms = [tuple(group) for group in connected(mdp.reward, lambda term: term.variables)]
+        self._terms = [tuple(group) for group in components(mdp.reward, lambda term: term.variables)]
         self._group_of = {x: i for i, terms in enumerate(self._terms) for t in terms for x in t.variables}
         self._splits = [self._summands("reward", terms, ()) for terms in self._terms]
         self._offset = sum(constant for constant, _ in self._splits)
@@ -199,7 +200,7 @@ class _Normaliser:
     def _sum(self, role: str, terms: Sequence[Diagram], region: Region, offset: Any) -> list[Part]:
         parts = []
         terms = list(map(region.pinned, terms)) if region.factor_of else terms
-        for group in connected(terms, lambda term: map(region.unit, term.variables)):
+        for group in components(terms, lambda term: map(region.unit, term.variables)):
             factors = region.touching(x for term in group for x in term.variables)
             constant, found = self._summands(role, tuple(group), factors)
             offset += constant
@@ -237,7 +238,7 @@ class _Normaliser:
                     self._plain[x, id(table)] = self._table(x, table, ())
                 parts += self._plain[x, id(table)]
         tables = {**{x: region.pinned(table) for x, table in network.draws.items()}, **correlated}
-        for group in connected(list(tables), lambda x: (x, *filter(is_draw, tables[x].variables))):
+        for group in components(list(tables), lambda x: (x, *filter(is_draw, tables[x].variables))):
             if subjects := splitting.in_order(x for x in group if x in correlated):
                 parts += self._correlated(subjects, {x: tables[x] for x in group}, region)
         return parts

@@ -1,16 +1,16 @@
 """The finest splits of conjunctions, sums and joint distributions, which depend on the function alone."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 from madd.base.variables import Variable
 from madd.mdp.relevance import necessary_literals
 from madd.meta.diagram import Diagram
 from madd.meta.order import by_rank
 from madd.runtime import limits
+from madd.runtime.grouping import components
 
-Item = TypeVar("Item")
 Block = tuple[Any, ...]
 Joint = Mapping[tuple[int, ...], Any]  # the probability of each tuple of positions
 
@@ -27,26 +27,6 @@ def bounded(diagram: Diagram) -> Diagram:
     if diagram.size > MAX_NODES:
         raise TooLarge
     return diagram
-
-
-def connected(items: Sequence[Item], keys: Callable[[Item], Iterable[Hashable]]) -> list[list[Item]]:
-    """The items in groups, so that those with a key in common are together, each after one that it meets."""
-    holders: dict[Hashable, list[int]] = {}
-    own = [list(keys(item)) for item in items]
-    for i, each in enumerate(own):
-        for key in each:
-            holders.setdefault(key, []).append(i)
-    groups, seen = [], set()
-    for first in range(len(items)):
-        if first not in seen:
-            seen.add(first)
-            group = [first]
-            for i in group:
-                for j in (j for key in own[i] for j in holders.pop(key, ()) if j not in seen):
-                    seen.add(j)
-                    group.append(j)
-            groups.append([items[i] for i in group])
-    return groups
 
 
 def finest(units: Sequence[Block], stands_apart: Callable[[Block, Block], bool]) -> list[Block]:
@@ -79,7 +59,7 @@ def _without(members: Block, dropped: Iterable[Any]) -> Block:
 def conjuncts(condition: Sequence[Diagram]) -> list[Diagram] | None:
     """The finest conjunction over disjoint sets of variables; None for a condition that never holds."""
     factors = []
-    for group in connected(condition, lambda diagram: diagram.variables):
+    for group in components(condition, lambda diagram: diagram.variables):
         whole = group[0].map(lambda value: int(bool(value)))
         for other in group[1:]:
             whole = bounded(whole & other)
