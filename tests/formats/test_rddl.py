@@ -42,6 +42,7 @@ def read(tmp_path):
         ("(true => false) + 2 * (false <=> false) + 4 * ~false", 6),
         ("div[-7, 2] + mod[-7, 2] + floor[-0.5] + ceil[0.5] + round[2.5] + sgn[-3] + abs[-2]", 0),
         ("pow[0.1, 2] + sqrt[4] + log[8, 2]", pytest.approx(5.01)),
+        ("pow[3, -2] + sqrt[1 / 9] + exp[0] / 3 + ln[1]", Fraction(7, 9)),
         ("exp[1]", pytest.approx(math.e)),
         ("if (Bernoulli(0.25)) then 8 else Binomial(4, 0.5)", Fraction(7, 2)),
         ("Discrete(colour, @red : otherwise, @blue : 0.3) == @red", Fraction(7, 10)),
@@ -54,6 +55,15 @@ def read(tmp_path):
 )
 def test_an_expression_has_its_value(read, expression, value):
     assert first_step(read(fluents=WEIGHT, reward=expression, settings=WEIGHTS))[0] == value
+
+
+def test_rounded_results_stay_floats(read):
+    chance = "1 / (1.5 + exp[1 + p])"
+    cpfs = f"p' = Bernoulli(0.3 * {chance}) | Bernoulli(0.1); q' = q;"
+    mdp = read(cpfs=cpfs, reward="0.1 * ln[3] + Bernoulli(0.3) * sqrt[2]")
+    table = mdp.action("noop").transition.effects[mdp.variable("p")]
+    assert {type(p) for row in table.values for p in row.probabilities} == {float}
+    assert first_step(mdp)[0] == pytest.approx(0.1 * math.log(3) + 0.3 * math.sqrt(2))
 
 
 def _operations(inner):

@@ -22,7 +22,7 @@ from madd.formats.request import Request
 from madd.mdp.model import MDP, Action
 from madd.mdp.network import Network, is_draw, is_unchanged
 from madd.meta.diagram import Diagram, reduce
-from madd.meta.numbers import Expression, mpq, show
+from madd.meta.numbers import show
 from madd.runtime import progress
 from madd.runtime.errors import InputError
 
@@ -196,9 +196,7 @@ class _Translation:
 
     def _reward(self, _: int, term: Any) -> _Part:
         diagrams = [self._diagrams.expectation(each) for each in summands(term, self._terms)]
-        if not all(
-            isinstance(x, int | mpq | Expression | Undefined) for each in diagrams for x in each.values
-        ):
+        if any(isinstance(x, float) and not math.isfinite(x) for each in diagrams for x in each.values):
             raise self._grounding.instance.domain.sections["reward"].word.error("the reward is infinite")
         return _together([self._defined(diagram, 0) for diagram in diagrams])
 

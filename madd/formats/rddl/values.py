@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
+from gmpy2 import is_square, isqrt, mpfr, mpq
+
 from madd.mdp.distribution import FLOAT_SLACK, Distribution, rounding_slack
 from madd.meta import numbers
-from madd.meta.numbers import Expression, Number, exact, show
+from madd.meta.numbers import Expression, Number, show
 from madd.meta.operators import OPERATORS
 from madd.runtime.errors import InputError, Place, UndefinedValue
 
@@ -47,6 +49,11 @@ def outcomes(value: Any) -> Iterable[tuple[Any, Number]]:
     return value.chances.items() if type(value) is Lottery else ((value, 1),)
 
 
+def _plain(value: Any) -> Any:
+    """A rational combined with a float comes out as gmpy2's own kind of float."""
+    return float(value) if type(value) is mpfr else value
+
+
 def mixture(parts: Iterable[tuple[Any, Number]]) -> Any:
     """The value that is each of these values, which may be lotteries, with its probability."""
     chances: dict[Any, Number] = {}
@@ -54,7 +61,7 @@ def mixture(parts: Iterable[tuple[Any, Number]]) -> Any:
         if type(part) is Undefined:
             return part
         for value, q in outcomes(part):
-            chances[value] = chances.get(value, 0) + p * q
+            chances[value] = _plain(chances.get(value, 0) + p * q)
     return Lottery(chances) if len(chances) > 1 else next(iter(chances))
 
 
@@ -63,12 +70,12 @@ def lifted(function: Function, absorbing: int | None = None) -> Function:
 
     def apply(*operands: Any) -> Any:
         if _SPECIAL.isdisjoint(map(type, operands)):
-            return function(*operands)
+            return _plain(function(*operands))
         for operand in operands:
             if type(operand) is Undefined:
                 return absorbing if absorbing in operands else operand
         return mixture(
-            (function(*(value for value, _ in picked)), math.prod(p for _, p in picked))
+            (_plain(function(*(value for value, _ in picked))), math.prod(p for _, p in picked))
             for picked in product(*map(outcomes, operands))
         )
 
@@ -82,7 +89,7 @@ def choose(test: Any, then: Any, otherwise: Any) -> Any:
 
 
 def expected(value: Any) -> Any:
-    return sum(outcome * p for outcome, p in value.chances.items()) if type(value) is Lottery else value
+    return _plain(sum(x * p for x, p in value.chances.items())) if type(value) is Lottery else value
 
 
 def guarded(
@@ -146,7 +153,10 @@ def _divide(a: Number, b: Number) -> Number:
 
 
 def _real(function: Function, symbolic: str | None = None) -> Function:
-    """A function that is computed in floats, and can stay open under its `symbolic` name."""
+    """A function that is computed in floats, and can stay open under its `symbolic` name.
+
+    Its results stay floats, which marks them as rounded, except for whole ones like exp[0] and ln[1].
+    """
 
     def apply(*operands: Number) -> Number:
         if any(isinstance(operand, Expression) for operand in operands):
@@ -156,15 +166,26 @@ def _real(function: Function, symbolic: str | None = None) -> Function:
         result = function(*map(float, operands))
         if not math.isfinite(result):
             raise OverflowError
-        return exact(result)
+        return int(result) if result in (0, 1) and all(x in (0, 1) for x in operands) else result
 
     return apply
 
 
 def _power(base: Number, exponent: Number) -> Number:
-    if not isinstance(base, Expression) and exponent in range(MAX_EXACT_POWER) and abs(base) < 2**64:
-        return base ** int(exponent)
+    whole = _is_rational(exponent) and exponent % 1 == 0 and abs(exponent) < MAX_EXACT_POWER
+    if whole and _is_rational(base) and abs(base) < 2**64:
+        return base ** int(exponent) if exponent >= 0 else _divide(1, base ** int(-exponent))
     return _real(math.pow, "pow")(base, exponent)
+
+
+def _root(x: Number) -> Number:
+    if _is_rational(x) and is_square(x.numerator) and is_square(x.denominator):
+        return mpq(isqrt(x.numerator), isqrt(x.denominator))
+    return _real(math.sqrt, "sqrt")(x)
+
+
+def _is_rational(x: Number) -> bool:
+    return isinstance(x, int | mpq)
 
 
 def _closed(function: Function) -> Function:
@@ -201,7 +222,7 @@ FUNCTIONS: dict[str, tuple[Function, int, str | None]] = {
     "fmod": (_closed(operator.mod), 2, "real"),
     "pow": (_power, 2, None),
     "exp": (_real(math.exp, "exp"), 1, "real"),
-    "sqrt": (_real(math.sqrt, "sqrt"), 1, "real"),
+    "sqrt": (_root, 1, "real"),
     "ln": (_ln, 1, "real"),
     "log": (lambda x, base: _divide(_ln(x), _ln(base)), 2, "real"),
     "hypot": (_real(math.hypot), 2, "real"),
