@@ -1,6 +1,6 @@
 """What actions do: to beliefs forwards, and to events backwards."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Sequence
 from typing import Literal, get_args
 
@@ -27,22 +27,64 @@ READINGS: tuple[Preconditions, ...] = get_args(Preconditions)
 def drawn(network: Network, variables: int) -> Belief:
     """The belief that a model's initial network describes."""
     parts: list[Part] = [0] * variables
-    _advance(parts, _settled(network, parts))
+    network = _settled(network, parts)
+    effects = dict(network.effects)
+    readers: dict[Variable, list[Variable]] = {}
+    for variable, table in (network.draws | effects).items():
+        for draw in table.variables:
+            readers.setdefault(draw, []).append(variable)
+    for draw, group in readers.items():
+        # Joining n variables to the draw that decides them one by one, as for "one of n", takes n^3 steps.
+        if network.draws[draw].is_constant and all(x in effects and _is_decided(effects[x]) for x in group):
+            group.sort(key=by_rank)
+            columns = [[row.support[0] for row in effects.pop(x).to_numpy()] for x in group]
+            rows = (([column[i] for column in columns], p) for i, p in network.draws[draw].values[0].items())
+            install(Factor.listed(tuple(group), rows), parts)
+    _advance(parts, Network(effects, network.draws))
     return Belief(1, tuple(parts))
+
+
+def _is_decided(table: Diagram) -> bool:
+    """Whether the table is a function, without chance, of one variable."""
+    return len(table.variables) == 1 and all(row.is_certain for row in table.values)
 
 
 def after(belief: Belief, actions: Iterable[Action], reading: Preconditions = "lose") -> Belief:
     """The unnormalised belief after the actions. Each touches only the factors that it reads or writes."""
-    mass, parts = belief.mass, list(belief.parts)
-    for action in actions:
+    mass, parts, steps = belief.mass, list(belief.parts), deque(actions)
+    while mass and steps:
         limits.check("updating a belief")
-        if not mass:
-            break
-        executable, network = outlook(action, parts, reading)
+        executable, network = outlook(steps.popleft(), parts, reading)
         mass *= _condition(parts, executable)
         if mass:
-            _advance(parts, _settled(network, parts) if executable.variables else network)
+            network = _settled(network, parts) if executable.variables else network
+            _advance(parts, _extended(network, steps, parts))
     return Belief(mass, tuple(parts)) if mass else IMPOSSIBLE
+
+
+def _extended(network: Network, steps: deque[Action], parts: Parts) -> Network:
+    """The network followed by as many of the next steps, which it takes, as merely rewrite its one variable.
+
+    Composing their tables spares a factor one pass for each step, and pays while they are the smaller.
+    """
+    if network.draws or len(network.effects) != 1:
+        return network
+    [(variable, table)] = network.effects.items()
+    factors = factors_of([variable, *table.variables], parts)
+    if len(factors) != 1:
+        return network
+    scope, edges = {variable, *factors[0].variables}, len(factors[0].diagram.shape.meta.children)
+    while steps and not steps[0].precondition and len(table.shape.meta.children) < edges:
+        limits.check("updating a belief")
+        following = steps[0].transition
+        if following.draws or following.effects.keys() != {variable}:
+            break
+        rows = settle(along(variable, following.effects[variable], tuple), parts)
+        if not scope.issuperset(rows.variables):
+            break
+        table = combine(Distribution.mix, table, rows)
+        steps.popleft()
+    return Network({variable: table})
 
 
 def given(belief: Belief, event: Event) -> Belief:

@@ -40,6 +40,26 @@ class Factor:
     def proportional(cls, variables: tuple[Variable, ...], weights: Diagram) -> "Factor":
         return cls(variables, Diagram(weights.shape, weights.values / mpq(total(weights, variables))))
 
+    @classmethod
+    def listed(
+        cls, variables: tuple[Variable, ...], rows: Iterable[tuple[Sequence[int], Number]]
+    ) -> "Factor":
+        """From the positions of the variables' values in each outcome, with its probability."""
+        outcomes = list(rows)
+
+        def branches(node: Any) -> tuple[Variable, list[Any]] | None:
+            if not isinstance(node, tuple):
+                return None
+            depth, members = node
+            groups: list[list[int]] = [[] for _ in range(variables[depth].arity)]
+            for i in members:
+                groups[outcomes[i][0][depth]].append(i)
+            if depth + 1 == len(variables):
+                return variables[depth], [sum(outcomes[i][1] for i in group) for group in groups]
+            return variables[depth], [(depth + 1, tuple(group)) if group else 0 for group in groups]
+
+        return cls(variables, Diagram.from_graph((0, tuple(range(len(outcomes)))), branches, lambda p: p))
+
     def without(self, variables: Iterable[Variable]) -> "Factor":
         """The marginal distribution of the other variables."""
         gone = set(variables)

@@ -4,6 +4,7 @@ from random import Random
 import pytest
 
 import cpp
+import madd
 from cpp.dynamics import READINGS
 from tests.logic import oracle
 
@@ -46,6 +47,28 @@ def test_factored_models_agree_with_enumerated_paths(reading):
             for path, p in paths.paths(plan):
                 masses[path[-1]] = masses.get(path[-1], 0) + p
             assert model.mass(plan) == masses
+
+
+def test_steps_that_rewrite_one_variable_compose():
+    for seed in range(40):
+        random, model = Random(seed), madd.Builder("run")
+        values = {model.enumerated("x", list("uvw")): "uvw"} | {model.boolean(p): (False, True) for p in "pqrs"}
+        x, *others = values
+
+        def table(outcomes, *parents, random=random):
+            return madd.apply(lambda *_: random.choice(outcomes), *parents)
+
+        first = model.uniform(range(7))
+        model.initial({y: table(own, first) for y, own in values.items()} | {others[0]: model.chance(0.4)})
+        for name in "abc":
+            written = table("uvw", x, random.choice(others))
+            allowed = table([0, 1, 1], x) if name == "c" else True
+            model.action(name, {x: madd.where(model.chance(0.3), x, written)}, when=allowed)
+        mdp, plan = model.build(), tuple(random.choices("aabbc", k=4))
+        expected = {}
+        for path, p in oracle.from_mdp(mdp).paths(plan):
+            expected[path[-1]] = expected.get(path[-1], 0) + p
+        assert cpp.load(mdp).mass(plan) == expected
 
 
 def test_the_likeliest_states_come_first_and_marginals_add_up():
