@@ -13,7 +13,7 @@ from cpp.formula import Atom, Is
 from cpp.vocabulary import State, StateLike, Vocabulary
 from madd.base.structure import MADD, MMADD, branch_order
 from madd.base.variables import Variable
-from madd.mdp.distribution import Distribution
+from madd.mdp.distribution import Distribution, rounding_slack
 from madd.mdp.model import MDP, Action, Condition
 from madd.mdp.network import Network
 from madd.meta.diagram import Diagram
@@ -81,7 +81,7 @@ class Listing:
                 outcomes = [(number(state), read(_numeral(p))) for state, p in entries]
                 if sum(p for _, p in outcomes) == 1 and all(p >= 0 for _, p in outcomes):
                     return Distribution(outcomes)
-                return Distribution.checked(outcomes)  # forgives only what arithmetic in floats loses
+                return Distribution.checked(outcomes, rounding_slack(str(p) for _, p in entries))
             except InputError as error:
                 raise bad_entry(keys, error.reason) from None
 

@@ -21,6 +21,8 @@ from madd.runtime.errors import InputError, Place, unknown
 from madd.runtime.files import PathLike, read_text
 
 _TOKEN = re.compile(r'("(?:[^"\\]|\\.)*")(\s*:)?|[{}\[\]]')
+_OPENING = re.compile(r"(?:\s|//.*|/\*(?s:.*?)\*/)*+\{")
+_COMMENT = re.compile(r'("(?:[^"\\\n]|\\.)*"?)|//.*|/\*(?s:.*?)(?:\*/|\Z)')  # or a string, which hides none
 
 
 def load(
@@ -40,7 +42,7 @@ def load(
     """
     if isinstance(model, MDP):
         return Model(model.bind(parameters), preconditions)
-    path = None if isinstance(model, Mapping) else _explicit_file(os.fspath(model))
+    path = None if isinstance(model, Mapping) else explicit_file(os.fspath(model))
     if path is None and not isinstance(model, Mapping):
         mdp = load_mdp(model, domain=domain, problem=problem, parameters=parameters, leave_open=leave_open)
         return Model(mdp, preconditions)
@@ -50,14 +52,15 @@ def load(
     return _described(model, "model", preconditions) if path is None else _read(path, preconditions)
 
 
-def _explicit_file(name: str) -> Path | None:
+def explicit_file(name: str) -> Path | None:
+    """The JSON file behind a model's name, or None if it names a factored model."""
     if name.lower().startswith(examples.PREFIX):
         example, own = name[len(examples.PREFIX) :].lower(), bundle.files(".json")
         if example not in own and example not in examples.bundled():
             raise unknown("example", example, own | examples.bundled())
         return own.get(example)
     path = Path(name)
-    if path.suffix.lower() == ".json" or (os.path.isfile(path) and read_text(path).lstrip().startswith("{")):
+    if path.suffix.lower() == ".json" or (os.path.isfile(path) and _OPENING.match(read_text(path))):
         return path
     return None
 
@@ -74,6 +77,8 @@ def _described(data: Any, name: str, preconditions: Preconditions) -> Model:
 
 def _read(path: Path, preconditions: Preconditions) -> Model:
     text = read_text(path)
+    if "//" in text or "/*" in text:  # blanks keep the places of errors
+        text = _COMMENT.sub(lambda found: found[1] or re.sub(".", " ", found[0]), text)
 
     def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         limits.check("reading a model")

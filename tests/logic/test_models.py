@@ -155,6 +155,11 @@ def test_a_model_without_an_initial_state_is_uniform_and_floats_are_refused():
         cpp.load(madd.MDP("floats", (x,), (madd.Action("a", Network({x: table})),)))
 
 
+def test_an_instance_that_computes_its_probabilities_with_exp_is_refused():
+    with pytest.raises(madd.InputError, match="floating point"):
+        cpp.load("ippc2014:Wildfire:1")
+
+
 @pytest.mark.parametrize(
     ("use", "message"),
     [
@@ -207,6 +212,41 @@ def test_files_may_have_a_byte_order_mark_and_any_name(tmp_path):
     text = json.dumps(cpp.load("example:gripper").to_json(), indent=1).replace("\n", "\r\n")
     (path := tmp_path / "model.txt").write_bytes(text.encode("utf-8-sig"))
     assert cpp.load(path).probability("a b") == Fraction(923, 1000)
+
+
+@pytest.mark.parametrize("name", ["m.json", "model.txt"])
+def test_comments_change_nothing(tmp_path, name):
+    text = '// a "model\n/* of one\nstate */ {"belief": {"a//b": 1}, // sure\n "labels": {"a//b": ["/*"]}%s}'
+    (path := tmp_path / name).write_text(text % "")
+    assert cpp.load(path).where('"/*"') == {"a//b"}
+    path.write_text(text % ', /* no */ "goal": "q"')
+    with pytest.raises(madd.InputError, match="4:39: goal"):
+        cpp.load(path)
+
+
+@pytest.mark.parametrize(
+    ("count", "numeral"), [(3, "0.333"), (3, '"0.33"'), (6, "1.667e-1"), (144, "0.0069444")]
+)
+def test_a_sum_that_misses_one_by_rounding_is_rescaled(tmp_path, count, numeral):
+    row = "{" + ", ".join(f'"s{i}": {numeral}' for i in range(count)) + "}"
+    (path := tmp_path / "m.json").write_text(f'{{"belief": {row}, "transitions": {{"s0": {{"a": {row}}}}}}}')
+    for model in (cpp.load(path), cpp.load(json.loads(path.read_text()))):
+        assert model.probability("a", "state is s1") == Fraction(1, count**2)
+
+
+def test_one_of_many_is_not_joined_to_its_draw_step_by_step():
+    safe, count = madd.Builder("safe"), 60
+    opened, right = safe.boolean("open", initial=False), [safe.boolean(f"right{i}") for i in range(count)]
+    secret = safe.choice({i: Fraction(i + 1, 1830) for i in range(count)})
+    safe.initial({x: secret == i for i, x in enumerate(right)})
+    for i, x in enumerate(right):
+        safe.action(f"try{i}", {opened: opened | x})
+    mdp, plan = safe.build(), [f"try{i}" for i in range(40)]
+    with madd.KnowledgeBase().in_use() as kb:
+        model = cpp.load(mdp)
+        assert kb.counts.computed < 10
+    assert model.probability(plan, "open") == Fraction(820, 1830)
+    assert model.update(plan).belief == model.trace(plan)[-1].model.belief
 
 
 def test_published_problems_have_their_closed_forms(shared):
