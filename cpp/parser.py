@@ -42,10 +42,12 @@ KEYWORD = re.compile(rf"(?:true|false|B|K){_END}")
 NAME = re.compile(rf"{_WORD}(?:\(\s*(?:{_OBJECT}(?:\s*,\s*{_OBJECT})*\s*)?\))?")
 VALUE = re.compile(_OBJECT)
 
+_ACTION = re.compile(rf"\d{_TAIL}|{NAME.pattern}")  # no number can stand in a plan, so "0 1" names actions
 _SPACE = re.compile(r"\s*")
 _QUOTED = re.compile(r'"((?:[^"\\]|\\.)*)"', re.DOTALL)
 _PDDL_STEP = re.compile(rf"\(\s*({_WORD}(?:\s+{_OBJECT})*)\s*\)")
 _NUMBER = re.compile(r"(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?", re.ASCII)
+_BRACKETED = re.compile(rf"\((?=[\s+−-]*{_NUMBER.pattern}(?:\s*/\s*{_NUMBER.pattern})?\s*\))")  # (1/2)
 _RELATION = re.compile(r">=|<=|!=|==?|>|<(?!->)|[≥≤≠]")
 _SPELLINGS = {"≥": ">=", "≤": "<=", "≠": "!=", "==": "="}
 _SIGN = re.compile(r"[+−]|-(?!>)")
@@ -154,12 +156,12 @@ class _Reader:
     def prefixed(self) -> Formula:
         operators = list(iter(self.prefix, None))
         formula: Formula
-        if self.take(_OPEN):
+        if not self.sees(_BRACKETED) and self.take(_OPEN):
             formula = self.nested(self.formula)
             self.expect(_CLOSE, "an operator or ')'")
         elif constant := self.take(_CONSTANT):
             formula = Constant(constant[0] in ("true", "⊤"))
-        elif self.sees(_B) or self.sees(_NUMBER) or self.sees(_SIGN):
+        elif any(map(self.sees, (_B, _NUMBER, _SIGN, _BRACKETED))):
             formula = self.comparison()
         else:
             formula = self.atom(_IS, "a formula")
@@ -202,7 +204,7 @@ class _Reader:
         if step := self.take(_PDDL_STEP):
             name, *objects = step[1].split()
             return f"{name}({','.join(objects)})" if objects else name
-        return self.name(NAME, wanted)
+        return self.name(_ACTION, wanted)
 
     def comparison(self) -> Formula:
         """One comparison, or a chain such as `0 < B(p) < 1`."""
@@ -241,6 +243,10 @@ class _Reader:
         return tuple(summands)
 
     def number(self, wanted: str) -> Fraction:
+        if self.take(_BRACKETED):
+            [(value, _)] = self.side()
+            self.take(_CLOSE)
+            return value
         found = self.expect(_NUMBER, wanted)
         try:
             return fraction(exact(found[0]))

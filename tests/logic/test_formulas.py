@@ -50,6 +50,11 @@ def test_plans_may_be_written_as_planners_print_them():
     assert as_plan("(dunk b1 t1)\n(flush)") == as_plan("dunk(b1, t1), flush()") == ("dunk(b1,t1)", "flush")
 
 
+def test_numbers_may_be_bracketed_and_actions_numbered():
+    assert cpp.parse("(1/2) * B{0 1st}(p) >= (-0.25)") == (B("p", ["0", "1st"]) / 2 >= -0.25)
+    assert cpp.parse("((1/2) B(p) > 0) & (1 > 0)") == cpp.parse("1/2 * B(p) > 0 & 1 > 0")
+
+
 def test_printed_formulas_parse_back():
     random = Random(0)
     for _ in range(300):
