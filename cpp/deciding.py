@@ -11,7 +11,7 @@ from cpp.formula import Atom, Formula, FormulaLike, Is, actions_in, as_formula, 
 from cpp.model import Model
 from cpp.rewriting import expansion, negation
 from cpp.witness import Draft, drafted, label_of, single_states, trim
-from madd.runtime.errors import LimitReached, TimeLimit
+from madd.runtime.errors import InputError, LimitReached, TimeLimit
 
 Verdict = Literal["valid", "satisfiable", "unsatisfiable"]
 
@@ -81,6 +81,15 @@ def implication(premises: FormulaLike | Iterable[FormulaLike], conclusion: Formu
     return given >> conclusion
 
 
+def _require_distinct(atoms: list[Atom | Is]) -> None:
+    """Refuse a name that would be a proposition in one place, and something else in another."""
+    propositions = {atom.name for atom in atoms if isinstance(atom, Atom)}
+    for test in atoms:
+        for name in (test.name, label_of(test)) if isinstance(test, Is) else ():
+            if name in propositions:
+                raise InputError(f"'{name}' cannot be both true or false, and part of the test '{test}'")
+
+
 class _Search:
     """The search for a state at which a formula has the wanted truth value."""
 
@@ -90,6 +99,7 @@ class _Search:
         expand = expansion()
         tests = subformulas(*(expand(part) for part in subformulas(formula) if isinstance(part, Atom | Is)))
         atoms = [part for part in tests if isinstance(part, Atom | Is)]
+        _require_distinct(atoms)
         self._propositions = list(map(label_of, atoms))
         self.found: tuple[Draft, Model] | None = None
         compatible = {part.name if isinstance(part, Is) else part: label_of(part) for part in atoms}

@@ -104,6 +104,12 @@ def test_entailment_is_about_one_state():
     assert failed.countermodel.model.check("p & ~K p", at=failed.countermodel.state)
 
 
+@pytest.mark.parametrize("text", ['"x is v" & ~(x is v)', "x is false & x is v", "x & [a]x is v"])
+def test_a_name_cannot_be_a_proposition_and_a_variable(text):
+    with pytest.raises(madd.InputError, match="cannot be both"):
+        cpp.decide(text)
+
+
 def test_forty_propositions_need_no_list_of_types():
     formula = cpp.all_of(cpp.B(f"p{i}", "a b") == "1/2" for i in range(40))
     assert cpp.entails(formula, "B{a}(<b>p7) >= 1/2")
