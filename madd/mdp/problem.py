@@ -7,6 +7,7 @@ from numbers import Real
 from typing import Any
 
 from madd.mdp.model import MDP, OBJECTIVES, Objective, Sum
+from madd.mdp.network import is_draw
 from madd.meta.diagram import Diagram
 from madd.meta.numbers import exact
 from madd.runtime.errors import InputError, unknown
@@ -30,6 +31,9 @@ class Problem:
         """The problem of a model, whose open parameters take their present values."""
         if not isinstance(mdp, MDP):
             raise InputError(f"expected a model, found {type(mdp).__name__}; read one with madd.load")
+        for variable in dict.fromkeys(x for diagram in mdp.diagrams() for x in diagram.variables):
+            if not is_draw(variable):
+                mdp.variable(variable)  # refuses one that the model does not declare
         problem = cls.of_class(mdp.bind(), *settings, **named)
         problem.first_bounds()  # refuses rewards that floats cannot hold
         return problem
@@ -62,7 +66,7 @@ class Problem:
         if horizon is not None:
             if not isinstance(horizon, Real):
                 raise InputError(f"expected a number of steps as the horizon, found {horizon!r}")
-            mdp = replace(mdp, horizon=None if horizon == math.inf else horizon)  # type: ignore[arg-type]
+            mdp = replace(mdp, horizon=None if horizon == math.inf else horizon)
         if discount is not None:
             mdp = replace(mdp, discount=exact(discount))
         if mdp.horizon is None and float(mdp.discount) == 1 != mdp.discount:

@@ -123,9 +123,10 @@ def test_a_huge_horizon_ends_once_nothing_changes():
         (steady(math.nan), {"discount": 0.5}, "not finite"),
         (steady(1), {"discount": 1 - mpq(1, 10**20)}, "too near 1"),
         (steady(1), {"horizon": "5"}, "horizon"),
+        (replace(steady(), reward=(Diagram.indicator(X, 1),)), {"horizon": 1}, "unknown variable 'x'"),
     ],
 )
-def test_numbers_that_cannot_be_solved_with_are_refused(mdp, options, message):
+def test_what_cannot_be_solved_is_refused(mdp, options, message):
     with pytest.raises(madd.InputError, match=message):
         madd.solve(mdp, **options)
 
