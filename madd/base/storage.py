@@ -25,10 +25,10 @@ def save(path: files.PathLike, shape: MADD, values: Any = None) -> None:
     document = {
         "format": FORMAT,
         "version": VERSION,
-        "variables": [{"name": x.name, "values": _encode(x.values)} for x in shape.variables],
+        "variables": [{"name": x.name, "values": encode_value(x.values)} for x in shape.variables],
         "levels": shape.meta.levels.tolist(),
         "children": shape.meta.children.tolist(),
-        "values": None if values is None else [_encode(value) for value in np.asarray(values).tolist()],
+        "values": None if values is None else [encode_value(value) for value in np.asarray(values).tolist()],
     }
     text = json.dumps(document, separators=(",", ":")) + "\n"
     if len(text) > files.MAX_FILE_BYTES:
@@ -36,7 +36,7 @@ def save(path: files.PathLike, shape: MADD, values: Any = None) -> None:
     files.write_text(path, text)
 
 
-def _encode(value: Any) -> Any:
+def encode_value(value: Any) -> Any:
     if isinstance(value, np.generic):
         value = value.item()
     if value is None or isinstance(value, (bool, str)):
@@ -48,18 +48,18 @@ def _encode(value: Any) -> Any:
     if isinstance(value, Rational):
         return {"fraction": f"{value.numerator}/{value.denominator}"}
     if isinstance(value, tuple):
-        return [_encode(item) for item in value]
+        return [encode_value(item) for item in value]
     raise InputError(f"cannot store {value!r}: expected a number, text, None or a tuple of those")
 
 
-def _decode(item: Any) -> Any:
+def decode_value(item: Any) -> Any:
     match item:
         case float() if math.isfinite(item):
             return item
         case None | int() | str():
             return item
         case list():
-            return tuple(map(_decode, item))
+            return tuple(map(decode_value, item))
         case {"infinity": 1 | -1 as sign}:
             return sign * math.inf
         case {"fraction": str(text)} if re.fullmatch(r"-?\d+/[1-9]\d*", text):
@@ -85,7 +85,7 @@ def _read(document: Any) -> tuple[MADD, NDArray[Any] | None]:
         raise InputError(f'expected a stored diagram, with "format": "{FORMAT}"')
     if document.get("version") != VERSION:
         raise InputError(f"expected version {VERSION} of the format, found {document.get('version')!r:.40}")
-    variables = [_variable(item, rank) for rank, item in enumerate(_list(document, "variables"))]
+    variables = [decode_variable(item, rank) for rank, item in enumerate(list_under(document, "variables"))]
     if len(set(variables)) < len(variables):
         raise InputError("expected variables with different names")
     levels = _integers(document, "levels", 0, len(variables))
@@ -104,27 +104,27 @@ def _read(document: Any) -> tuple[MADD, NDArray[Any] | None]:
         raise InputError("expected nodes and slots in the order of a depth-first walk, with none unused")
     if document.get("values") is None:
         return shape, None
-    values = [_decode(item) for item in _list(document, "values")]
+    values = [decode_value(item) for item in list_under(document, "values")]
     if len(values) != shape.slots:
         raise InputError(f"expected {shape.slots} values, found {len(values)}")
     return shape, np.fromiter(values, float if set(map(type, values)) == {float} else object)
 
 
-def _list(document: dict[str, Any], key: str) -> list[Any]:
+def list_under(document: dict[str, Any], key: str) -> list[Any]:
     if not isinstance(document.get(key), list):
         raise InputError(f'expected a list under "{key}", found {document.get(key)!r:.40}')
     return document[key]
 
 
 def _integers(document: dict[str, Any], key: str, start: int, stop: int) -> list[int]:
-    items = _list(document, key)
+    items = list_under(document, key)
     if items and (set(map(type, items)) != {int} or min(items) < start or max(items) >= stop):
         raise InputError(f'expected integers from {start} to {stop - 1} under "{key}"')
     return items
 
 
-def _variable(item: Any, rank: int) -> Variable:
+def decode_variable(item: Any, rank: int) -> Variable:
     match item:
         case {"name": str(name), "values": list(values)}:
-            return Variable(name, _decode(values), rank)
+            return Variable(name, decode_value(values), rank)
     raise InputError(f'expected a variable with a "name" and "values", found {item!r:.40}')

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from typing import Any
 
-from madd.base.storage import _encode, _list, _variable
+from madd.base.storage import decode_variable, encode_value, list_under
 from madd.base.variables import Variable
 from madd.mdp.route import DiagramFunction, StateFunction
 from madd.meta.diagram import Diagram
@@ -41,7 +41,7 @@ def as_json(
     document = {
         "format": FORMAT,
         "version": VERSION,
-        "variables": [{"name": x.name, "values": _encode(x.values)} for x in variables],
+        "variables": [{"name": x.name, "values": encode_value(x.values)} for x in variables],
         "actions": list(actions),
         "horizon": horizon,
         "steps": steps,
@@ -75,15 +75,15 @@ def _parts(document: Any) -> Parts:
         raise InputError(
             f"expected version {VERSION} of the policy format, found {document.get('version')!r:.40}"
         )
-    variables = [_variable(item, rank) for rank, item in enumerate(_list(document, "variables"))]
-    actions, horizon = _list(document, "actions"), document.get("horizon", "nothing")
+    variables = [decode_variable(item, rank) for rank, item in enumerate(list_under(document, "variables"))]
+    actions, horizon = list_under(document, "actions"), document.get("horizon", "nothing")
     for kind, names in (("variables", variables), ("actions", actions)):
         if not all(isinstance(name, str) for name in names) or len(set(names)) < len(names):
             raise InputError(f"expected {kind} with different names")
     if horizon is not None and not (type(horizon) is int and horizon >= 0):
         raise InputError(f'expected null or a number of steps under "horizon", found {horizon!r:.40}')
 
-    nodes, steps, lowest = _list(document, "nodes"), _list(document, "steps"), -2 - len(actions)
+    nodes, steps, lowest = list_under(document, "nodes"), list_under(document, "steps"), -2 - len(actions)
     for number, node in enumerate(nodes):
         if not number & 0xFFF:
             limits.check("reading the policy")

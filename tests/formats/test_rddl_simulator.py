@@ -61,7 +61,7 @@ def marginals(mdp, network, state):
 def agree(mdp, env, reward_is_random):
     """Walk at random in the simulator: legality and sure things must match, and chances be calibrated."""
     pick = random.Random(1)
-    state = gym_state(mdp, env.reset(seed=1)[0])
+    state = gym_state(mdp.variables, env.reset(seed=1)[0])
     assert state == mdp.initial_state
     surprises, reward_errors = defaultdict(list), []
     for _ in range(STEPS):
@@ -72,14 +72,14 @@ def agree(mdp, env, reward_is_random):
         action = pick.choice([each for each in mdp.actions if flat.holds(each.precondition, state)])
         observation, reward, ended, cut, _ = env.step(gym_action(action.name))
         reward_errors.append(reward - float(sum(term(state) for term in mdp.reward + action.reward)))
-        following = gym_state(mdp, observation)
+        following = gym_state(mdp.variables, observation)
         for x, chances in marginals(mdp, action.transition, state).items():
             assert chances[following[x]] > 0, (x, action.name)
             for value, p in chances.items():
                 surprises[x.partition("(")[0], value, p > 0.5].append(
                     ((value == following[x]) - p, p * (1 - p))
                 )
-        state = gym_state(mdp, env.reset()[0]) if ended or cut else following
+        state = gym_state(mdp.variables, env.reset()[0]) if ended or cut else following
     for key, pairs in surprises.items():
         surprise, variance = map(sum, zip(*pairs))
         assert abs(surprise) <= 4 * math.sqrt(max(variance, 0)) + 1, key

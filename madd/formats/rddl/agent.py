@@ -21,6 +21,6 @@ class Agent(BaseAgent):
         self._step = 0
 
     def sample_action(self, state: Mapping[str, Any]) -> dict[str, Any]:
-        action = self.policy(gym_state(self.policy, state), self._step)  # type: ignore[arg-type]
+        action = self.policy(gym_state(self.policy.variables, state), self._step)
         self._step += 1
         return {} if action is None else gym_action(action)

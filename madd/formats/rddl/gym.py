@@ -1,10 +1,10 @@
 """Actions and states as a pyRDDLGym environment spells them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
+from madd.base.variables import Variable
 from madd.formats.rddl.actions import NOOP
-from madd.mdp.model import MDP
 from madd.runtime.errors import InputError
 
 
@@ -25,10 +25,10 @@ def gym_action(name: str) -> dict[str, Any]:
     return action
 
 
-def gym_state(mdp: MDP, observation: Mapping[str, Any]) -> dict[str, Any]:
-    """The model's state for what an environment that is not vectorized returns from `reset` and `step`."""
+def gym_state(variables: Iterable[Variable], observation: Mapping[str, Any]) -> dict[str, Any]:
+    """These variables' values in what an environment that is not vectorized returns from `reset` and `step`."""
     state = {}
-    for variable in mdp.variables:
+    for variable in variables:
         if (key := gym_name(variable)) not in observation:
             raise InputError(f"the observation has no value for '{key}'")
         state[variable.name] = variable.values[variable.position(observation[key])]
