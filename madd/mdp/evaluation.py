@@ -8,22 +8,23 @@ import numpy as np
 from madd.base.structure import Indices
 from madd.base.variables import Variable
 from madd.mdp.distribution import Distribution
-from madd.mdp.explicit.explore import Exploration
-from madd.mdp.explicit.numbering import Keys
-from madd.mdp.explicit.route import Explicit
+from madd.mdp.explicit.explore import Exploration, Pairs
+from madd.mdp.explicit.precision import sharpened
+from madd.mdp.explicit.route import Explicit, Table
 from madd.mdp.following import Chooser, chooser_of, posed
+from madd.mdp.iteration import Outcome
 from madd.mdp.model import MDP, Objective
 from madd.mdp.network import Network, unchanged
 from madd.mdp.policy import ValueFunction
 from madd.mdp.problem import Problem
 from madd.mdp.relevance import relevant_variables
-from madd.mdp.route import NO_ACTION, StateFunction
+from madd.mdp.route import NO_ACTION, StateFunction, rounding
 from madd.mdp.solution import Solution
 from madd.mdp.solver import iterate, solve
 from madd.mdp.states import State, all_states, initial_states
 from madd.mdp.stepping import Stepper
 from madd.meta.diagram import Diagram
-from madd.meta.mixture import Vector
+from madd.meta.mixture import Vector, offsets
 from madd.runtime import limits
 from madd.runtime.errors import InputError
 
@@ -68,7 +69,8 @@ def evaluate(
         return _by_steps(problem, chooser, everywhere)
     bound = None if chooser.diagram is None else _bound(problem.mdp, chooser.diagram())
     if bound is None:
-        return _summary(_follow(problem, chooser, everywhere))
+        outcome = iterate(_follow(problem, chooser, everywhere), everywhere)
+        return _summary(Solution(problem.mdp, outcome, everywhere))
     return _summary(
         solve(bound, objective=problem.objective, tolerance=problem.tolerance, all_states=everywhere)
     )
@@ -92,30 +94,8 @@ def _bound(mdp: MDP, choices: Diagram) -> MDP | None:
     return replace(mdp, actions=tuple(actions))
 
 
-class _Following(Exploration):
-    """Lists the states that a policy reaches, each with the policy's choice alone."""
-
-    def __init__(self, stepper: Stepper, chooser: Chooser, first: Indices, horizon: int | None) -> None:
-        dynamics = replace(
-            stepper.lowering.dynamics, default=np.empty(0, np.int64)
-        )  # none stands in for another
-        super().__init__(dynamics, dynamics.layout.pack(first), horizon)
-        self._stepper, self._chooser, self._at_horizon = stepper, chooser, False
-
-    def _visit(self, keys: Keys, last: bool) -> int:
-        self._at_horizon = last
-        return super()._visit(keys, last)
-
-    def _applicable(self, matrix: Indices, ended: Indices) -> tuple[Indices, Indices]:
-        going, step = np.flatnonzero(~ended), len(self._layers) - 1
-        if self._at_horizon:  # the policy has no say, but a dead end earns no final reward
-            actions = self._stepper.any_action(matrix[going], np.random.default_rng(0))
-        else:
-            actions = self._stepper.follow(self._chooser, matrix[going], step)
-        return going[actions != NO_ACTION], actions[actions != NO_ACTION]
-
-
-def _follow(problem: Problem, chooser: Chooser, everywhere: bool) -> Solution:
+def _follow(problem: Problem, chooser: Chooser, everywhere: bool) -> Explicit:
+    """The states that a policy reaches, each with the policy's choice alone."""
     mdp = problem.mdp
     read = [unchanged(mdp.variable(name)) for name in dict.fromkeys(chooser.reads())]
     clock = mdp.variables[-1:] if chooser.stepwise else ()
@@ -125,11 +105,51 @@ def _follow(problem: Problem, chooser: Chooser, everywhere: bool) -> Solution:
     else:
         first = initial_states(mdp.initial, variables)[0]
     stepper = Stepper(mdp, variables)
-    exploration = _Following(stepper, chooser, first, problem.horizon)
+
+    def choose(matrix: Indices, going: Indices, step: int) -> Pairs:
+        if step == problem.horizon:  # the policy has no say, but a dead end earns no final reward
+            actions = stepper.any_action(matrix[going], np.random.default_rng(0))
+        else:
+            actions = stepper.follow(chooser, matrix[going], step)
+        return going[actions != NO_ACTION], actions[actions != NO_ACTION]
+
+    dynamics = replace(stepper.lowering.dynamics, default=np.empty(0, np.int64))  # none stands in for another
+    exploration = Exploration(dynamics, dynamics.layout.pack(first), problem.horizon, choose=choose)
     for _ in exploration:
         pass
-    route = Explicit(problem, stepper.lowering, exploration.backup())
-    return Solution(mdp, iterate(route, everywhere), everywhere)
+    return Explicit(problem, stepper.lowering, exploration.backup())
+
+
+def _backwards(route: Explicit) -> Outcome:
+    """The values where each layer of states leads only to the next, in one pass from the last layer on."""
+    listed, mixture = route.listed, route.listed.mixture
+    value, error = route.start(), 0.0
+    cells, bounds = np.zeros(mixture.cells, value.dtype), np.append(0, listed.layers)
+    layer_of = np.zeros(mixture.cells, np.int32)
+    layer_of[: len(listed)] = np.repeat(np.arange(len(listed.layers)), np.diff(bounds))
+    stages = []
+    for stage, first in zip(mixture.stages, mixture.inputs + offsets(list(map(len, mixture.stages)))):
+        own = layer_of[first : first + len(stage)] = layer_of[stage.sources[stage.starts[:-1]]]
+        stages.append((stage, first, own.searchsorted(np.arange(len(bounds)))))
+    for layer in reversed(range(len(listed.layers))):
+        limits.check("backing up values")
+        here = slice(bounds[layer], bounds[layer + 1])
+        choices = slice(listed.starts[here.start], listed.starts[here.stop])
+        going = route.going[choices]
+        value[going] = route.q(cells, choices) + route.state_rewards[going]
+        cells[here] = route.discount * value[here]
+        # Twice, as these values are rounded once when they are made, and again when they are averaged.
+        error = max(
+            error, route.problem.discount * error + 2 * rounding(route, float(np.abs(value[here]).max()))
+        )
+        for stage, first, runs in stages:
+            starts = stage.starts[runs[layer] : runs[layer + 1] + 1]
+            terms = slice(starts[0], starts[-1])
+            products = route.weights[stage.weights[terms]] * cells[stage.sources[terms]]
+            cells[first + runs[layer] : first + runs[layer + 1]] = np.add.reduceat(
+                products, starts[:-1] - starts[0]
+            )
+    return Outcome(route, value, error, [0.0])
 
 
 def _by_steps(problem: Problem, chooser: Chooser, everywhere: bool) -> Evaluation:
@@ -153,17 +173,18 @@ def _by_steps(problem: Problem, chooser: Chooser, everywhere: bool) -> Evaluatio
         initial=mdp.initial and with_clock(mdp.initial, Diagram.constant(Distribution.certain(0))),
     )
     unclocked = replace(chooser, choose=lambda states, step: chooser.choose(states[:, :-1], step))
-    found = _follow(replace(problem, mdp=clocked), unclocked, everywhere)
-    values = ValueFunction(
-        mdp.variables, horizon, lambda step: _AtStep(found.values.at_step(step), clock, step)
+    route = _follow(replace(problem, mdp=clocked), unclocked, everywhere)
+    found = sharpened(_backwards(route), _backwards)
+    table, first = Table(route, found.value), found.value[: route.listed.layers[0]]
+    return Evaluation(
+        None if mdp.initial is None else route.at_start(found.value),
+        found.error,
+        problem.objective,
+        horizon,
+        problem.discount,
+        ValueFunction(mdp.variables, horizon, lambda step: _AtStep(table, clock, step)),
+        *([float(first.min()), float(first.max()), float(first.mean())] if everywhere else []),
     )
-    result = replace(_summary(found), values=values)
-    if not everywhere:
-        return result
-    route = found.outcome.route
-    assert isinstance(route, Explicit)
-    first = found.outcome.value[: route.listed.layers[0]]
-    return replace(result, min=float(first.min()), max=float(first.max()), mean=float(first.mean()))
 
 
 @dataclass(frozen=True)

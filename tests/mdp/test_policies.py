@@ -121,6 +121,17 @@ def test_a_name_a_diagram_and_a_start_can_be_given():
     assert [everywhere.values(i) for i in range(4)] == pytest.approx([7, 5, 2, 0], abs=1e-6)
 
 
+def test_a_stepwise_policy_is_evaluated_without_a_backup_of_all_steps_for_each(monkeypatch):
+    monkeypatch.delattr("madd.mdp.explicit.route.Explicit.backup")
+    model = Builder(horizon=300)
+    lit = model.boolean("lit", initial=False)
+    model.action("toss", {lit: model.chance(0.25)})
+    model.action("cash", reward=lit)
+    found = evaluate(model.build(), lambda _, step: "cash" if step % 2 else "toss")
+    assert abs(found.value - 37.5) <= found.error_bound < 1e-6
+    assert found.values(True, step=297) == pytest.approx(1.25)
+
+
 def test_a_stepwise_policy_has_values_for_all_first_states():
     found = evaluate(walk(horizon=2)[0], lambda _, step: ["wait", "step"][step], all_states=True)
     assert (found.min, found.max, found.mean, found.values(1, step=1)) == (-1, 0, -0.75, -1)

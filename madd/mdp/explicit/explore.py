@@ -8,7 +8,7 @@ however many states and actions lead to it, and a variable that is certain costs
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -31,15 +31,27 @@ _FEW_LAYERS = 64
 _CHOICES_PER_LAYER = 4000  # that can be listed in the time that even the smallest layer takes
 _LEVEL = 32  # a cell is (level << _LEVEL) + its number within the level
 
+Pairs = tuple[Indices, Indices]  # rows of states, in order, and an action for each
+# From a matrix of states, the rows in which the episode goes on, and their distance from the first states.
+Choose = Callable[[Indices, Indices, int], Pairs]
+
 
 class Exploration:
     """Iterate to explore a piece at a time; `backup` is the result.
 
     States more than `depth` steps away are left out. With `spill`, a search that advances by only a few
-    states at a time takes in all states instead, once that has become the cheaper way.
+    states at a time takes in all states instead, once that has become the cheaper way. With `choose`, only the
+    pairs that it gives are followed, and not all that are `applicable`.
     """
 
-    def __init__(self, dynamics: Dynamics, first: Keys, depth: int | None, spill: bool = False) -> None:
+    def __init__(
+        self,
+        dynamics: Dynamics,
+        first: Keys,
+        depth: int | None,
+        spill: bool = False,
+        choose: Choose | None = None,
+    ) -> None:
         self._model, self._layout, self._depth = dynamics, dynamics.layout, depth
         self._levels: dict[int, Numbering] = defaultdict(lambda: Numbering(dynamics.layout.width, DOING))
         self._done: dict[int, int] = defaultdict(int)
@@ -49,6 +61,7 @@ class Exploration:
         self._parts: dict[Any, list[Any]] = defaultdict(list)
         self._choices = 0
         self._spill = spill
+        self._choose = choose
         self._draws = int(dynamics.draws.sizes.max(initial=0))
         self._top_level = len(dynamics.layout.arities) + self._draws
         self._weight_type = position_type(len(dynamics.outcomes.items) + 1)
@@ -104,7 +117,10 @@ class Exploration:
         parts["goals"].append(goal)
         for name, index in (("state_rewards", self._actions), ("final_rewards", self._actions + 1)):
             parts[name].append(self._grid(matrix, model.reward_terms, index).astype(self._slot_type))
-        states, actions = self._applicable(matrix, ended)
+        going, steps = np.flatnonzero(~ended), len(self._layers) - 1
+        states, actions = (
+            self._choose(matrix, going, steps) if self._choose else self.applicable(matrix, going)
+        )
         parts["ended"].append(np.bincount(states, minlength=len(matrix)) == 0)
         if last:
             parts["counts"].append(np.zeros(len(matrix), int))
@@ -136,9 +152,9 @@ class Exploration:
     def _grid(self, matrix: Indices, lists: Lists, index: int) -> Indices:
         return self._model.forest.grid(matrix, lists.items[lists.starts[index] : lists.starts[index + 1]])
 
-    def _applicable(self, matrix: Indices, ended: Indices) -> tuple[Indices, Indices]:
-        """The pairs of a state and an action that applies there, in order."""
-        model, going = self._model, np.flatnonzero(~ended)
+    def applicable(self, matrix: Indices, going: Indices) -> Pairs:
+        """The pairs of one of these rows and an action that applies there."""
+        model = self._model
         states, actions = np.repeat(going, len(self._unguarded)), np.tile(self._unguarded, len(going))
         if len(self._guarded) and len(going):
             # An action is tried only in the states that have the rarest of its literals.
