@@ -2,13 +2,21 @@
 
 from typing import Any
 
-from madd.runtime.kernels import Kernel
+from madd.runtime.kernels import Kernel, helper
 
 TRUE, GOAL = 0, 1  # the first facts
 
 # A rule's owner is an operator's number, or says that the rule is a definition, a precondition,
 # or the wait for an unlikely outcome.
 AXIOM, GATE, WAIT = -1, -2, -3
+
+
+@helper
+def _weight(worlds: int, word: int, weights: Any) -> float:
+    total = 0.0
+    for bit in range(64 if worlds != 0 else 0):
+        total += (worlds >> bit & 1) * weights[64 * word + bit]
+    return total
 
 
 def _explore(
@@ -19,6 +27,7 @@ def _explore(
     weights: Any,
     strict: bool,
     waits: bool,
+    enough: float,
     goals: Any,
     heads: Any,
     owners: Any,
@@ -30,7 +39,10 @@ def _explore(
     """Grow a planning graph in many worlds at once, and extract one relaxed plan that serves them all.
 
     If `strict`, an operator waits until its precondition holds in every world. With `waits`, an unlikely
-    outcome comes a layer late. The results are: the plan's length, or -1 if no world reaches some goal;
+    outcome comes a layer late. Once worlds of `enough` weight have reached the goal, the plan serves only
+    those.
+
+    The results are: the plan's length, or -1 if no world reaches some goal;
     the mean length of the part that a world needs; its first steps, and the weight of the worlds that
     need each; (layer, word, worlds), flattened, for each arrival at the goal; and the work done.
     """
@@ -45,6 +57,7 @@ def _explore(
     events = queue[:0]  # flattened (rule, word, worlds, layer), causes before their effects
     arrivals = queue[:0]
     layer, done, complete, work = 0, 0, 0, 0
+    arrived = 0.0
     while done < len(queue) and complete < words:
         steps = queue[:0]
         while done < len(queue):
@@ -79,8 +92,11 @@ def _explore(
                             queue.append(head)
                     if head == GOAL:
                         complete += reached[head * words + word] == -1
+                        arrived += _weight(worlds, word, weights)
                         for item in (layer, word, worlds):
                             arrivals.append(item)
+        if arrived >= enough:
+            complete = words
         for i in range(0, len(steps), 4):
             head = heads[steps[i]]
             steps[i + 2] &= ~reached[head * words + steps[i + 1]]
@@ -99,7 +115,7 @@ def _explore(
     for fact in goals:
         somewhere = 0
         for word in range(words):
-            needed[fact * words + word] = -1
+            needed[fact * words + word] = reached[GOAL * words + word] if arrived >= enough else -1
             somewhere |= reached[fact * words + word]
         if somewhere == 0:
             return -1, mean, first, shares, arrivals, work
@@ -133,15 +149,14 @@ def _explore(
                 worlds = now[owner * words + word]
                 later[owner * words + word] = worlds if again else worlds | later[owner * words + word]
                 now[owner * words + word] = 0
-                for bit in range(64 if worlds != 0 else 0):
-                    share += (worlds >> bit & 1) * weights[64 * word + bit]
+                share += _weight(worlds, word, weights)
             length += again
             work += 20 * words
             mean += share
             if layer == 0:
                 first.append(owner)
                 shares.append(share)
-    return length, mean, first, shares, arrivals, work
+    return length, mean / arrived if arrived >= enough else mean, first, shares, arrivals, work
 
 
 explore = Kernel(_explore)

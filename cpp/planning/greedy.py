@@ -1,10 +1,11 @@
 """Greedy best-first search for a threshold, with deferred evaluation and helpful actions. It proves nothing."""
 
 import math
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator
 from heapq import heappop, heappush
 from itertools import count
-from typing import Any, NamedTuple
+from operator import or_
+from typing import Any, Literal, NamedTuple
 
 from cpp.planning.beliefs import Belief, Space
 from cpp.planning.curves import Curve
@@ -25,6 +26,7 @@ class Signs(NamedTuple):
     closeness: float
     entropy: float
     steps: int  # taken so far
+    is_novel: bool
 
 
 Order = Callable[[Signs], tuple[float, ...]]
@@ -44,6 +46,25 @@ def by_knowledge(signs: Signs) -> tuple[float, ...]:
     return round(signs.entropy - signs.closeness + signs.waste, 9), signs.estimate.length
 
 
+def by_novelty(signs: Signs) -> tuple[float, ...]:
+    """On a plateau, try first what has not been seen there."""
+    return signs.waste > 0, not signs.is_novel, *by_length(signs)
+
+
+class Style(NamedTuple):
+    """How to order beliefs, and which worlds the relaxed plan is to serve."""
+
+    orders: tuple[Order, ...]
+    worlds: Literal["all", "likely", "nearest"]
+
+
+STYLES = (
+    Style((by_length, by_novelty), "likely"),
+    Style((by_mean, by_knowledge, by_novelty), "all"),
+    Style((by_length, by_novelty), "nearest"),
+)
+
+
 class Greedy:
     """Keeps two queues for each order, one of helpful actions and one of all, and takes from them in turn."""
 
@@ -52,20 +73,25 @@ class Greedy:
         space: Space,
         heuristic: Heuristic,
         symmetry: Symmetry,
-        orders: Sequence[Order],
+        style: Style,
         strict: bool,
         threshold: Number,
     ) -> None:
         self._space, self._heuristic, self._symmetry = space, heuristic, symmetry
-        self._orders, self._strict, self._threshold = orders, strict, threshold
-        self._queues: list[list[Any]] = [[] for _ in range(2 * len(orders))]
+        self._style, self._strict, self._threshold = style, strict, threshold
+        self._queues: list[list[Any]] = [[] for _ in range(2 * len(style.orders))]
         self._turns = [0] * len(self._queues)
         self._least: dict[Order, tuple[float, ...]] = {}
         self._seen: dict[Any, Number] = {}
+        self._plateaus: dict[int, tuple[int, ...]] = {}  # the bits that have been true, uncertain and false
         self._ticks = count()
         self._first: Estimate | None = None
         self._is_new(space.start)
+        self._negligible = 0.0
         self._open(space.start, Path())
+        if style.worlds == "likely" and self._first:
+            # Each step of the relaxed plan may leave so much behind.
+            self._negligible = -math.log(max(float(threshold), 1e-9)) / (self._first.length + 1)
 
     def find(self, wanted: Number, best: Curve) -> Generator[None, None, Path | None]:
         """Go on to the next plan that seems to have this probability. Those on the way are offered to `best`."""
@@ -99,26 +125,45 @@ class Greedy:
         return True
 
     def _open(self, belief: Belief, path: Path) -> None:
-        estimate = self._heuristic.estimate(belief, self._strict)
+        enough = (
+            max(1e-300, float(self._threshold / belief.mass)) if self._style.worlds == "nearest" else math.inf
+        )
+        estimate = self._heuristic.estimate(belief, self._strict, self._negligible, enough)
+        while estimate and not estimate.length and self._negligible:  # what was neglected matters after all
+            self._negligible = self._negligible / 4 if self._negligible > 1e-9 else 0
+            estimate = self._heuristic.estimate(belief, self._strict, self._negligible, enough)
         if estimate is None:
             return
         self._first = first = self._first or estimate
         waste = self._waste(estimate.hope, first)
         entropy = sum(factor.entropy for factor in belief.factors)
         signs, tick = (
-            Signs(estimate, waste, closeness(self._space, belief), entropy, path.length),
+            Signs(
+                estimate,
+                waste,
+                closeness(self._space, belief),
+                entropy,
+                path.length,
+                self._is_novel(belief, estimate.length),
+            ),
             next(self._ticks),
         )
         self._space.task.meter.spent += 40
-        for i, order in enumerate(self._orders):
+        for i, order in enumerate(self._style.orders):
             key = order(signs)
             heappush(self._queues[2 * i], (key, tick, belief, path, iter(estimate.helpful)))
             heappush(self._queues[2 * i + 1], (key, tick, belief, path, self._choices(belief)))
-            if key[:1] < self._least.setdefault(order, key)[:1]:
+            if order is not by_novelty and key[:1] < self._least.setdefault(order, key)[:1]:
                 self._least[order] = key
                 self._turns[::2] = [
                     max(turns - BOOST, min(self._turns[1::2]) - 3 * BOOST) for turns in self._turns[::2]
                 ]
+
+    def _is_novel(self, belief: Belief, length: int) -> bool:
+        before = self._plateaus.get(length, (0, 0, 0))
+        now = belief.known, belief.uncertain, ~belief.known & ~belief.uncertain
+        self._plateaus[length] = tuple(map(or_, before, now))
+        return self._plateaus[length] != before
 
     def _waste(self, hope: float, first: Estimate) -> float:
         """Using up all slack costs more than a whole plan. A loss within the error of sampling is free."""

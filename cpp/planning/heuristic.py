@@ -38,26 +38,33 @@ class Heuristic:
         self._places, self._values = shifts[:, None] + offsets, positions[:, None] >> offsets & 1
         self._facts = np.array(list(literals.values()), np.int64)
         self._bytes = task.forest.width // 8 + 1
-        self._samples: dict[tuple[Factor, int], tuple[Any, Any, Any]] = {}
+        self._samples: dict[tuple[Factor, int, float], tuple[Any, Any, Any]] = {}
 
-    def estimate(self, belief: Belief, strict: bool) -> Estimate | None:
-        """None if some part of the goal is out of reach in all sampled worlds."""
+    def estimate(self, belief: Belief, strict: bool, negligible: float, enough: float) -> Estimate | None:
+        """None if some part of the goal is out of reach in all sampled worlds.
+
+        States of a factor that have a `negligible` probability are not sampled. If a share of
+        the worlds is `enough`, the estimate is for those that reach the goal first.
+        """
         largest = max((len(factor.states) for factor in belief.factors), default=1)
         words = min(MAX_WORDS, -(-largest // 64))
         labels, weights = self._known(belief, words), np.ones(64 * words)
         for factor in belief.factors:
-            facts, rows, corrections = self._sample(factor, words)
+            facts, rows, corrections = self._sample(factor, words, negligible)
             labels[facts] = rows
             weights *= corrections
         self._task.meter.spent += 30 + 3 * len(belief.factors)
         weights /= weights.sum() or 1
-        length, mean, first, shares, arrivals = self._relaxation.explore(labels, weights, strict, True)
+        length, mean, first, shares, arrivals = self._relaxation.explore(
+            labels, weights, strict, True, enough
+        )
         if length < 0:
             return None
         alive = [0] * words
         for word, worlds in zip(arrivals[1::3], arrivals[2::3]):
             alive[word] |= worlds
         hope = 1.0 if alive.count(-1) == words else float(weights @ _unpacked(alive))
+        hope = 1.0 if hope >= enough else hope  # the others were not waited for
         ranked = sorted(zip(shares, first), key=lambda pair: (-round(pair[0], 9), pair[1]))
         helpful = _harmless_first([self._task.operators[i] for _, i in ranked], belief)
         return Estimate(length, mean, hope * float(belief.mass), helpful)
@@ -108,24 +115,24 @@ class Heuristic:
         truths = (self._bits(states)[:, self._places[own]] == self._values[own]).all(axis=2)
         return self._facts[own], truths.T
 
-    def _sample(self, factor: Factor, words: int) -> tuple[Any, Any, Any]:
+    def _sample(self, factor: Factor, words: int, negligible: float) -> tuple[Any, Any, Any]:
         """Deal a factor's states to the worlds: one each if there is room, and the rest by probability."""
-        if (factor, words) not in self._samples:
+        key, worlds = (factor, words, negligible), 64 * words
+        if key not in self._samples:
             if len(self._samples) > REMEMBERED:
                 self._samples.clear()
-            size, worlds = len(factor.states), 64 * words
-            self._task.meter.spent += 60 + size
-            probabilities = np.array([weight / factor.total for weight in factor.weights])
-            free = worlds - size if size <= worlds else worlds
-            counts = np.diff(np.rint(probabilities.cumsum() * free), prepend=0).astype(np.int64) + (
-                size <= worlds
-            )
+            self._task.meter.spent += 60 + len(factor.states)
+            chances = np.array([weight / factor.total for weight in factor.weights])
+            kept = chances >= min(negligible, chances.max() / 4)
+            chances = chances * kept / chances[kept].sum()
+            counts = kept.astype(np.int64) * (fits := kept.sum() <= worlds)
+            counts += np.diff(np.rint(chances.cumsum() * (worlds - counts.sum())), prepend=0).astype(np.int64)
             used = counts.nonzero()[0]
             dealt = np.repeat(np.arange(len(used)), counts[used])[_shuffle(next(bits(factor.mask)), worlds)]
             facts, truths = self._truths(factor.mask, [factor.states[i] for i in used.tolist()])
-            corrections = (probabilities[used] * worlds / counts[used])[dealt] if size <= worlds else 1.0
-            self._samples[factor, words] = facts, _packed(truths[:, dealt]), corrections
-        return self._samples[factor, words]
+            corrections = (chances[used] * worlds / counts[used])[dealt] if fits else 1.0
+            self._samples[key] = facts, _packed(truths[:, dealt]), corrections
+        return self._samples[key]
 
 
 def _harmless_first(operators: list[Operator], belief: Belief) -> list[Operator]:

@@ -11,7 +11,7 @@ from cpp.planning.bounds import Ceiling
 from cpp.planning.curves import Curve, Entry
 from cpp.planning.effort import MAX_STATES, Schedule, Search
 from cpp.planning.goals import chance
-from cpp.planning.greedy import Greedy, Order, by_knowledge, by_length, by_mean
+from cpp.planning.greedy import STYLES, Greedy, Style
 from cpp.planning.operators import Operator, Path
 from cpp.planning.shorten import Shortener
 from cpp.planning.sweep import Sweep
@@ -143,30 +143,31 @@ class Portfolio:
             readings = (
                 [False] if task.reading == "skip" else [True] if self._threshold == 1 else [True, False]
             )
-        share = (0.1 if self._threshold is None else 0.5) / len(readings)
+        styles = [style for style in STYLES if style.worlds != "nearest" or self._threshold != 1]
+        share = (0.25 if self._threshold is None else 1) / len(readings) / len(styles)
         for strict in readings:
-            for orders in ([by_length], [by_mean, by_knowledge, by_length]):
-                self._schedule.add(self._aim(orders, strict), share, delay=HEAD_START / 0.25)
+            for style in styles:
+                self._schedule.add(self._aim(style, strict), share, delay=HEAD_START / 0.25)
 
-    def _aim(self, orders: Sequence[Order], strict: bool) -> Search:
+    def _aim(self, style: Style, strict: bool) -> Search:
         if self._threshold is not None:
-            yield from self._satisfy(orders, strict, self._threshold)
+            yield from self._satisfy(style, strict, self._threshold)
             return
         too_high = mpq(1)
         for _ in range(10):  # bisect for a threshold whose plan fits the horizon
             target = (self.best.entries[-1].probability + too_high) / 2
-            yield from self._satisfy(orders, strict, target)
+            yield from self._satisfy(style, strict, target)
             if self.best.reaching(target) is None:
                 too_high = target
-        yield from self._satisfy(orders, strict, min(too_high, self.limit(self._horizon)))
+        yield from self._satisfy(style, strict, min(too_high, self.limit(self._horizon)))
 
-    def _satisfy(self, orders: Sequence[Order], strict: bool, threshold: Number) -> Search:
+    def _satisfy(self, style: Style, strict: bool, threshold: Number) -> Search:
         """Find a plan greedily. If samples have misled the search, ask for more, and then take larger ones."""
         ceiling, symmetry = self._guides
         cap = FIRST_CAP
         while cap <= MAX_STATES:
             space, wanted = Space(self._task, cap), threshold
-            search = Greedy(space, ceiling.heuristic, symmetry, orders, strict, threshold)
+            search = Greedy(space, ceiling.heuristic, symmetry, style, strict, threshold)
             while path := (yield from search.find(wanted, self.best)):
                 plan = path.operators()
                 probability = self._offer(space, plan)

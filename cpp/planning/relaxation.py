@@ -55,12 +55,12 @@ class Relaxation:
         self._arrays = [np.array(column, np.int64) for column in columns]
         task.meter.spent += 10 * len(self._rules)
 
-    def explore(self, labels: Any, weights: Any, strict: bool, waits: bool) -> list[Any]:
+    def explore(self, labels: Any, weights: Any, strict: bool, waits: bool, enough: float = 2.0) -> list[Any]:
         """See `graph.explore`. `labels` has a row of 64-bit words for each fact, and a bit for each world."""
         words = labels.shape[1]
         labels[TRUE] = -1
         blank = np.zeros(max(self.facts, len(self._task.operators)) * words, np.int64)
-        *results, work = explore(labels.ravel(), blank, words, weights, strict, waits, *self._arrays)
+        *results, work = explore(labels.ravel(), blank, words, weights, strict, waits, enough, *self._arrays)
         self._task.meter.spent += 30 + (work + len(blank)) / 300
         return results
 
