@@ -16,7 +16,7 @@ def read_points(path: PathLike) -> list[dict[str, Number]]:
     delimiter = next((mark for mark in "\t;" if mark in last), ",")
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
     names: list[str] = []
-    points = []
+    points: list[dict[str, Number]] = []
     try:
         for row in reader:
             cells = [cell.strip() for cell in row]

@@ -80,23 +80,36 @@ def sums_reversed(
 
 
 def maxima(
-    first: int, last: int, lanes: Any, out: Any, cells: Any, starts: Any, sources: Any, bonus: Any
+    first: int,
+    last: int,
+    lanes: Any,
+    out: Any,
+    cells: Any,
+    starts: Any,
+    sources: Any,
+    kinds: Any,
+    bonus: Any,
+    base: Any,
+    idle: Any,
 ) -> None:
-    """The greatest `cells[sources[t]] + bonus[t]` in each run of terms; `bonus` may be empty."""
+    """`base[i]` plus the greatest `cells[sources[t]] + bonus[kinds[t]]` in run i, or `idle[i]` if that is empty."""
     n = _u((*lanes, 1)[0])
     for i in range(_u(first), _u(last)):
+        start, end = _u(starts[i]), _u(starts[i + _u(1)])
         if n == 1:
             best = -np.inf
-            for term in range(_u(starts[i]), _u(starts[i + _u(1)])):
-                best = max(best, cells[_u(sources[term])] + (bonus[term] if len(bonus) else 0.0))
-            out[i] = best
+            for term in range(start, end):
+                best = max(best, cells[_u(sources[term])] + bonus[_u(kinds[term])])
+            out[i] = base[i] + best if start < end else idle[i]
             continue
         for lane in range(n):
             out[i * n + lane] = -np.inf
-        for term in range(_u(starts[i]), _u(starts[i + _u(1)])):
+        for term in range(start, end):
+            a, b = _u(sources[term]) * n, _u(kinds[term]) * n
             for lane in range(n):
-                worth = cells[_u(sources[term]) * n + lane] + (bonus[term * n + lane] if len(bonus) else 0.0)
-                out[i * n + lane] = max(out[i * n + lane], worth)
+                out[i * n + lane] = max(out[i * n + lane], cells[a + lane] + bonus[b + lane])
+        for lane in range(i * n, i * n + n):
+            out[lane] = base[lane] + out[lane] if start < end else idle[lane]
 
 
 def aligned(shape: tuple[int, ...]) -> Any:

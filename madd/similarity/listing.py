@@ -98,7 +98,7 @@ class Listing:
     @cached_property
     def rewards(self) -> Vector:
         """What each choice earns."""
-        return self.route.state_rewards[self.owners] + self.route.choice_rewards
+        return self.route.choice_rewards()
 
     @cached_property
     def rows(self) -> Indices:

@@ -53,14 +53,14 @@ class _Tape:
         self._lanes = np.ix_(*map(range, batch)) if batch else ()
         self.on_weights, self._on_rewards = aligned(route.weights.shape), np.zeros_like(route.rewards)
         self._on_states = np.zeros((len(route.going), *batch))
-        self._on_choices = np.zeros((len(route.listed.actions), *batch))
+        self._on_kinds = np.zeros((route.listed.kind_rewards.count, *batch))
         self._on_cells = aligned((route.listed.mixture.cells, *batch))
 
     def undo(self, cells: Vector, choices: Indices, presence: Vector) -> Vector:
         """Go back through one backup, and return the presence one step later."""
         route, here = self._route, presence[self._route.going]
         self._on_states += here
-        self._on_choices[choices, *self._lanes] += here
+        np.add.at(self._on_kinds, (route.listed.kinds[choices], *self._lanes), here)
         self._on_cells[:] = 0
         np.add.at(self._on_cells, (route.listed.mixture.outputs[choices], *self._lanes), here)
         route.replay.reverse(cells, self._on_cells, self.on_weights)
@@ -70,7 +70,7 @@ class _Tape:
 
     def never_ends(self, choices: Indices, endless: Indices) -> None:
         """A reward that is collected for ever has no finite derivative."""
-        self._on_states[endless] = self._on_choices[choices[endless]] = np.nan
+        self._on_states[endless] = self._on_kinds[self._route.listed.kinds[choices[endless]]] = np.nan
 
     def spread(self, slots: Indices, derivatives: Vector) -> None:
         for row in slots:
@@ -79,7 +79,7 @@ class _Tape:
     def on_rewards(self) -> Vector:
         listed = self._route.listed
         self.spread(listed.state_rewards[:, self._route.going], self._on_states)
-        self.spread(listed.choice_rewards.slots[None, :], self._on_choices[listed.choice_rewards.places])
+        self.spread(listed.kind_rewards.slots[None, :], self._on_kinds[listed.kind_rewards.places])
         return self._on_rewards
 
 

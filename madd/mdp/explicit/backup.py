@@ -20,8 +20,6 @@ class Terms:
     slots: Indices
 
     def total(self, rewards: Vector) -> Vector:
-        if not len(self.slots):
-            return np.broadcast_to(np.zeros(rewards.shape[1:]), (self.count, *rewards.shape[1:]))
         totals = np.zeros((self.count, *rewards.shape[1:]), rewards.dtype)
         for lane in np.ndindex(rewards.shape[1:]):
             np.add.at(totals[:, *lane], self.places, rewards[:, *lane].take(self.slots))
@@ -47,7 +45,8 @@ class Backup:
     mixture: Mixture
     state_rewards: Indices  # a row of slots for each term that all actions share, a column for each state
     final_rewards: Indices
-    choice_rewards: Terms
+    kinds: Indices  # of each choice: its action if that earns alike everywhere, else a kind of its own
+    kind_rewards: Terms
 
     def __len__(self) -> int:
         return self.states.shape[1]
@@ -60,16 +59,17 @@ class Backup:
             self.ended,
             self.starts,
             self.actions,
+            self.kinds,
             self.state_rewards,
             self.final_rewards,
         )
-        terms = self.choice_rewards
+        terms = self.kind_rewards
         return self.mixture.nbytes + sum(array.nbytes for array in (*arrays, terms.places, terms.slots))
 
     @property
     def working_bytes(self) -> int:
         """About what replaying takes for one instance."""
-        return 8 * self.mixture.cells + 40 * len(self) + 20 * len(self.choice_rewards.slots)
+        return 8 * self.mixture.cells + 40 * len(self) + 20 * self.kind_rewards.count
 
     @cached_property
     def owners(self) -> Indices:

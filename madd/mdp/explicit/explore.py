@@ -55,7 +55,6 @@ class Exploration:
         self._model, self._layout, self._depth = dynamics, dynamics.layout, depth
         self._levels: dict[int, Numbering] = defaultdict(lambda: Numbering(dynamics.layout.width, DOING))
         self._done: dict[int, int] = defaultdict(int)
-        self._states = self._levels[0]
         self._states.add(first)
         self._layers: list[int] = []
         self._parts: dict[Any, list[Any]] = defaultdict(list)
@@ -71,6 +70,14 @@ class Exploration:
         self._actions = len(dynamics.changes.sizes)
         self._unguarded = np.setdiff1d(np.flatnonzero(dynamics.triggers.sizes == 0), dynamics.idle)
         self._guarded = np.flatnonzero(dynamics.triggers.sizes)
+        owners, terms = dynamics.reward_terms.spread(every := np.arange(self._actions))
+        self._varies = np.isin(every, owners[dynamics.forest.roots[dynamics.reward_terms.items[terms]] >= 0])
+        self._kinds = 0
+        self._add_kinds(self._layout.unpack(first[:, :1]), np.zeros_like(every), every)
+
+    @property
+    def _states(self) -> Numbering:
+        return self._levels[0]
 
     @property
     def states(self) -> int:
@@ -123,7 +130,7 @@ class Exploration:
         )
         parts["ended"].append(np.bincount(states, minlength=len(matrix)) == 0)
         if last:
-            parts["counts"].append(np.zeros(len(matrix), int))
+            parts["counts"].append(np.zeros(len(matrix), np.uint8))
             return len(matrix) + len(states)
 
         cells, work = self._successors(keys, matrix, states, actions)
@@ -133,15 +140,26 @@ class Exploration:
             fallback[states[is_default]] = cells[is_default]
             needed = is_default | (cells != fallback[states]) | ~self._earns_as_default[actions]
             states, actions, cells = states[needed], actions[needed], cells[needed]
-        choices, terms = model.reward_terms.spread(actions)
-        slots = model.forest.labels(matrix, states[choices], model.reward_terms.items[terms])
-        parts["reward_places"].append((self._choices + choices).astype(np.uint32))
-        parts["reward_slots"].append(slots.astype(self._slot_type))
-        parts["counts"].append(np.bincount(states, minlength=len(matrix)))
+        kinds, varying = actions.copy(), np.flatnonzero(self._varies.take(actions))
+        kinds[varying] = self._kinds + np.arange(len(varying))
+        work += self._add_kinds(matrix, states[varying], actions[varying])
+        parts["kinds"].append(kinds.astype(position_type(self._kinds + 1)))
+        parts["counts"].append(
+            np.bincount(states, minlength=len(matrix)).astype(position_type(self._actions + 1))
+        )
         parts["actions"].append(actions.astype(position_type(self._actions + 1)))
         parts["outputs"].append(cells)
         self._choices += len(cells)
-        return work + len(slots) + len(matrix) * (len(model.base) + 1)
+        return work + len(matrix) * (len(model.base) + 1)
+
+    def _add_kinds(self, matrix: Indices, states: Indices, actions: Indices) -> int:
+        """Give each pair a kind of reward of its own, and return the work that took."""
+        pairs, terms = self._model.reward_terms.spread(actions)
+        slots = self._model.forest.labels(matrix, states[pairs], self._model.reward_terms.items[terms])
+        self._parts["reward_places"].append((self._kinds + pairs).astype(np.uint32))
+        self._parts["reward_slots"].append(slots.astype(self._slot_type))
+        self._kinds += len(actions)
+        return len(slots)
 
     @cached_property
     def _earns_as_default(self) -> Indices:
@@ -277,7 +295,8 @@ class Exploration:
             )
 
     def backup(self) -> Backup:
-        parts, states = self._parts, self._states.keys.copy()
+        limits.reserve(self._levels[0].keys.nbytes, DOING)
+        parts, states = self._parts, self._levels[0].keys.copy()
         self._levels.clear()
         firsts = offsets([self._done[level] for level in range(self._top_level + 1)])
         if max(firsts[-1], self._choices) >= 2**31:
@@ -293,7 +312,7 @@ class Exploration:
 
         stages = []
         for level in sorted(key for key in parts if isinstance(key, int)):
-            parts["sizes"], parts["sources"], parts["weights"] = map(list, zip(*parts.pop(level)))
+            parts.update(zip(("sizes", "sources", "weights"), map(list, zip(*parts.pop(level)))))
             sources = joined("sources")
             drawn = level > len(self._layout.arities)
             sources = resolved(sources) if drawn else sources + np.int32(firsts[level - 1])
@@ -313,5 +332,6 @@ class Exploration:
             mixture=Mixture(states.shape[1], tuple(stages), joined("outputs")),
             state_rewards=joined("state_rewards", 1),
             final_rewards=joined("final_rewards", 1),
-            choice_rewards=Terms(self._choices, joined("reward_places"), joined("reward_slots")),
+            kinds=joined("kinds"),
+            kind_rewards=Terms(self._kinds, joined("reward_places"), joined("reward_slots")),
         )

@@ -76,10 +76,7 @@ class Explicit:
         lanes = math.prod(self.weights.shape[1:])
         limits.reserve(lanes * backup.working_bytes, "binding the model's numbers")
         self.state_rewards = _column_sums(self.rewards, backup.state_rewards)
-        self.choice_rewards = backup.choice_rewards.total(self.rewards)
-        self.payoffs = np.multiply.outer(backup.goals, floats([problem.mdp.goal_reward])[0])
-        self.going = np.flatnonzero(np.diff(backup.starts))
-        self._firsts = backup.starts[self.going]
+        self._kind_rewards = backup.kind_rewards.total(self.rewards)
         self._replayed = False
         self.discount = floats([exact(problem.mdp.discount)]).flat[0]
 
@@ -101,18 +98,27 @@ class Explicit:
         """A bound on the sum of these sizes over the terms of any one reward."""
         if not sizes.any():
             return 0.0
-        listed, own = self.listed, int(self.lowering.dynamics.reward_terms.sizes[:-2].max(initial=0))
+        listed = self.listed
         shared = max(_column_sums(sizes, rows).max() for rows in (listed.state_rewards, listed.final_rewards))
-        return float(shared + own * sizes.max())
+        return float(shared + listed.kind_rewards.total(sizes).max(initial=0))
 
     def reward_magnitudes(self) -> Vector:
         """For each choice, the sum of the sizes of the terms of its reward."""
         sizes, listed = np.abs(self.rewards), self.listed
-        return _column_sums(sizes, listed.state_rewards)[listed.owners] + listed.choice_rewards.total(sizes)
+        own = listed.kind_rewards.total(sizes)[listed.kinds]
+        return _column_sums(sizes, listed.state_rewards)[listed.owners] + own
+
+    def choice_rewards(self) -> Vector:
+        """What each choice earns, its state's reward included."""
+        return self.state_rewards[self.listed.owners] + self._kind_rewards[self.listed.kinds]
+
+    def payoffs(self) -> Vector:
+        """What each state earns if an episode ends there."""
+        return np.multiply.outer(self.listed.goals, self._floats([self.problem.mdp.goal_reward])[0])
 
     def start(self) -> Vector:
         value = _column_sums(self.rewards, self.listed.final_rewards)
-        value[self.listed.ended] = self.payoffs[self.listed.ended]
+        value[self.listed.ended] = self.payoffs()[self.listed.ended]
         return value
 
     def cells(self, value: Vector) -> Vector:
@@ -124,41 +130,52 @@ class Explicit:
     def q(self, cells: Vector, choices: Any = slice(None)) -> Vector:
         """The choices' worth, without the reward that their state earns under any action."""
         worth = cells.take(self.listed.mixture.outputs[choices], axis=0)
-        if len(self.listed.choice_rewards.slots):
-            worth += self.choice_rewards[choices]
+        if len(self.listed.kind_rewards.slots):
+            worth += self._kind_rewards.take(self.listed.kinds[choices], axis=0)
         return worth
 
-    def best(self, cells: Vector) -> Vector:
-        """The greatest worth in each state that has a choice."""
+    def _best(self, cells: Vector, base: Vector, idle: Vector) -> Vector:
+        """In each state, `base` plus the greatest worth of a choice, or `idle` if there is none."""
         listed = self.listed
-        if not self.replay.fused:
-            return np.maximum.reduceat(self.q(cells), self._firsts) if len(self.going) else cells[:0]
-        best = np.empty((len(self.going), *cells.shape[1:]))
-        bonus = self.choice_rewards if len(listed.choice_rewards.slots) else np.empty(0)
-        loops.run(
-            loops.maxima,
-            len(best),
-            len(listed.actions),
-            best,
-            cells,
-            self._runs,
-            listed.mixture.outputs,
-            bonus,
-        )
+        if self.replay.fused:
+            limits.reserve(base.nbytes, "backing up values")
+            best = np.empty(base.shape)
+            arrays = (
+                cells,
+                listed.starts,
+                listed.mixture.outputs,
+                listed.kinds,
+                self._kind_rewards,
+                base,
+                idle,
+            )
+            loops.run(loops.maxima, len(best), len(listed.actions), best, *arrays)
+            return best
+        best = idle.copy()
+        if len(self.going):
+            best[self.going] = base[self.going] + np.maximum.reduceat(self.q(cells), self._runs[:-1])
         return best
 
     @cached_property
+    def going(self) -> Indices:
+        """The states that have a choice."""
+        return np.flatnonzero(np.diff(self.listed.starts))
+
+    @cached_property
     def _runs(self) -> Indices:
-        return np.append(self._firsts, len(self.listed.actions))
+        return np.append(self.listed.starts[self.going], len(self.listed.actions))
 
     def first_best(self, cells: Vector) -> Indices:
         """The first choice that ties with the best, in each state that has a choice."""
-        floor = nearly(self.best(cells))
-        firsts = np.empty(floor.shape, np.int64)
-        for start in range(0, len(floor), _PIECE):
+        limits.reserve(5 * self.state_rewards.nbytes, "reading off the policy")
+        zeros = np.zeros(self.state_rewards.shape, cells.dtype)
+        best = self._best(cells, zeros, zeros)
+        firsts = np.empty((len(self.going), *cells.shape[1:]), np.int64)
+        for start in range(0, len(firsts), _PIECE):
             piece, runs = slice(start, start + _PIECE), self._runs[start : start + _PIECE + 1]
-            tied = self.q(cells, slice(runs[0], runs[-1])) >= np.repeat(floor[piece], np.diff(runs), axis=0)
-            for lane in np.ndindex(floor.shape[1:]):
+            floor = np.repeat(nearly(best[self.going[piece]]), np.diff(runs), axis=0)
+            tied = self.q(cells, slice(runs[0], runs[-1])) >= floor
+            for lane in np.ndindex(firsts.shape[1:]):
                 choices = runs[0] + np.flatnonzero(tied[:, *lane])
                 firsts[piece, *lane] = choices[choices.searchsorted(runs[:-1])]
         return firsts
@@ -166,18 +183,7 @@ class Explicit:
     def backup(self, value: Vector) -> Vector:
         memory.current().counts.second_order += self._replayed
         self._replayed = True
-        best = self.best(self.cells(value))
-        if len(best) == len(value):
-            best += self.state_rewards
-            return best
-        limits.reserve(3 * value.nbytes, "backing up values")
-        result = value.copy()  # the states without a choice keep their values
-        result[self.going] = best + self._going_rewards
-        return result
-
-    @cached_property
-    def _going_rewards(self) -> Vector:
-        return self.state_rewards[self.going]
+        return self._best(self.cells(value), self.state_rewards, value)
 
     def extremes(self, value: Vector) -> tuple[float, float]:
         return float(value.min()), float(value.max())

@@ -31,9 +31,10 @@ def of_backup(lowering: Lowering, first: Keys | None = None, horizon: int | None
         common, final = dynamics.reward_terms.sizes[-2:].tolist()
         check_indices(found.state_rewards, (common, states), rewards, "rewards")
         check_indices(found.final_rewards, (final, states), rewards, "rewards")
-        terms = found.choice_rewards
-        require(terms.count == choices, "rewards")
-        check_indices(terms.places, (terms.slots.size,), choices, "rewards")
+        terms = found.kind_rewards
+        require(0 <= terms.count <= choices + len(dynamics.changes.sizes), "rewards")
+        check_indices(found.kinds, (choices,), terms.count, "rewards")
+        check_indices(terms.places, (terms.slots.size,), terms.count, "rewards")
         check_indices(terms.slots, (terms.slots.size,), rewards, "rewards")
 
     return Fit(Backup, check)

@@ -50,7 +50,7 @@ def _greatest_reward(route: Explicit, graph: Graph, wanted: Mask) -> tuple[Outco
     if route.problem.needs_goal:
         stops = np.where(listed.goals, 0.0, np.nan)
     else:  # idling for ever at no cost is as good as stopping
-        stops = np.where(listed.ended, route.payoffs, np.nan)
+        stops = np.where(listed.ended, route.payoffs(), np.nan)
         stops[listed.owners[graph.end_components(rewards == 0)[1]]] = 0
     finite = graph.surely_reaching(~np.isnan(stops))[0] & wanted
     outcome, policy = _optimise(
@@ -62,14 +62,14 @@ def _greatest_reward(route: Explicit, graph: Graph, wanted: Mask) -> tuple[Outco
 
 def iterate_policies(route: Explicit, start: Vector) -> Vector:
     """Discounted values by policy iteration, for discounts so near 1 that value iteration crawls."""
-    stops = np.where(route.listed.ended, route.payoffs, np.nan)
+    stops = np.where(route.listed.ended, route.payoffs(), np.nan)
     choices = np.ones(len(route.listed.actions), bool)
     return ShortestPath(route, Graph(route.listed), choices, _rewards(route), stops).bound(-1, start)[0]
 
 
 def _rewards(route: Explicit) -> Vector:
     """What each choice earns. Terms that cancel must give exactly 0, since graph analysis rests on that."""
-    rewards = route.state_rewards[route.listed.owners] + route.choice_rewards
+    rewards = route.choice_rewards()
     magnitudes = route.reward_magnitudes()
     return np.where(np.abs(rewards) <= route.noise * magnitudes, 0.0, rewards)
 
