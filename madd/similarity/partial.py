@@ -1,7 +1,7 @@
 """A mapping under which as many parts as can be found have the same shape, for models that differ."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,7 +18,7 @@ from madd.similarity.sharing import Catalogue, scope
 
 DOING = "looking for a partial mapping"
 _SEEDS = 8
-_BY_NAME = 1e-3  # breaks ties
+_BY_AIM, _BY_NAME = 1e-2, 1e-3  # these break ties
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,9 @@ def partial_mapping(a: Graph, b: Graph, catalogue: Catalogue) -> Partial:
     renaming, proved = best
     used = {x for part in proved for x in scope(part)}
     variables = {x: renaming.variables[x] for x in mine.variables if x in used}
-    renaming = Renaming(variables, {x: renaming.positions[x] for x in variables}, _actions(a, b, proved))
+    renaming = Renaming(
+        variables, {x: renaming.positions[x] for x in variables}, _actions(a, b, proved, variables)
+    )
     return Partial(renaming, len(set(proved.values())), len({key_of(part) for part in mine.parts}))
 
 
@@ -124,7 +126,9 @@ def _assignment(worth: Any) -> Iterable[tuple[int, int]]:
     return zip(*(each.tolist() for each in linear_sum_assignment(worth, maximize=True)))
 
 
-def _actions(a: Graph, b: Graph, proved: dict[Part, Any]) -> dict[str, str]:
+def _actions(
+    a: Graph, b: Graph, proved: dict[Part, Any], images: Mapping[Variable, Variable]
+) -> dict[str, str]:
     """Each action with the one that shares most of its proved parts, the rarer ones counting more."""
     keys = {part: key_of(part) for part in b.parts}
     holders: dict[Hashable, list[int]] = {}
@@ -139,4 +143,16 @@ def _actions(a: Graph, b: Graph, proved: dict[Part, Any]) -> dict[str, str]:
             if others := holders.get(proved.get(part)):
                 row[others] += 1 / len(others)
     named = np.equal.outer(*(np.array([*map(plain, names)], str) for names in (mine, theirs)))
-    return {mine[i]: theirs[j] for i, j in _assignment(shared + _BY_NAME * named) if shared[i, j]}
+    aims = _cosines(_aims(a, images.get), _aims(b, lambda y: y))
+    pairs = _assignment(shared + _BY_AIM * aims + _BY_NAME * named)
+    return {mine[i]: theirs[j] for i, j in pairs if shared[i, j]}
+
+
+def _aims(graph: Graph, name: Callable[[Variable], Hashable]) -> list[Counter[Hashable]]:
+    """For each action, the variables that it treats unlike most others do."""
+    actions = graph.form.owned[:-1]
+    uses = Counter(part for parts in actions for part in parts)
+    return [
+        Counter([name(x) for part in parts if 2 * uses[part] <= len(actions) for x in part.subjects] or [()])
+        for parts in actions
+    ]

@@ -236,6 +236,12 @@ def test_different_models_get_a_partial_mapping_and_their_shared_shapes():
     assert sum(each.order == 2 for each in named) == 23
 
 
+def test_a_partial_mapping_pairs_the_actions_that_act_on_paired_variables():
+    found = compare(madd.load("example:pumps"), madd.load("ippc2011:SysAdmin:1"))
+    repairs = {f"repair_{x}": y.replace("running", "reboot") for x, y in found.variables.items()}
+    assert found.actions == {"watch": "noop", **repairs}
+
+
 @pytest.mark.parametrize("start", [(0, 0), (1, 2)])
 def test_two_encodings_of_a_grid_are_homomorphic(start):
     found = compare(grid(3, 4, True), grid(3, 4, False, start))
