@@ -7,6 +7,7 @@ from cpp import dynamics, events
 from cpp.belief import Belief, settle
 from cpp.dynamics import Preconditions
 from cpp.events import ALWAYS, NEVER, Event, as_diagram, complement, join, meet
+from cpp.focus import Focus
 from cpp.formula import (
     RELATIONS,
     And,
@@ -36,16 +37,21 @@ from madd.runtime import limits
 class _World:
     """A normalised belief, compared by identity, that remembers where plans lead from it."""
 
-    def __init__(self, belief: Belief) -> None:
-        self.belief = Belief(1, belief.parts)
+    def __init__(self, belief: Belief, taken: int = 0) -> None:
+        self.belief, self.taken = Belief(1, belief.parts), taken
         self.updates: dict[Plan, tuple[Number, _World]] = {}
 
 
 class Checker:
-    """Evaluates formulas under one belief, which it rescales to mass 1. It remembers what it has found."""
+    """Evaluates formulas under one belief, which it rescales to mass 1. It remembers what it has found.
 
-    def __init__(self, vocabulary: Vocabulary, belief: Belief, reading: Preconditions) -> None:
-        self._vocabulary, self._reading = vocabulary, reading
+    With a `focus`, it may be asked only about that focus's formulas and their parts.
+    """
+
+    def __init__(
+        self, vocabulary: Vocabulary, belief: Belief, reading: Preconditions, focus: Focus | None = None
+    ) -> None:
+        self._vocabulary, self._reading, self._focus = vocabulary, reading, focus
         self._start = _World(belief)
         self._evaluate = recursive(self._define)
 
@@ -109,8 +115,11 @@ class Checker:
         if not plan:
             return 1, world
         if plan not in world.updates:
-            belief = dynamics.after(world.belief, map(self._vocabulary.action, plan), self._reading)
-            world.updates[plan] = belief.mass, _World(belief)
+            actions = list(map(self._vocabulary.action, plan))
+            if self._focus:
+                actions = self._focus.narrowed(actions, world.taken)
+            belief = dynamics.after(world.belief, actions, self._reading)
+            world.updates[plan] = belief.mass, _World(belief, world.taken + len(plan))
         return world.updates[plan]
 
     def _modal(self, formula: Modal, world: _World) -> Generator[Any, Event, Event]:

@@ -30,7 +30,7 @@ def drawn(network: Network, variables: int) -> Belief:
     network = _settled(network, parts)
     effects = dict(network.effects)
     readers: dict[Variable, list[Variable]] = {}
-    for variable, table in (network.draws | effects).items():
+    for variable, table in {**network.draws, **effects}.items():
         for draw in table.variables:
             readers.setdefault(draw, []).append(variable)
     for draw, group in readers.items():

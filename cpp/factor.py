@@ -50,6 +50,7 @@ class Factor:
         def branches(node: Any) -> tuple[Variable, list[Any]] | None:
             if not isinstance(node, tuple):
                 return None
+            limits.check("building a belief")
             depth, members = node
             groups: list[list[int]] = [[] for _ in range(variables[depth].arity)]
             for i in members:

@@ -13,6 +13,7 @@ from cpp.build import Sum
 from cpp.checker import Checker
 from cpp.dynamics import READINGS, Preconditions
 from cpp.explicit import ListedVocabulary, Listing
+from cpp.focus import Focus
 from cpp.formula import (
     Atom,
     Comparison,
@@ -205,7 +206,7 @@ class Model:
 
     def check(self, formula: FormulaLike, at: StateLike | None = None) -> bool:
         """Whether the formula holds at a possible state, or else at all of them."""
-        event = self.checker().event(self._formula(formula))
+        event = self._event(formula)
         if at is None:
             return events.probability(event, self.belief.parts) == 1
         return events.contains(event, self._possible(at))
@@ -217,20 +218,19 @@ class Model:
             for x, part in zip(self.mdp.variables, self.belief.parts)
             if isinstance(part, int)
         ]
-        event = self.checker().event(self._formula(formula))
+        event = self._event(formula)
         return events.as_diagram(
             events.meet([event, *known, *(each.support for each in self.belief.factors)])
         )
 
     def where(self, formula: FormulaLike) -> set[State]:
         """The possible states at which the formula holds."""
-        belief = dynamics.given(self.belief, self.checker().event(self._formula(formula)))
+        belief = dynamics.given(self.belief, self._event(formula))
         return set(self._named(_listed(belief)))
 
     def value(self, terms: Sum) -> Fraction:
         """The value of a sum of belief terms, such as `B(p, after="a") - B(p)`."""
-        self._formula(terms >= 0)
-        checker = self.checker()
+        checker = self._checker_of(self._formula(terms >= 0))
         return sum((q * (fraction(checker.value(term)) if term else 1) for q, term in terms.side), Fraction())
 
     def chance(self, belief: Belief, goal: Formula | None = None) -> Number:
@@ -249,7 +249,7 @@ class Model:
     def verify(self, plan: PlanLike, goal: FormulaLike | None = None) -> Verification:
         """The probability that the plan reaches the goal, and that it can be executed."""
         actions, formula = as_plan(plan), None if goal is None else self._formula(goal)
-        belief = self.after(actions)
+        belief = self._towards(actions, [formula])
         return Verification(actions, fraction(self.chance(belief, formula)), fraction(belief.mass))
 
     def probability(self, plan: PlanLike, goal: FormulaLike | None = None) -> Fraction:
@@ -264,7 +264,7 @@ class Model:
         others = list(map(self._formula, [criteria] if isinstance(criteria, str | Formula) else criteria))
         rows: dict[str, dict[str, Cell]] = {}
         for plan in map(as_plan, [plans] if isinstance(plans, str) else plans):
-            belief = self.after(plan)
+            belief = self._towards(plan, [first, *others])
             found = Verification(plan, fraction(self.chance(belief, first)), fraction(belief.mass))
             rows[TEXT.write_plan(plan)] = {
                 "probability": found.probability,
@@ -276,7 +276,7 @@ class Model:
 
     def explain(self, formula: FormulaLike, at: StateLike | None = None) -> Explanation:
         """As `check`, with a state where the formula fails, and the value of each term."""
-        checked, checker = self._formula(formula), self.checker()
+        checker = self._checker_of(checked := self._formula(formula))
         event, point = checker.event(checked), None if at is None else self._possible(at)
         if point is None and events.probability(event, self.belief.parts) < 1:
             point = events.example(events.complement(event), self.belief)
@@ -292,6 +292,20 @@ class Model:
             if isinstance(part, Atom | Is | Modal) and part is not checked
         )
         return Explanation(events.contains(event, point), self.vocabulary.state(point), terms, parts)
+
+    def _checker_of(self, formula: Formula) -> Checker:
+        return Checker(self.vocabulary, self.belief, self.preconditions, Focus(self.vocabulary, [formula]))
+
+    def _event(self, formula: FormulaLike) -> events.Event:
+        checked = self._formula(formula)
+        return self._checker_of(checked).event(checked)
+
+    def _towards(self, plan: PlanLike, goals: list[Formula | None]) -> Belief:
+        """The belief after a plan, as far as these goals depend on it. None is the model's own goal."""
+        actions, formulas = self._steps(plan), [self.goal if goal is None else goal for goal in goals]
+        tests = self.mdp.goal if None in formulas else None
+        focus = Focus(self.vocabulary, [each for each in formulas if each is not None], actions, tests or ())
+        return dynamics.after(self.belief, focus.narrowed(actions), self.preconditions)
 
     def _formula(self, formula: FormulaLike) -> Formula:
         formula = as_formula(formula)

@@ -1,6 +1,7 @@
 import json
 import re
 from fractions import Fraction
+from itertools import product
 from random import Random
 
 import networkx as nx
@@ -247,6 +248,17 @@ def test_one_of_many_is_not_joined_to_its_draw_step_by_step():
         assert kb.counts.computed < 10
     assert model.probability(plan, "open") == Fraction(820, 1830)
     assert model.update(plan).belief == model.trace(plan)[-1].model.belief
+
+
+def test_only_the_variables_that_reach_the_question_are_followed():
+    grid, cells = madd.Builder("grid"), list(product(range(12), repeat=2))
+    on = {(i, j): grid.boolean(f"on{i}_{j}", initial=True) for i, j in cells}
+    below = {(i, j): on[(i + 1) % 12, j] & on[i, (j + 1) % 12] for i, j in cells}
+    grid.action("wait", {on[cell]: below[cell] & grid.chance(0.5) for cell in cells})
+    model = cpp.load(grid.build())
+    with madd.limits(megabytes=200):  # the whole belief is far larger
+        assert model.probability("wait wait wait", "on0_0") == Fraction(1, 2 ** (1 + 2 + 3))
+        assert model.check("[wait](B{wait wait}(on0_0) < 1/50) & <wait wait wait>on0_0")
 
 
 def test_published_problems_have_their_closed_forms(shared):
