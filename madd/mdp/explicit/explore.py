@@ -208,10 +208,7 @@ class Exploration:
     ) -> tuple[Indices, int]:
         """The cell that will hold the expected next value of each pair, and the work done."""
         model, layout = self._model, self._layout
-        codes = matrix.astype(np.int32)
-        if len(model.base):
-            codes[:, model.subjects[model.base]] = model.forest.grid(matrix, model.base).T
-            keys = layout.pack(codes)
+        keys = layout.overwrite(keys, model.subjects[model.base], model.forest.grid(matrix, model.base))
 
         rows, forks = states, []
         if self._draws:  # one branch for each outcome of the draws, with those as further columns
@@ -238,7 +235,7 @@ class Exploration:
         tables = model.changes.items.take(items)
         subjects = model.subjects.take(tables)
         change = model.forest.labels(matrix, rows.take(branches), tables)
-        change -= codes.reshape(-1).take(states.take(branches) * codes.shape[1] + subjects)
+        change -= layout.field(keys, branches, subjects).view(np.int64)
         moved = np.flatnonzero(change)
         subjects = subjects.take(moved)
         np.add.at(
@@ -274,7 +271,7 @@ class Exploration:
         subjects = layout.first_uncertain(keys)
         words, shifts = layout.words.take(subjects), layout.shifts.take(subjects)
         keys, here = keys.copy(), words * count + np.arange(count)
-        codes = (keys.reshape(-1).take(here) >> shifts) & layout.masks.take(subjects)
+        codes = layout.field(keys, np.arange(count), subjects)
         keys.reshape(-1)[here] -= codes << shifts
         rows = model.first_rows.take(subjects) + (codes ^ layout.flags.take(subjects)).view(np.int64)
         sizes = model.outcomes.sizes.take(rows)

@@ -10,6 +10,8 @@ from madd.base.structure import Indices
 from madd.mdp.explicit.numbering import Keys
 from madd.mdp.states import position_type
 
+_PIECE = 1 << 12  # keys whose fields fit the processor's cache
+
 
 @dataclass(frozen=True, eq=False)
 class Layout:
@@ -48,10 +50,6 @@ class Layout:
         return position_type(int(self.arities.max(initial=1)))
 
     @cached_property
-    def _members(self) -> list[Indices]:
-        return [np.flatnonzero(self.words == word) for word in range(self.width)]
-
-    @cached_property
     def _flag_bits(self) -> Keys:
         return self.pack(self.flags[None, :])
 
@@ -64,17 +62,33 @@ class Layout:
         return owners
 
     def pack(self, matrix: Indices) -> Keys:
-        keys = np.empty((self.width, len(matrix)), np.uint64)
-        for word, members in enumerate(self._members):
-            keys[word] = matrix[:, members].astype(np.uint64) @ (np.uint64(1) << self.shifts[members])
+        """The keys of rows of positions or codes."""
+        blank = np.zeros((self.width, len(matrix)), np.uint64)
+        return self.overwrite(blank, np.arange(len(self.arities)), matrix.T)
+
+    def overwrite(self, keys: Keys, variables: Indices, codes: Indices) -> Keys:
+        """The keys with these variables' fields replaced, by a row of codes for each."""
+        keys = keys.copy()
+        for word in range(self.width):
+            rows = np.flatnonzero(self.words[variables] == word)
+            shifts = self.shifts[variables[rows]]
+            keys[word] &= ~np.bitwise_or.reduce(self.masks[variables[rows]] << shifts)
+            for start in range(0, keys.shape[1], _PIECE):
+                fields = codes[rows, start : start + _PIECE].astype(np.uint64) << shifts[:, None]
+                keys[word, start : start + _PIECE] |= np.bitwise_or.reduce(fields, axis=0)
         return keys
+
+    def field(self, keys: Keys, columns: Indices, variables: Indices) -> Keys:
+        """For each i, the code of `variables[i]` in key number `columns[i]`."""
+        at = columns if self.width == 1 else self.words.take(variables) * keys.shape[1] + columns
+        return (keys.reshape(-1).take(at) >> self.shifts.take(variables)) & self.masks.take(variables)
 
     def unpack(self, keys: Keys) -> Indices:
         """States as rows of positions."""
         matrix = np.empty((keys.shape[1], len(self.arities)), self.position_type)
-        for start in range(0, len(matrix), 1 << 12):
-            words = keys[:, start : start + (1 << 12)].T.take(self.words, axis=1)
-            matrix[start : start + (1 << 12)] = (words >> self.shifts) & self.masks
+        for start in range(0, len(matrix), _PIECE):
+            words = keys[:, start : start + _PIECE].T.take(self.words, axis=1)
+            matrix[start : start + _PIECE] = (words >> self.shifts) & self.masks
         return matrix
 
     def uncertain(self, keys: Keys) -> Indices:
