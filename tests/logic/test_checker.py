@@ -52,7 +52,9 @@ def test_factored_models_agree_with_enumerated_paths(reading):
 def test_steps_that_rewrite_one_variable_compose():
     for seed in range(40):
         random, model = Random(seed), madd.Builder("run")
-        values = {model.enumerated("x", list("uvw")): "uvw"} | {model.boolean(p): (False, True) for p in "pqrs"}
+        values = {model.enumerated("x", list("uvw")): "uvw"} | {
+            model.boolean(p): (False, True) for p in "pqrs"
+        }
         x, *others = values
 
         def table(outcomes, *parents, random=random):
