@@ -93,8 +93,11 @@ def prune(path: PathLike, budget: float | None = None) -> dict[str, int]:
 @contextmanager
 def _existing(path: PathLike) -> Iterator[Database]:
     with closing(Database(path)) as database:
-        if not database.path.exists():
-            raise InputError("cannot read the knowledge base: no such file", database.place)
+        try:
+            database.path.stat()
+        except OSError as error:
+            reason = "no such file" if isinstance(error, FileNotFoundError) else str(error.strerror).lower()
+            raise InputError(f"cannot read the knowledge base: {reason}", database.place) from None
         yield database
 
 

@@ -212,3 +212,12 @@ def test_the_commands_refuse_a_foreign_file_with_status_2(tmp_path):
     for command in (("solve", "example:kettle", "--kb"), ("kb", "prune")):
         done = run(*command, tmp_path / "file")
         assert done.returncode == 2 and "expected a knowledge base" in done.stderr
+
+
+@pytest.mark.parametrize(
+    "work", [upkeep.info, upkeep.prune, lambda path: upkeep.merge(path.parent / "into", [path])]
+)
+def test_a_file_that_the_system_cannot_look_up_is_refused_with_its_reason(work, tmp_path):
+    with pytest.raises(madd.InputError, match="name too long"):
+        work(tmp_path / ("x" * 300))
+    assert names_in(tmp_path) == []
