@@ -1,23 +1,28 @@
 """Drawing and saving any of the project's objects."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from numbers import Integral
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
 from matplotlib.animation import Animation
 from matplotlib.axes import Axes
+from matplotlib.colors import is_color_like
 from matplotlib.figure import Figure
 
 from madd.base.structure import MADD, MMADD
-from madd.runtime.errors import InputError, Place
+from madd.runtime.errors import InputError, Place, unknown
 from madd.runtime.files import PathLike, replacing
 from viz import canvas
 from viz.diagrams import pair
-from viz.kinds import CHARTS, SCENES, kind_of
+from viz.kinds import CHARTS, SCENES, kind_of, options_of
 from viz.scene import Scene, strip, titled
 
 FORMATS = (".svg", ".pdf", ".png")
+
+_COUNTS, _PALETTES = ("max_nodes", "max_states", "top"), ("colours", "fills")  # kinds of options
 
 
 def draw(thing: Any, ax: Axes | None = None, *, title: str | None = None, **options: Any) -> Any:
@@ -29,6 +34,7 @@ def draw(thing: Any, ax: Axes | None = None, *, title: str | None = None, **opti
     if ax is not None and not isinstance(ax, Axes):
         raise InputError(f"expected matplotlib axes to draw on, found {type(ax).__name__}")
     if (kind := kind_of(thing)) in CHARTS:
+        _check(options, options_of(kind))
         drawn = resolve_name(CHARTS[kind])(thing, ax, **options)
         canvas.name_axes(drawn.axes[0] if ax is None else ax, title=title)
         return drawn
@@ -37,22 +43,48 @@ def draw(thing: Any, ax: Axes | None = None, *, title: str | None = None, **opti
 
 
 def scene_of(thing: Any, **options: Any) -> Scene:
+    """Each of several panels gets those of the options that it takes."""
+    make, accepted = _maker(thing)
+    _check(options, accepted)
+    return make(**options)
+
+
+def _maker(thing: Any) -> tuple[Callable[..., Scene], list[str]]:
+    """The function from options to the object's scene, and the options that it takes."""
     if isinstance(thing, Scene):
-        return thing
+        return lambda: thing, []
     if (kind := kind_of(thing)) in SCENES:
-        return resolve_name(SCENES[kind])(thing, **options)
+        return partial(resolve_name(SCENES[kind]), thing), options_of(kind)
     if kind is not None:
         raise InputError(f"a {type(thing).__name__} is a chart, so it needs axes of its own")
     if _is_split(thing):
-        return pair(*thing, **options)
-    if isinstance(thing, list | tuple) and thing:
-        return strip([scene_of(each, **options) for each in thing])
-    if isinstance(thing, Mapping) and thing:
-        return strip([titled(scene_of(each, **options), str(title)) for title, each in thing.items()])
-    raise InputError(
-        f"cannot draw this {type(thing).__name__}; expected a diagram, an ABR, a model, a solution, "
-        "a sweep, a comparison, a trace, or a list of these"
-    )
+        return partial(pair, *thing), ["max_nodes"]
+    if not (isinstance(thing, list | tuple | Mapping) and thing):
+        raise InputError(
+            f"cannot draw this {type(thing).__name__}; expected a diagram, an ABR, a model, a solution, "
+            "a sweep, a comparison, a trace, or a list of these"
+        )
+    makers = list(map(_maker, thing.values() if isinstance(thing, Mapping) else thing))
+
+    def panels(**options: Any) -> Scene:
+        scenes = [make(**{name: options[name] for name in own if name in options}) for make, own in makers]
+        return strip(list(map(titled, scenes, map(str, thing))) if isinstance(thing, Mapping) else scenes)
+
+    return panels, list(dict.fromkeys(name for _, own in makers for name in own))
+
+
+def _check(options: Mapping[str, Any], accepted: Sequence[str]) -> None:
+    for name, given in options.items():
+        if name not in accepted:
+            raise unknown("option", name, ["title", *accepted])
+        if name in _COUNTS and not (isinstance(given, Integral) and int(given) >= 1):
+            raise InputError(f"expected {name} to be a whole number from 1, found {given!r}")
+        if name in _PALETTES and given is not None and not _is_palette(given):
+            raise InputError(f"expected {name} to map to matplotlib's colours, found {given!r}")
+
+
+def _is_palette(given: Any) -> bool:
+    return isinstance(given, Mapping) and all(map(is_color_like, given.values()))
 
 
 def _is_split(thing: Any) -> bool:

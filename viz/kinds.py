@@ -1,5 +1,8 @@
 """Which function draws which class. Both are given by name, so that nothing loads before it is drawn."""
 
+from inspect import signature
+from pkgutil import resolve_name
+
 # Classes whose function takes the object and its options, and returns a Scene.
 SCENES = {
     "madd.base.add.ADD": "viz.diagrams:diagram",
@@ -30,3 +33,9 @@ def kind_of(thing: object) -> str | None:
     """The name under which the object's class, or the nearest of its bases, is listed."""
     names = (f"{each.__module__}.{each.__qualname__}" for each in type(thing).__mro__)
     return next((name for name in names if name in SCENES or name in CHARTS), None)
+
+
+def options_of(kind: str) -> list[str]:
+    """The options that the function for this class takes."""
+    parameters = signature(resolve_name((SCENES | CHARTS)[kind])).parameters.values()
+    return [each.name for each in parameters if each.kind is each.KEYWORD_ONLY]

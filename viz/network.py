@@ -28,6 +28,7 @@ def dependencies(
     mdp: MDP, *, colours: Mapping[str, str] | None = None, order: Sequence[str] | None = None
 ) -> Scene:
     """`colours` gives variables their fills, and those in `order` come first."""
+    order = [order] if isinstance(order, str) else order
     for name in (*(colours or ()), *(order or ())):
         if name not in mdp.variables:
             raise unknown("variable", name, mdp.variables)
@@ -129,7 +130,7 @@ def _graph(
     for x, heading in ((0, "now"), (width + gap, "next")) if names else ():
         scene.labels.append(Label(heading, x + width / 2, -_HEIGHT, text.SMALL, MUTED))
     dashed = any(shape.dashed for shape in scene.shapes)
-    return above([scene, note(*["Dashed: under half of the actions or fewer."] * dashed)])
+    return above([scene, note(*["Dashed: for at most half of the actions."] * dashed)])
 
 
 def _matrix(
@@ -159,9 +160,7 @@ def _matrix(
     return above(
         [
             scene,
-            note(
-                "Each row depends on the marked columns.", "Small marks: under half of the actions or fewer."
-            ),
+            note("Each row depends on the marked columns.", "Small marks: for at most half of the actions."),
         ]
     )
 

@@ -1,11 +1,9 @@
 """Objects as pictures when they are the value of a notebook's cell."""
 
 import sys
-from inspect import signature
-from pkgutil import resolve_name
 from typing import Any
 
-from viz.kinds import CHARTS, SCENES, kind_of
+from viz.kinds import CHARTS, SCENES, kind_of, options_of
 
 LIMITS = {"max_nodes": 120, "max_states": 20}  # larger pictures are for files
 
@@ -26,8 +24,7 @@ def register() -> None:
 def _picture(thing: Any) -> tuple[str, dict[str, bool]]:
     from viz.drawing import draw, to_svg
 
-    kind = kind_of(thing)
-    accepted = signature(resolve_name((SCENES | CHARTS)[kind or ""])).parameters
+    accepted = options_of(kind_of(thing) or "")
     options: dict[str, Any] = {option: limit for option, limit in LIMITS.items() if option in accepted}
     figure = draw(thing, **options)
     return to_svg(figure), {"unconfined": bool(figure.get_figwidth() > _WIDEST)}

@@ -24,6 +24,8 @@ _MOST_TO_PRUNE = 100_000  # nodes
 
 def policy(found: Policy, *, step: int = 0, max_nodes: int = MAX_NODES) -> Scene:
     """An action has one colour at every step."""
+    if found.horizon == 0:
+        raise InputError("a horizon of 0 leaves no step to take, so there is no policy to draw")
     fills = dict(zip(found.actions, by_value(found.actions)))
     return _stepwise(found, "policy", step, fills, max_nodes)
 

@@ -21,6 +21,7 @@ from viz.tables import MAX_ROWS, with_rest
 
 _MARKERS = "os^Dv<>P"
 _HATCHES = ("", "//", "..", "\\\\", "xx", "--", "||", "oo")
+_LOG_FROM = 50  # times the least value of a parameter
 _MOST_VECTOR_POINTS = 2500  # past which a chart's data is a bitmap within SVG and PDF
 
 
@@ -38,7 +39,7 @@ def sweep(found: Sweep, ax: Axes | None = None, *, over: str | Sequence[str] | N
         canvas.name_axes(
             bar.ax, y=_quantity(found) if _is_whole(found, columns) else f"mean {_quantity(found)}"
         )
-    _name(axes, found, columns)
+    _name(axes, found, columns, int(np.isinf(found.values).sum()))
     return canvas.result(axes, ax)
 
 
@@ -91,11 +92,32 @@ def _quantity(found: Sweep) -> str:
     return "value" if found.objective == "reward" else found.objective
 
 
-def _name(axes: Axes, found: Sweep, columns: list[int]) -> None:
+def _name(axes: Axes, found: Sweep, columns: list[int], infinite: int = 0) -> None:
+    """Scale and label the axes, and say how many points have no place on them."""
+    for column, scale in zip(columns, (axes.set_xscale, axes.set_yscale)):
+        if _is_geometric(np.unique(found.points[:, column])):
+            scale("log")
     labels = [*(found.names[i] for i in columns), _quantity(found)]
     others = [found.names[i] for i in _varying(found) if i not in columns]
     title = f"{found.model}, over all {' '.join(text.wrap(others, 30, 1))}" if others else found.model
     canvas.name_axes(axes, labels[0], labels[1], title)
+    if infinite:
+        remark = f"Not shown: an infinite value at {infinite:,} of {text.count(len(found), 'point')}."
+        below: Any = {
+            "xycoords": axes.xaxis.label,
+            "textcoords": "offset points",
+            "ha": "center",
+            "va": "top",
+        }
+        axes.annotate(remark, (0.5, 0), (0, -4), color=MUTED, **below, **text.style(remark, text.SMALL))
+
+
+def _is_geometric(rising: np.ndarray) -> bool:
+    """Whether these values span orders of magnitude, and lie more evenly on a logarithmic axis."""
+    if len(rising) < 3 or rising[0] <= 0 or rising[-1] < _LOG_FROM * rising[0]:
+        return False
+    linear, logarithmic = (np.diff(each).max() / np.ptp(each) for each in (rising, np.log(rising)))
+    return bool(logarithmic < linear)
 
 
 def _actions(found: Sweep) -> tuple[list[str], np.ndarray]:
@@ -139,11 +161,13 @@ def _dots(axes: Axes, found: Sweep, x: np.ndarray, y: np.ndarray) -> None:
 def _curve(axes: Axes, found: Sweep, column: int) -> None:
     x = found.points[:, column]
     if _is_whole(found, [column]):
-        order = np.argsort(x, kind="stable")
-        axes.plot(x[order], found.values[order], color=MUTED, linewidth=0.9)
-        switches = [i for i in range(1, len(x)) if found.actions[order[i - 1]] != found.actions[order[i]]]
-        for i in switches if len(switches) <= MAX_ROWS else ():
-            axes.axvline(x[order[i - 1 : i + 1]].mean(), color=FAINT, linewidth=0.8, linestyle="--", zorder=0)
+        xs, rows = np.unique(x, return_index=True)
+        axes.plot(xs, found.values[rows], color=MUTED, linewidth=0.9)
+        switches = [
+            at for at, i, j in zip(_middles(xs), rows, rows[1:]) if found.actions[i] != found.actions[j]
+        ]
+        for at in switches if len(switches) <= MAX_ROWS else ():
+            axes.axvline(at, color=FAINT, linewidth=0.8, linestyle="--", zorder=0)
     _dots(axes, found, x, found.values)
 
 
@@ -167,10 +191,18 @@ def _grid(found: Sweep, columns: list[int], data: np.ndarray) -> tuple[np.ndarra
 
 
 def _edges(centres: np.ndarray) -> np.ndarray:
+    """The outer cells end at their points: past those, nothing was solved, and a probability may exceed 1."""
     if len(centres) == 1:
         return centres + np.array((-0.5, 0.5))
-    middles = (centres[:-1] + centres[1:]) / 2
-    return np.concatenate(([2 * centres[0] - middles[0]], middles, [2 * centres[-1] - middles[-1]]))
+    return np.concatenate((centres[:1], _middles(centres), centres[-1:]))
+
+
+def _middles(rising: np.ndarray) -> np.ndarray:
+    return (
+        np.sqrt(rising[:-1]) * np.sqrt(rising[1:])
+        if _is_geometric(rising)
+        else (rising[:-1] + rising[1:]) / 2
+    )
 
 
 def _hatch(axes: Axes, xs: np.ndarray, ys: np.ndarray, cells: np.ndarray, pattern: str) -> None:
@@ -184,8 +216,6 @@ def _hatch(axes: Axes, xs: np.ndarray, ys: np.ndarray, cells: np.ndarray, patter
 
 def sensitivities(found: Sensitivities, *, top: int = MAX_ROWS // 2) -> Scene:
     """The `top` parameters by effect, as bars to either side of zero."""
-    if top < 1:
-        raise InputError(f"expected one parameter or more to show, found {top}")
     ranking, scene = found.ranking(), Scene()
     rows = ranking[:top]
     finite = [0.0, *(row.effect for row in rows if math.isfinite(row.effect))]

@@ -133,3 +133,41 @@ def test_a_policy_for_reachable_states_keeps_only_the_tests_that_tell_them_apart
         assert all(pruned(state) == value for state, value in solved)
         assert len(pruned.shape.meta.levels) < len(solved)
     assert_tidy(viz.draw(solution))
+
+
+@pytest.mark.parametrize(
+    ("xs", "scale"),
+    [
+        ([0.01, 0.1, 1, 10], "log"),
+        ([1, 2, 5, 10, 20, 50], "log"),
+        (range(1, 101), "linear"),
+        ([0, 1, 100], "linear"),
+    ],
+)
+@pytest.mark.parametrize("draw", [viz.draw, viz.regions])
+def test_a_map_covers_just_what_was_swept_on_a_scale_that_suits_it(draw, xs, scale):
+    axes = np.array(xs, float), np.array([0.1, 0.9])
+    points = [(x, y) for x in axes[0] for y in axes[1]]
+    chart = draw(class_of(("x", "p"), points, range(len(points)), "ab" * len(xs), axes)).axes[0]
+    assert (chart.get_xscale(), chart.get_yscale()) == (scale, "linear")
+    assert (*chart.get_xlim(), *chart.get_ylim()) == pytest.approx((xs[0], xs[-1], 0.1, 0.9))
+
+
+def test_a_sweep_says_that_infinite_values_are_not_shown():
+    found = class_of(("p",), [[0], [0.5], [1]], [np.inf, 2, 1], [None, "go", "go"])
+    assert "Not shown: an infinite value at 1 of 3 points." in svg_words(viz.to_svg(found))
+
+
+def test_each_panel_gets_the_options_that_it_takes(kettle):
+    p, q = madd.Manager().variables("p", "q")
+    drawn = words(viz.draw({"model": kettle, "sum": p + q}, max_nodes=2, order="tea"))
+    assert {"model", "sum", "tea′", "Too large to draw with max_nodes=2."} <= set(drawn)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"step": 1}, {"max_nodes": "9"}, {"max_nodes": 0}, {"colours": {"tea": "teal-ish"}}, {"colours": "red"}],
+)
+def test_an_option_that_cannot_be_used_is_refused_by_name(kettle, options):
+    with pytest.raises(madd.InputError, match=next(iter(options))):
+        viz.draw([kettle, kettle.reward[0]], **options)
