@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from madd.cli.command import Answer, Model, Reading, command, group
+from madd.cli.solving import Discount, Horizon, Objective
 from madd.runtime.errors import InputError
 
 commands = group("")
@@ -18,6 +19,15 @@ class View(StrEnum):
     VALUES = "values"
     CONVERGENCE = "convergence"
     BELIEF = "belief"
+
+
+_SOLVED = (View.POLICY, View.VALUES, View.CONVERGENCE)
+_GOES_WITH = {
+    "plan": (View.BELIEF,),
+    "step": (View.POLICY, View.VALUES),
+    "max-size": (View.POLICY, View.VALUES, View.BELIEF),
+    **dict.fromkeys(("objective", "horizon", "discount"), _SOLVED),
+}
 
 
 @command(commands)
@@ -35,7 +45,9 @@ def draw(
         str | None, typer.Option(metavar="ACTIONS", help="Draw the beliefs along this plan.")
     ] = None,
     step: Annotated[int, typer.Option(metavar="N", min=0, help="The step of a policy or values.")] = 0,
-    horizon: Annotated[int | None, typer.Option(metavar="N", min=0, help="Solve for so many steps.")] = None,
+    objective: Objective = None,
+    horizon: Horizon = None,
+    discount: Discount = None,
     max_size: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="The most nodes or states to draw in full.")
     ] = None,
@@ -44,14 +56,16 @@ def draw(
     import cpp
     import madd
     import viz
-    from madd.formats.examples import PREFIX
+    from cpp.loading import explicit_file
     from viz.drawing import format_of
 
     animated = format_of(out, animated=plan is not None and out.suffix.lower() == ".gif") == "gif"
-    listed = model.lower().endswith(".json") or model.lower().removeprefix(PREFIX) in cpp.bundled()
+    listed = explicit_file(model) is not None
     view = show or (View.BELIEF if plan is not None or listed else View.DEPENDENCIES)
-    if plan is not None and view != View.BELIEF:
-        raise InputError(f"--plan goes with --show belief, not with --show {view}")
+    settings: dict[str, Any] = {"objective": objective, "horizon": horizon, "discount": discount}
+    for option, given in {"plan": plan, "step": step or None, "max-size": max_size, **settings}.items():
+        if given is not None and view not in _GOES_WITH[option]:
+            raise InputError(f"--{option} goes with --show {' or '.join(_GOES_WITH[option])}, not {view}")
     if view != View.BELIEF and listed:
         raise InputError(f"an explicit model has no {view} to draw; expected --show belief")
     limit: dict[str, Any] = (
@@ -66,7 +80,7 @@ def draw(
     elif view == View.DEPENDENCIES:
         figure = viz.draw(reading.load(model))
     else:
-        solution = madd.solve(reading.load(model), horizon=horizon)
+        solution = madd.solve(reading.load(model), **settings)
         if view == View.CONVERGENCE:
             figure = viz.convergence(solution)
         else:

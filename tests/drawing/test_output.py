@@ -163,6 +163,10 @@ def test_the_command_draws_each_view(tmp_path, arguments, view, word):
         "example:gripper out.svg --plan fly",
         "example:kettle out.svg --show policy --plan fill",
         "example:pumps out.svg --show policy --step 99",
+        "example:pumps out.svg --show policy --horizon 0",
+        "example:pumps out.svg --horizon 3",
+        "example:pumps out.svg --show convergence --step 1",
+        "example:gripper out.svg --discount 0.5",
     ],
 )
 def test_the_command_refuses_bad_requests(tmp_path, monkeypatch, arguments):
@@ -171,3 +175,17 @@ def test_the_command_refuses_bad_requests(tmp_path, monkeypatch, arguments):
     assert result.exit_code == 2
     assert json.loads(result.stdout)["error"]
     assert not list(tmp_path.iterdir())
+
+
+def test_the_command_knows_an_explicit_model_by_its_content(tmp_path):
+    model, out = tmp_path / "model.txt", tmp_path / "out.svg"
+    model.write_text(json.dumps({"belief": {"here": 1}, "transitions": {"here": {"stay": {"here": 1}}}}))
+    assert CliRunner().invoke(app, ["draw", str(model), str(out)]).exit_code == 0
+    assert "stay: 1" in svg_words(out.read_text(encoding="utf-8"))
+
+
+def test_the_command_solves_for_the_settings_given(tmp_path):
+    out, options = tmp_path / "out.svg", ["--show", "values", "--horizon", "inf", "--discount", "0.5"]
+    assert CliRunner().invoke(app, ["draw", "example:kettle", str(out), *options]).exit_code == 0
+    solution = madd.solve(madd.load("example:kettle"), horizon=float("inf"), discount=0.5)
+    assert svg_words(out.read_text(encoding="utf-8")) == svg_words(viz.to_svg(solution.values))
