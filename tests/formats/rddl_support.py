@@ -27,14 +27,14 @@ reward = {reward};
 """
 
 
-def instance_text(settings="", name="i"):
-    return f"instance {name} {{ domain = d; objects {{ thing : {{a, b, c}}; }}; horizon = 3; {settings} }}\n"
+def instance_text(settings="", name="i", horizon=3):
+    return f"instance {name} {{ domain = d; objects {{ thing : {{a, b, c}}; }}; horizon = {horizon}; {settings} }}\n"
 
 
 def reading(folder):
-    def read(*, settings="", options=None, **domain):
+    def read(*, settings="", options=None, horizon=3, **domain):
         path = folder / "model.rddl"
-        path.write_text(domain_text(**domain) + instance_text(settings))
+        path.write_text(domain_text(**domain) + instance_text(settings, horizon=horizon))
         return load(path, **(options or {}))
 
     return read

@@ -10,10 +10,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from madd.formats.load import load
+from madd.mdp.solver import solve
+from madd.runtime.errors import InputError
 from tests import flat
 from tests.formats.rddl_support import FIRST_INSTANCES, chance, first_step, reading
 
 GO = "go(thing) : {action-fluent, bool, default = false};"
+COUNTER = "n : {state-fluent, int, default = 0};"
 ON = "on(thing) : {state-fluent, bool, default = false};"
 WEIGHT = "W(thing) : {non-fluent, real, default = 0};"
 WEIGHTS = "non-fluents { W(a) = 0.1; W(c) = 2; };"
@@ -222,12 +225,51 @@ def test_an_impossible_probability_in_unreachable_states_is_no_error(read):
     assert (mdp.notes, mdp.actions[0].precondition) == ((), ())
 
 
-def test_a_gap_that_may_be_reachable_is_noted_and_barred(read, monkeypatch):
-    monkeypatch.setattr("madd.formats.rddl.undefined.MAX_STEPS", 0)
-    mdp = read(reward="1 / (p - 1)")
-    assert "model.rddl:6:12" in mdp.notes[0]
-    assert flat.choices(mdp, (True, False)) == {}
-    assert first_step(mdp)[0] == -1
+def test_a_gap_that_may_be_reachable_is_refused_unless_an_invariant_excludes_it(read, monkeypatch):
+    monkeypatch.setattr("madd.formats.rddl.undefined.MAX_CHOICES", 0)
+    with pytest.raises(InputError, match=r"model.rddl:6:12.*too hard to show unreachable"):
+        read(reward="1 / (p - 1)")
+    assert solve(read(reward="1 / (p - 1)", sections="state-invariants { ~p; };")).value == -3
+
+
+@pytest.mark.parametrize("bound", ["", "state-invariants { n >= 0; n <= 3; };"])
+def test_a_counter_serves_the_horizon_and_no_longer_one(read, bound):
+    mdp = read(fluents=COUNTER, cpfs="p' = p; q' = q; n' = n + Bernoulli(0.5);", reward="n'", sections=bound)
+    assert (solve(mdp).value, solve(mdp, horizon=2).value) == (3, 1.5)
+    for longer in (4, math.inf):
+        with pytest.raises(InputError, match=r"found 4.*horizon of up to 3"):
+            solve(mdp, horizon=longer, discount=0.5)
+
+
+@pytest.mark.parametrize(
+    "cpfs", ["p' = p; q' = q; n' = min[n + 1, 20];", "p' = n' >= 20; q' = q; n' = n + ~p;"]
+)
+def test_an_integer_that_stops_growing_serves_every_horizon(read, cpfs):
+    mdp = read(fluents=COUNTER, cpfs=cpfs, reward="n", horizon=30)
+    assert solve(mdp, horizon=100).value == sum(range(20)) + 80 * 20
+
+
+def test_an_integer_that_stops_after_the_horizon_serves_every_horizon(read):
+    mdp = read(fluents=COUNTER, cpfs="p' = p; q' = q; n' = min[n + 1, 20];", reward="n")
+    assert solve(mdp, horizon=100).value == sum(range(20)) + 80 * 20
+
+
+def test_an_episode_ends_where_it_breaks_an_invariant(read):
+    mdp = read(cpfs="p' = true; q' = p;", reward="1", sections="state-invariants { ~(p ^ q); };")
+    assert solve(mdp).value == 2
+    assert "model.rddl:7:20: this invariant is broken" in mdp.notes[0]
+
+
+def test_a_table_past_the_limit_of_work_is_refused_with_its_place(read, monkeypatch):
+    monkeypatch.setattr("madd.formats.rddl.drafts.MAX_WORK", 5000)
+    things = ", ".join(f"t{i}" for i in range(12))
+    weights = "".join(f"W(t{i}) = {2**i};" for i in range(12))
+    with pytest.raises(InputError, match=r"model.rddl:5:8.*too many fluents"):
+        read(
+            fluents=f"{ON} {WEIGHT}",
+            cpfs="p' = Bernoulli([sum_{?t : thing} W(?t) * on(?t)] / 5000); q' = q; on'(?t) = on(?t);",
+            settings=f"objects {{ thing : {{ {things} }}; }}; non-fluents {{ {weights} }};",
+        )
 
 
 @pytest.mark.parametrize(

@@ -31,7 +31,11 @@ WEIGHT = "W(thing) : {non-fluent, real, default = 0}; N : {non-fluent, int, defa
         ({"fluents": "row : {non-fluent, int};"}, 4, "'row', which is a reserved word"),
         ({"fluents": "x : {non-fluent, int, default = 0.5};"}, 4, "expected a whole number"),
         ({"fluents": COUNTER}, 4, "'n' has no cpf"),
-        ({"fluents": COUNTER, "cpfs": f"{KEEP} n' = n + 1;"}, 4, "'n' has no known bounds"),
+        (
+            {"fluents": COUNTER, "cpfs": f"{KEEP} n' = n + 1;", "horizon": "pos-inf"},
+            4,
+            "'n' has no known bounds",
+        ),
         ({"fluents": "n : {action-fluent, int, default = 0};"}, 4, "bound it in action-preconditions"),
         (
             {"fluents": COUNTER, "cpfs": f"{KEEP} n' = n + 1;", "sections": "state-invariants { n <= 2; };"},

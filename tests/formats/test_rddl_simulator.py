@@ -118,3 +118,21 @@ def test_sizes_match_the_reference(row):
 @pytest.mark.parametrize("row", SMALL_ROWS, ids=lambda row: row["name"])
 def test_values_match_the_reference(row):
     assert madd.solve(madd.load(row["model"])).value == pytest.approx(float(row["value"]), abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("domain", "stem"),
+    [
+        ("CrossingTraffic", "crossing_traffic"),
+        ("Elevators", "elevators"),
+        ("GameOfLife", "game_of_life"),
+        ("Navigation", "navigation"),
+        ("SkillTeaching", "skill_teaching"),
+        ("SysAdmin", "sysadmin"),
+    ],
+)
+def test_an_instance_has_one_value_in_rddl_spudd_and_ppddl(shared, domain, stem):
+    value = madd.solve(madd.load(f"ippc2011:{domain}:1")).value
+    for kind, horizon in (("spudd", None), ("ppddl", 40)):
+        mdp = madd.load(shared / f"corpus/{kind}/ippc2011/{stem}_inst_mdp__1.{kind}")
+        assert madd.solve(mdp, horizon=horizon).value == pytest.approx(value, abs=1e-6), kind

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, partial
+from functools import reduce as reduce_values
 from typing import Any
 
 from madd.base.variables import BOOLEAN, Variable
@@ -24,6 +25,8 @@ from madd.meta.diagram import Diagram, combine
 from madd.meta.numbers import mpq
 from madd.meta.order import by_rank
 
+_WORK_PER_OUTCOME = 4
+
 
 class Diagrams:
     """Gives each term its diagram, once, over the atoms' variables and one hidden variable per shared draw.
@@ -31,12 +34,13 @@ class Diagrams:
     `domains` holds the values of the atoms, from the root down. The diagrams' values are those of `values`.
     """
 
-    def __init__(self, domains: Mapping[Term, Sequence[Any]]) -> None:
+    def __init__(self, domains: Mapping[Term, Sequence[Any]], drafts: Drafts) -> None:
         self.variables: dict[Term, Variable] = {}
         self.hidden: dict[Variable, Diagram] = {}  # each with the diagram of its lotteries
-        self._drafts, self._finished = Drafts(), cache(Draft.finished)
+        self._drafts, self._finished = drafts, cache(Draft.finished)
         self._false, self._true = self._drafts.leaf(0), self._drafts.leaf(1)
         self._coin = cache(partial(_distribution, {0: 0, 1: 1}))
+        self.hidden_table = cache(lambda variable: self.table(variable, self.hidden[variable]))
         self._known: dict[Term, Draft] = {}
         states = 0
         for number, (atom, values) in enumerate(domains.items()):
@@ -62,6 +66,8 @@ class Diagrams:
             return self._draw(term.parts[0])
         if operator in TESTS and operator != "not" and (capped := self._capped(term)):
             return apply(TESTS[operator], *capped)
+        if inner := _only_part(term):
+            return self._composed(term, inner)
         parts = [self._draft(part) for part in term.parts]
         if operator == "if":
             result = parts.pop()
@@ -71,7 +77,26 @@ class Diagrams:
             return result
         if operator in CHAINS:
             return self._fold(parts, *CHAINS[operator])
-        return apply(term.tag.function if operator == "call" else TESTS[operator], *parts)
+        return apply(_function(term), *parts)
+
+    def _composed(self, term: Term, inner: Term) -> Draft:
+        """A function of a function ... of one term, in a single pass over that term's draft."""
+        steps = [(term, inner)]
+        while inner not in self._known and inner.operator not in TESTS and (deeper := _only_part(inner)):
+            steps.append((inner, deeper))
+            inner = deeper
+
+        def compute(value: Any) -> Any:
+            for outer, part in reversed(steps):
+                values = [value if each is part else each for each in outer.parts]
+                value = (
+                    reduce_values(CHAINS[outer.operator][0], values)
+                    if outer.operator in CHAINS
+                    else _function(outer)(*values)
+                )
+            return value
+
+        return self._drafts.apply(compute, self._draft(inner))
 
     def _identity(self, variable: Variable, values: Sequence[Any]) -> Draft:
         return self._drafts.test(variable, tuple(map(self._drafts.leaf, values)))
@@ -121,9 +146,6 @@ class Diagrams:
         positions = {value: i for i, value in enumerate(variable.values)}
         return lotteries.map(partial(_distribution, positions))
 
-    def hidden_table(self, variable: Variable) -> Diagram:
-        return self.table(variable, self.hidden[variable])
-
     def ancestors(self, diagrams: Iterable[Diagram]) -> list[Variable]:
         """The hidden variables that the diagrams depend on, parents first."""
         found: set[Variable] = set()
@@ -137,16 +159,27 @@ class Diagrams:
     def marginal(self, diagram: Diagram) -> Diagram:
         """The diagram of lotteries in which the hidden variables are drawn afresh."""
         for variable in reversed(self.ancestors([diagram])):
-            diagram = combine(
-                lambda chances, parts: mixture((parts[i], p) for i, p in chances.items()),
-                self.hidden_table(variable),
-                along(variable, diagram, tuple),
-            )
+            diagram = combine(self._mixed, self.hidden_table(variable), along(variable, diagram, tuple))
         return diagram
+
+    def _mixed(self, chances: Distribution, parts: Sequence[Any]) -> Any:
+        self._drafts.spend(_WORK_PER_OUTCOME * len(chances.support))
+        return mixture((parts[i], p) for i, p in chances.items())
 
     def expectation(self, term: Any) -> Diagram:
         diagram = self.marginal(self(term))
         return diagram.map(expected) if Lottery in map(type, diagram.values) else diagram
+
+
+def _function(term: Term) -> Function:
+    function: Function = term.tag.function if term.operator == "call" else TESTS[term.operator]
+    return function
+
+
+def _only_part(term: Term) -> Term | None:
+    """The one operand of a function that is not a constant."""
+    parts = [part for part in term.parts if type(part) is Term]
+    return parts[0] if len(parts) == 1 and term.operator not in ("if", "shared") else None
 
 
 def _is_natural(diagram: Diagram) -> bool:

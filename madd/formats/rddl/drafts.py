@@ -14,6 +14,19 @@ from madd.base.variables import Variable
 from madd.meta.diagram import Diagram
 from madd.meta.operators import objects
 from madd.runtime import limits
+from madd.runtime.errors import InputError
+
+MAX_WORK = 10_000_000  # about the edges followed while one model is read, beyond an allowance per operation
+_ALLOWANCE = 200
+_PER_NODE = 8
+
+
+class TooLarge(InputError):
+    def __init__(self) -> None:
+        super().__init__(
+            "this expression depends on too many fluents or values at once: "
+            f"its diagrams passed the limit of {MAX_WORK:,} steps of work"
+        )
 
 
 class Draft:
@@ -41,8 +54,9 @@ def _branches(node: Draft) -> tuple[Variable, Sequence[Draft]] | None:
 
 class Drafts:
     def __init__(self) -> None:
+        self._credit = self._next_check = MAX_WORK
         self._leaves: dict[Any, Draft] = {}
-        self._tests: dict[tuple[float, tuple[Draft, ...]], Draft] = {}
+        self._tests: dict[tuple[int, tuple[Draft, ...]], Draft] = {}
 
     def leaf(self, value: Any) -> Draft:
         return self._leaves.get(value) or self._leaves.setdefault(value, Draft(None, (), value))
@@ -50,33 +64,46 @@ class Drafts:
     def test(self, variable: Variable, children: tuple[Draft, ...]) -> Draft:
         if children.count(children[0]) == len(children):
             return children[0]
-        key = variable.rank, children
+        key = id(variable), children  # which the draft keeps alive
         return self._tests.get(key) or self._tests.setdefault(key, Draft(variable, children))
 
     def apply(self, function: Callable[..., Any], *roots: Draft, shortcut: Shortcut | None = None) -> Draft:
         """The draft of a function of the roots' values."""
         done: dict[tuple[Draft, ...], Draft] = {}
         stack: list[tuple[tuple[Draft, ...], Any, Any]] = [(roots, None, None)]
+        width, leaf, test = len(roots), self.leaf, self.test
+        self._credit += _ALLOWANCE
+        self._next_check += _ALLOWANCE
         while stack:
             nodes, variable, below = stack.pop()
             if below:
-                done[nodes] = self.test(variable, tuple([done[each] for each in below]))
-                if not len(done) & 0xFF:
-                    limits.check("building diagrams")
+                done[nodes] = test(variable, tuple(map(done.__getitem__, below)))
+                self.spend(_PER_NODE + width * len(below))
             elif nodes in done:
                 pass
             elif shortcut and (result := shortcut(*nodes)):
                 done[nodes] = result
             elif (top := min(nodes, key=_rank)).children:
-                rank, arity = top.rank, len(top.children)
-                below = list(
-                    zip(*[node.children if node.rank == rank else (node,) * arity for node in nodes])
-                )
+                rank, arity, columns = top.rank, len(top.children), []
+                for node in nodes:
+                    columns.append(node.children if node.rank == rank else (node,) * arity)
+                below = list(zip(*columns))
                 stack.append((nodes, top.variable, below))
-                stack += [(each, None, None) for each in below if each not in done]
+                for each in below:
+                    if each not in done:
+                        stack.append((each, None, None))
             else:
-                done[nodes] = self.leaf(function(*[node.value for node in nodes]))
+                done[nodes] = leaf(function(*map(_value, nodes)))
+                self._credit -= width * width
         return done[roots]
 
+    def spend(self, work: int) -> None:
+        self._credit -= work
+        if self._credit < self._next_check:
+            self._next_check = self._credit - 1000
+            limits.check("building diagrams")
+            if self._credit < 0:
+                raise TooLarge
 
-_rank = attrgetter("rank")
+
+_rank, _value = attrgetter("rank"), attrgetter("value")

@@ -1,19 +1,21 @@
 """The values that each atom can take."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from madd.base.variables import BOOLEAN
 from madd.formats.rddl.diagrams import Diagrams, possible
+from madd.formats.rddl.drafts import Drafts, TooLarge
 from madd.formats.rddl.grounding import Grounding
 from madd.formats.rddl.integers import UNBOUNDED, Interval, tighten
 from madd.formats.rddl.terms import Term
 from madd.meta.diagram import combine
 from madd.meta.numbers import Expression
+from madd.runtime.errors import InputError
 
 MAX_VALUES = 10_000  # of one integer atom
-MAX_ROUNDS = 256  # steps after which an integer that has no stated bounds must have stopped growing
+MAX_ROUNDS = 256  # steps for which the values of an integer that has no stated bounds are followed
 
 
 class Ranges:
@@ -37,11 +39,11 @@ class Ranges:
         if high - low < MAX_VALUES:
             return sorted({*range(low, high + 1), atom.default})
         if term.actions:
-            raise self._refusal(term, "action-preconditions")
+            raise self.refusal(term, "action-preconditions")
         self.growing.append(term)
         return [atom.default]
 
-    def _refusal(self, term: Term, section: str) -> Exception:
+    def refusal(self, term: Term, section: str) -> InputError:
         low, high = self._bounds[term]
         reason = (
             f"has no known bounds; bound it in {section}"
@@ -50,24 +52,36 @@ class Ranges:
         )
         return term.tag.fluent.name.error(f"the integer fluent '{term.tag.name}' {reason}")
 
-    def grow(self, steps: Callable[[Term], list[tuple[Any, Any]]]) -> None:
-        """Close the growing atoms' values under their `steps`: pairs of a condition and a next value."""
-        moves = {atom: steps(atom) for atom in self.growing}
-        for round_ in range(MAX_ROUNDS + 1):
-            diagrams, grew = Diagrams(self.values), False
+    def grow(
+        self, moves: dict[Term, list[tuple[Any, Any]]], rounds: int, drafts: Drafts, most: int = MAX_VALUES
+    ) -> Term | None:
+        """Give the growing atoms the values that so many steps can, and return one that may need more.
+
+        An atom's moves are pairs of a condition and a next value.
+        """
+        unfinished = next(iter(moves), None)
+        for _ in range(rounds if moves else 0):
+            diagrams, unfinished = Diagrams(self.values, drafts), None
             for atom, pairs in moves.items():
-                (low, high), values = self._bounds[atom], set(self.values[atom])
-                for condition, term in pairs:
-                    kept = combine(
-                        lambda holds, value, first=atom.tag.default: value if holds else first,
-                        diagrams(condition),
-                        diagrams.marginal(diagrams(term)),
-                    )
-                    whole = (x for x in possible(kept) if not isinstance(x, Expression) and x % 1 == 0)
-                    values.update(int(x) for x in whole if low <= x <= high)
+                try:
+                    values = {*self.values[atom], *self._next_values(atom, pairs, diagrams)}
+                except TooLarge:
+                    raise self.refusal(atom, "state-invariants") from None
+                if len(values) > most or max(map(abs, values)) > 2**63:
+                    raise self.refusal(atom, "state-invariants")
                 if len(values) > len(self.values[atom]):
-                    if round_ == MAX_ROUNDS or len(values) > MAX_VALUES or max(map(abs, values)) > 2**63:
-                        raise self._refusal(atom, "state-invariants")
-                    self.values[atom], grew = sorted(values), True
-            if not grew:
-                return
+                    self.values[atom], unfinished = sorted(values), unfinished or atom
+            if not unfinished:
+                break
+        return unfinished
+
+    def _next_values(self, atom: Term, moves: list[tuple[Any, Any]], diagrams: Diagrams) -> Iterator[int]:
+        low, high = self._bounds[atom]
+        for condition, term in moves:
+            kept = combine(
+                lambda holds, value: value if holds else atom.tag.default,
+                diagrams(condition),
+                diagrams.marginal(diagrams(term)),
+            )
+            whole = (x for x in possible(kept) if not isinstance(x, Expression) and x % 1 == 0)
+            yield from (int(x) for x in whole if low <= x <= high)

@@ -51,6 +51,10 @@ def is_random(term: Any) -> bool:
     return term.is_random if type(term) is Term else type(term) is Lottery
 
 
+def has_actions(term: Any) -> bool:
+    return type(term) is Term and bool(term.actions)
+
+
 def operands(operator: str, term: Any) -> Iterator[Any]:
     """The operands of a chain of one operator, however they are grouped."""
     stack = [term]

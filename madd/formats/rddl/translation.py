@@ -2,21 +2,24 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, partial
 from itertools import chain
 from typing import Any, NamedTuple
 
 from madd.base.variables import Variable
-from madd.formats.rddl.actions import JointAction, action_name, joint_actions
+from madd.formats.rddl.actions import JointAction, action_name
 from madd.formats.rddl.diagrams import Diagrams
+from madd.formats.rddl.drafts import TooLarge
 from madd.formats.rddl.grounding import Grounding
 from madd.formats.rddl.instance import Instance
 from madd.formats.rddl.parameters import adjustable
-from madd.formats.rddl.ranges import Ranges
+from madd.formats.rddl.ranges import MAX_ROUNDS
 from madd.formats.rddl.rewards import summands
 from madd.formats.rddl.syntax import Node
-from madd.formats.rddl.terms import Specialiser, Term, operands
-from madd.formats.rddl.undefined import settle
+from madd.formats.rddl.task import Task
+from madd.formats.rddl.terms import Specialiser, Term, has_actions, operands
+from madd.formats.rddl.undefined import Limited, end_at_breaches, settle
 from madd.formats.rddl.values import Undefined, outcomes
 from madd.formats.request import Request
 from madd.mdp.model import MDP, Action
@@ -25,6 +28,9 @@ from madd.meta.diagram import Diagram, reduce
 from madd.meta.numbers import show
 from madd.runtime import progress
 from madd.runtime.errors import InputError
+
+_ROUNDS = (4, 16, 64)  # of growth, after which unbounded integers are tried with the values that they have
+_SHORT = 100  # mentions of state atoms, in an invariant that is checked
 
 
 def translate(instance: Instance, request: Request) -> MDP:
@@ -42,28 +48,57 @@ def translate(instance: Instance, request: Request) -> MDP:
     horizon, endings = block.sections.get("horizon", "pos-inf"), domain.listed("terminals")
     if isinstance(horizon, Node):
         horizon, endings = "pos-inf", [*endings, horizon]
-    try:
-        model = _Translation(grounding, constraints, invariants, endings)
+    horizon = None if horizon == "pos-inf" else int(horizon)
+    varying = [x for x in constraints + invariants + endings if not grounding.is_static(x)]
+
+    def model_of(tables: _Translation) -> MDP:
+        first = {x: atom.tag.default for x, atom in zip(tables.variables, grounding.states)}
         mdp = MDP(
             name=str(block.name),
-            variables=tuple(model.variables),
-            actions=model.actions(),
-            reward=model.reward,
-            terminal=model.terminal,
-            initial=Network.certain(
-                {x: atom.tag.default for x, atom in zip(model.variables, grounding.states)}
-            ),
-            horizon=None if horizon == "pos-inf" else int(horizon),
+            variables=tuple(tables.variables),
+            actions=tables.actions(),
+            reward=tables.reward,
+            terminal=tables.terminal,
+            initial=Network.certain(first),
+            horizon=horizon,
             discount=block.sections.get("discount", 1),
             parameters=instance.parameters,
-            adjustable=adjustable(
-                instance, [x for x in constraints + invariants + endings if not grounding.is_static(x)]
-            ),
+            adjustable=adjustable(instance, varying),
             notes=tuple(instance.notes),
         )
+        if breaches := tables.breaches():
+            mdp = end_at_breaches(mdp, breaches)
+        return settle(mdp, tables.gaps, breaches) if tables.gaps else mdp
+
+    try:
+        return _with_ranges(Task(grounding, constraints, invariants, endings), horizon, model_of)
     except InputError as error:
         raise error.at(block.name.place) from None
-    return settle(mdp, model.gaps) if model.gaps else mdp
+
+
+def _with_ranges(task: Task, horizon: int | None, model_of: Callable[["_Translation"], MDP]) -> MDP:
+    """The model on the first ranges of its unbounded integers that prove wide enough.
+
+    Taken alone, an integer may seem to grow for ever, though other fluents or the horizon stop it.
+    """
+    ranges, done = task.ranges, 0
+    moves = {atom: task.moves(atom) for atom in ranges.growing}
+    for rounds in sorted({*_ROUNDS, min(horizon or MAX_ROUNDS, MAX_ROUNDS)}):
+        unfinished, done = ranges.grow(moves, rounds - done, task.drafts), rounds
+        try:
+            mdp = model_of(_Translation(task))
+        except InputError as error:
+            # With all values that the horizon allows at hand, the fault is another.
+            if unfinished is None or (done == horizon and not isinstance(error, TooLarge)):
+                raise
+            continue
+        if unfinished and isinstance(mdp, Limited):  # a few more values may serve every horizon
+            with suppress(InputError):
+                if ranges.grow(moves, MAX_ROUNDS - done, task.drafts, MAX_ROUNDS + 1) is None:
+                    return model_of(_Translation(task))
+        return mdp
+    assert unfinished is not None
+    raise ranges.refusal(unfinished, "state-invariants")
 
 
 class _Part(NamedTuple):
@@ -95,63 +130,41 @@ class _Family:
 
 
 class _Translation:
-    def __init__(
-        self, grounding: Grounding, constraints: list[Node], invariants: list[Node], endings: list[Node]
-    ) -> None:
-        self._grounding, self._terms = grounding, grounding.terms
-        self._specialise = Specialiser(grounding.terms)
-        self._constraints = list(dict.fromkeys(grounding.conjuncts(constraints)))
-        self._ending = self._terms.chain("or", [grounding.condition(node, False) for node in endings])
-        self._next = [grounding.next_value(atom) for atom in grounding.states]
-        for node in invariants:
-            grounding.check_initially(node)
-        ranges = Ranges(grounding, list(grounding.conjuncts(invariants)), self._constraints)
-        self._joint = self._joint_actions(ranges)
-        if ranges.growing:
-            ranges.grow(self._steps)
-            self._diagrams = Diagrams(ranges.values)
+    def __init__(self, task: Task) -> None:
+        grounding, ranges = task.grounding, task.ranges
+        self._task, self._grounding, self._terms = task, grounding, grounding.terms
+        self._diagrams = Diagrams(ranges.values, task.drafts) if ranges.growing else task.diagrams
         self.variables = [self._diagrams.variables[atom] for atom in grounding.states]
         self._interned: dict[Diagram, Diagram] = {}
         self._merged = cache(self._merge)
         self._network = cache(self._correlated)
         self._summands = list(summands(grounding.reward(), self._terms))
-        common = [self._reward(0, term) for term in self._summands if not _has_actions(term)]
+        common = [self._reward(0, term) for term in self._summands if not has_actions(term)]
         self.reward = self._merge("+", tuple(diagram for part in common for diagram in part.diagrams))
-        ending = self._defined(self._certain(self._ending), 0)
+        ending = self._defined(self._certain(self._task.ending), 0)
         self.terminal = ending.diagrams[0] if ending.diagrams else None
         self._common_gaps = [gap for part in (*common, ending) for gap in part.gaps]
         self.gaps: dict[str, list[Diagram]] = {}
 
-    def _joint_actions(self, ranges: Ranges) -> list[JointAction]:
-        self._diagrams = Diagrams(ranges.values)
-        most = self._grounding.instance.block.sections.get("max_nondef_actions", "pos-inf")
-        # While the values of some state atoms are unknown, constraints on states can rule out nothing.
-        known = [
-            each for each in self._constraints if not (ranges.growing and _has_actions(each) and each.size)
-        ]
-        return joint_actions(
-            self._grounding.actions,
-            known,
-            math.inf if most == "pos-inf" else most,
-            self._terms,
-            self._diagrams,
-        )
-
-    def _steps(self, atom: Term) -> list[tuple[Any, Any]]:
-        """The distinct forms of an atom's next value, each with the condition under which it is taken."""
-        following, going_on = self._grounding.next_value(atom), self._terms.test("not", self._ending)
-        legal = self._terms.chain("and", [going_on, *self._constraints])
-        return list(
-            dict.fromkeys((self._specialise(legal, a), self._specialise(following, a)) for a in self._joint)
-        )
+    def breaches(self) -> list[Diagram]:
+        """For each short invariant that can fail, a diagram that is Undefined where it does, and else 0."""
+        found = []
+        for term, node in self._task.invariants.items():
+            if type(term) is Term and term.size <= _SHORT:
+                holds = self._certain(term)
+                if 0 in holds.values:
+                    breach = Undefined("this invariant is broken", node.word.place)
+                    found.append(holds.map(lambda value, breach=breach: 0 if value else breach))
+        return found
 
     def actions(self) -> tuple[Action, ...]:
-        conditions = _Family(self._constraints, self._specialise, self._condition)
-        effects = _Family(self._next, self._specialise, self._effect)
-        rewards = _Family(list(filter(_has_actions, self._summands)), self._specialise, self._reward)
+        task = self._task
+        conditions = _Family(task.constraints, task.specialise, self._condition)
+        effects = _Family(task.next, task.specialise, self._effect)
+        rewards = _Family(list(filter(has_actions, self._summands)), task.specialise, self._reward)
         actions = []
-        for number, joint in enumerate(self._joint):
-            progress.report("building actions", number, len(self._joint))
+        for number, joint in enumerate(task.joint):
+            progress.report("building actions", number, len(task.joint))
             required = conditions(joint).values()
             precondition = self._merged("&", tuple(each for part in required for each in part.diagrams))
             if any(each.is_constant for each in precondition):
@@ -195,16 +208,23 @@ class _Translation:
         return _together([self._defined(self._certain(each), 1) for each in operands("and", term)])
 
     def _reward(self, _: int, term: Any) -> _Part:
-        diagrams = [self._diagrams.expectation(each) for each in summands(term, self._terms)]
+        word = self._grounding.instance.domain.sections["reward"].word
+        try:
+            diagrams = [self._diagrams.expectation(each) for each in summands(term, self._terms)]
+        except TooLarge as error:
+            raise error.at(word.place) from None
         if any(isinstance(x, float) and not math.isfinite(x) for each in diagrams for x in each.values):
-            raise self._grounding.instance.domain.sections["reward"].word.error("the reward is infinite")
+            raise word.error("the reward is infinite")
         return _together([self._defined(diagram, 0) for diagram in diagrams])
 
     def _effect(self, number: int, term: Any) -> _Part:
         atom, variable = self._grounding.states[number], self.variables[number]
         if term is atom:
             return _Part()
-        lotteries = self._diagrams(term)
+        try:
+            lotteries = self._diagrams(term)
+        except TooLarge as error:
+            raise error.at(self._grounding.cpf_word(atom).place) from None
         if atom.tag.fluent.type == "int":
             lotteries = lotteries.map(partial(self._within, atom, frozenset(variable.values)))
         result = self._diagrams.table(variable, lotteries)
@@ -234,10 +254,6 @@ class _Translation:
 
 def _is(diagram: Diagram, constant: int) -> bool:
     return diagram.is_constant and diagram.values[0] == constant
-
-
-def _has_actions(term: Any) -> bool:
-    return type(term) is Term and bool(term.actions)
 
 
 def _gaps(diagram: Diagram) -> tuple[Diagram, ...]:

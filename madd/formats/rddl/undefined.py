@@ -1,144 +1,201 @@
-"""Whether a model ever reaches a state in which one of its expressions is undefined.
+"""For how many steps a model keeps clear of the states in which it is undefined.
 
 Models rely on what cannot happen: a probability that sums over an agent's positions passes 1 only if the
-agent is in two places. So such a place is an error only if it can be reached.
+agent is in two places, and a counter passes its bound only after the horizon. So such a place is an error
+only if it can be reached in time.
 """
 
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
 from functools import cache
-from itertools import product
-from operator import methodcaller
-from typing import Any
+from operator import attrgetter
+from typing import NamedTuple
 
+import numpy as np
+
+from madd.base.structure import Indices
 from madd.base.variables import Variable, spell
-from madd.formats.rddl.values import Undefined
-from madd.mdp.model import MDP, Condition
+from madd.mdp.distribution import Distribution
+from madd.mdp.explicit.explore import Exploration, Pairs
+from madd.mdp.model import MDP, Action, Condition
 from madd.mdp.network import Network
-from madd.meta.diagram import Diagram
+from madd.mdp.states import initial_states, state_of
+from madd.mdp.stepping import Stepper
+from madd.meta.diagram import Diagram, reduce
 from madd.runtime import limits
-from madd.runtime.errors import InputError
+from madd.runtime.errors import InputError, MemoryLimit
 
 Gaps = Mapping[str, Sequence[Diagram]]  # for each action, diagrams that are Undefined where it is, and else 0
-State = dict[Variable, Any]
-Moves = dict[Any, dict[Condition, str]]  # for tables and gaps, the conditions of actions that have them
 
-MAX_STEPS = 300_000  # tables read and successors listed, in one search
-
-
-class _TooLarge(Exception):
-    pass
+MAX_CHOICES = 5_000_000  # pairs of a state and an action, in the search for a gap
+MAX_CHOICES_FOR_INVARIANTS = 100_000  # which are taken on trust beyond these
+MAX_MEGABYTES = 1000
+_CHOICES_PER_MOVE = 20  # what preparing a move counts for
+_CHOICES_PER_PIECE = 200  # what even the smallest piece of a search counts for
 
 
-def settle(mdp: MDP, gaps: Gaps) -> MDP:
-    """Refuse a model that reaches a gap. Where that stays unknown, actions do not apply in their gaps."""
-    parents: dict[Variable, set[Variable]] = {}
-    for action in mdp.actions:
-        for x, table in (*action.transition.effects.items(), *action.transition.draws.items()):
-            parents.setdefault(x, set()).update(table.variables)
-    cones: dict[frozenset[Variable], dict[Diagram, None]] = {}
-    for gap in dict.fromkeys(gap for each in gaps.values() for gap in each):
-        cones.setdefault(_closure(gap.variables, parents), {})[gap] = None
-    conditions = [part for action in mdp.actions for part in action.precondition]
-    conditions += [] if mdp.terminal is None else [mdp.terminal]
-    tested = {x for part in conditions for x in part.variables}
-    search = _Search(mdp, gaps)
-    doubtful: dict[Diagram, Diagram] = {}
-    for cone, wanted in cones.items():
-        try:
-            # The first search ignores conditions on other variables: it is quick, but can only acquit.
-            if search.find(wanted, cone) and (error := search.find(wanted, _closure(cone | tested, parents))):
-                raise error
-        except _TooLarge:
-            doubtful |= {gap: gap.map(lambda value: int(not value)) for gap in wanted}
-    if not doubtful:
+class Doubt(NamedTuple):
+    """A model is sure to be defined for so many `steps`. The error says what stands in the way of more."""
+
+    steps: int
+    error: InputError
+    is_certain: bool
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Limited(MDP):
+    """A model that is defined up to some horizon only. No copy of it can have a longer one."""
+
+    doubt: Doubt = field(kw_only=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        steps, error, _ = self.doubt
+        if self.horizon is None or self.horizon > steps:
+            advice = f"; the model is defined for a horizon of up to {steps}" * (steps > 0)
+            raise InputError(error.reason + advice, error.place)
+
+
+def end_at_breaches(mdp: MDP, breaches: Sequence[Diagram]) -> MDP:
+    """The model whose episodes end, as pyRDDLGym's do, where it is seen to break an invariant.
+
+    `breaches` are like gaps, and Undefined where an invariant fails.
+    """
+    search = _Search(mdp, {action.name: breaches for action in mdp.actions}, MAX_CHOICES_FOR_INVARIANTS)
+    endings, notes = [] if mdp.terminal is None else [mdp.terminal], []
+    for cone, wanted in search.cones():
+        if search.budget < len(mdp.actions):
+            break
+        if (doubt := search.doubt(cone, wanted)) and doubt.is_certain:
+            endings += map(search.indicator, wanted)
+            notes.append(f"{doubt.error}; episodes end there")
+    return replace(mdp, terminal=reduce("|", endings, 0), notes=(*mdp.notes, notes[0])) if notes else mdp
+
+
+def settle(mdp: MDP, gaps: Gaps, breaches: Sequence[Diagram]) -> MDP:
+    """The model, if it surely reaches no gap within its horizon."""
+    search, doubts = _Search(mdp, gaps, MAX_CHOICES), []
+    for cone, wanted in search.cones():
+        doubt = search.doubt(cone, wanted)
+        if doubt and (doubt.is_certain or not search.is_ruled_out(wanted, breaches)):
+            doubts.append(doubt)
+    if not doubts:
         return mdp
-    first = next(value for gap in doubtful for value in gap.values if value)
-    note = f"{first.place}: {first.reason} in states that may be unreachable; actions do not apply there"
-    actions = []
-    for action in mdp.actions:
-        defined = (doubtful[gap] for gap in gaps.get(action.name, ()) if gap in doubtful)
-        actions.append(replace(action, precondition=(*action.precondition, *defined)))
-    return replace(mdp, actions=tuple(actions), notes=(*mdp.notes, note))
+    parts = {each.name: getattr(mdp, each.name) for each in fields(MDP) if each.init}
+    return Limited(**parts, doubt=min(doubts, key=attrgetter("steps")))
 
 
-def _closure(variables: Iterable[Variable], parents: dict[Variable, set[Variable]]) -> frozenset[Variable]:
-    """The variables, and all that influence them."""
-    seen, stack = set(variables), list(variables)
-    while stack:
-        new = parents.get(stack.pop(), set()) - seen
-        seen |= new
-        stack.extend(new)
-    return frozenset(seen)
-
-
-def _error(undefined: Undefined, action: str, state: State) -> InputError:
-    parts = [f"{x} is {spell(value)}" for x, value in state.items()]
-    where = f" in a reachable state where {', '.join(parts[:6])}{', ...' * (len(parts) > 6)}" if parts else ""
-    return InputError(f"{undefined.reason}, for action {action}{where}", undefined.place)
+class _Stopped(Exception):
+    """Ends a search, with the error for the gap that it found, if any."""
 
 
 class _Search:
     """Breadth-first searches of the model's states as seen through some variables, within one budget."""
 
-    def __init__(self, mdp: MDP, gaps: Gaps) -> None:
-        self._mdp, self._gaps, self._steps = mdp, gaps, 0
+    def __init__(self, mdp: MDP, gaps: Gaps, budget: int) -> None:
+        self._mdp, self._gaps, self.budget = mdp, gaps, budget
+        self.indicator = cache(lambda gap: gap.map(lambda value: int(bool(value))))
+        self._parents: dict[Variable, set[Variable]] = {}
+        for action in mdp.actions:
+            for x, table in (*action.transition.effects.items(), *action.transition.draws.items()):
+                self._parents.setdefault(x, set()).update(table.variables)
+        conditions = {part for action in mdp.actions for part in action.precondition}
+        self._tested = {x for part in (*conditions, *self._endings) for x in part.variables}
 
-    def _spend(self, steps: int) -> None:
-        limits.check("looking for undefined values")
-        self._steps += steps
-        if self._steps > MAX_STEPS:
-            raise _TooLarge
+    def cones(self) -> Iterable[tuple[frozenset[Variable], set[Diagram]]]:
+        """The gaps, grouped by the variables that influence them."""
+        cones: dict[frozenset[Variable], set[Diagram]] = {}
+        for gap in dict.fromkeys(gap for each in self._gaps.values() for gap in each):
+            cones.setdefault(self._closure(gap.variables), set()).add(gap)
+        return cones.items()
 
-    def _moves(self, wanted: Container[Diagram], seen: frozenset[Variable]) -> Moves:
-        self._spend(len(self._mdp.actions))
-        moves: Moves = {}
+    def doubt(self, cone: frozenset[Variable], wanted: set[Diagram]) -> Doubt | None:
+        # The first search ignores conditions on other variables: it is quick, but can only acquit.
+        rough = self._find(wanted, cone)
+        if rough is None or cone.issuperset(self._tested):
+            return rough
+        exact = self._find(wanted, self._closure(cone | self._tested))
+        return exact and exact._replace(steps=max(rough.steps, exact.steps))
+
+    @property
+    def _endings(self) -> Condition:
+        return () if self._mdp.terminal is None else (self._mdp.terminal,)
+
+    def _closure(self, variables: Iterable[Variable]) -> frozenset[Variable]:
+        """The variables, and all that influence them."""
+        seen, stack = set(variables), list(variables)
+        while stack:
+            new = self._parents.get(stack.pop(), set()) - seen
+            seen |= new
+            stack.extend(new)
+        return frozenset(seen)
+
+    def is_ruled_out(self, wanted: set[Diagram], breaches: Sequence[Diagram]) -> bool:
+        """Whether the gaps contradict the preconditions, invariants and endings that share their variables."""
+        always = [~self.indicator(each) for each in (*breaches, *self._endings)]
+        cases = {
+            (gap, tuple(x for x in (*action.precondition, *always) if set(x.variables) & set(gap.variables)))
+            for action in self._mdp.actions
+            for gap in wanted.intersection(self._gaps.get(action.name, ()))
+        }
+        return not any(any(reduce("&", [self.indicator(gap), *known], 1).values) for gap, known in cases)
+
+    def _view(self, wanted: set[Diagram], seen: frozenset[Variable]) -> MDP:
+        """The model's distinct moves on these variables, each with a reward just where it meets a gap."""
+        idle, moves = Diagram.constant(Distribution.certain(0)), dict[object, Action]()
         for action in self._mdp.actions:
-            effects, draws = (
-                tuple(item for item in tables.items() if item[0] in seen)
-                for tables in (action.transition.effects, action.transition.draws)
-            )
-            gaps = tuple(gap for gap in self._gaps.get(action.name, ()) if gap in wanted)
+            limits.check("looking for undefined values")
+            effects = {x: table for x, table in action.transition.effects.items() if x in seen}
+            draws = {x: table if x in seen else idle for x, table in action.transition.draws.items()}
             condition = tuple(part for part in action.precondition if seen.issuperset(part.variables))
-            moves.setdefault((effects, draws, gaps), {}).setdefault(condition, action.name)
-        return moves
+            met = tuple(self.indicator(gap) for gap in self._gaps.get(action.name, ()) if gap in wanted)
+            key = *effects.items(), *draws.items(), condition, met
+            moves.setdefault(key, Action(action.name, Network(effects, draws), condition, met))
+        terminal = next((each for each in self._endings if seen.issuperset(each.variables)), None)
+        return replace(self._mdp, actions=tuple(moves.values()), reward=(), terminal=terminal)
 
-    def find(self, wanted: Container[Diagram], seen: frozenset[Variable]) -> InputError | None:
-        """The error for the nearest of the wanted gaps, if there is a way to one."""
-        initial, terminal = self._mdp.initial_state or {}, self._mdp.terminal
-        variables, moves = [x for x in self._mdp.variables if x in seen], self._moves(wanted, seen)
-        queue = [tuple(initial[x] for x in variables)]
-        known = set(queue)
-        for values in queue:
-            state = dict(zip(variables, values))
-            value = cache(methodcaller("__call__", state))
-            self._spend(len(moves))
-            if terminal is not None and seen.issuperset(terminal.variables) and value(terminal):
-                continue
-            enabled = []
-            for (effects, draws, gaps), names in moves.items():
-                if name := next((names[each] for each in names if all(map(value, each))), None):
-                    enabled.append(Network(dict(effects), dict(draws)))
-                    for gap in filter(value, gaps):
-                        return _error(value(gap), name, {x: state[x] for x in gap.variables})
-            for network in enabled:
-                for successor in self._successors(network, state):
-                    self._spend(1)
-                    if successor not in known:
-                        known.add(successor)
-                        queue.append(successor)
-        return None
+    def _find(self, wanted: set[Diagram], seen: frozenset[Variable]) -> Doubt | None:
+        """How far it is to the nearest of the wanted gaps, or how far the search came; None if there is no way."""
+        view, variables = self._view(wanted, seen), [x for x in self._mdp.variables if x in seen]
+        stepper, reached = Stepper(view, variables), 0
+        self.budget -= len(self._mdp.actions) + _CHOICES_PER_MOVE * len(view.actions)
 
-    def _successors(self, network: Network, state: State) -> Iterator[tuple[Any, ...]]:
-        worlds, effects = [state], network.effects
-        for draw, table in network.draws.items():
-            worlds = [{**world, draw: i} for world in worlds for i in table(world).support]
-            self._spend(len(worlds))
-        for world in worlds:
-            self._spend(len(effects))
-            yield from product(
-                *(
-                    [x.values[i] for i in effects[x](world).support] if x in effects else [world[x]]
-                    for x in state
-                )
-            )
+        def choose(matrix: Indices, going: Indices, steps: int) -> Pairs:
+            nonlocal reached
+            reached, (states, actions) = steps, exploration.applicable(matrix, going)
+            self.budget -= len(states) + _CHOICES_PER_PIECE
+            if self.budget < 0:
+                raise _Stopped
+            for i in np.flatnonzero(stepper.reward(matrix[states], actions))[:1]:
+                name, state = view.actions[actions[i]].name, state_of(variables, matrix[states[i]])
+                gap = next(gap for gap in self._gaps[name] if gap in wanted and gap(state))
+                raise _Stopped(_error(gap, name, state))
+            return states, actions
+
+        assert view.initial is not None
+        dynamics = stepper.lowering.dynamics
+        first = dynamics.layout.pack(initial_states(view.initial, variables)[0])
+        exploration = Exploration(dynamics, first, None, choose=choose)
+        try:
+            with limits.limits(megabytes=MAX_MEGABYTES):
+                for _ in exploration:
+                    pass
+            return None
+        except _Stopped as stop:
+            if stop.args:
+                return Doubt(reached, stop.args[0], True)
+        except MemoryLimit:
+            pass
+        gap = next(gap for each in self._gaps.values() for gap in each if gap in wanted)
+        undefined = next(filter(None, gap.values))
+        reason = (
+            f"{undefined.reason}, in states that are too hard to show unreachable; "
+            "guard the expression with an if, or rule them out in state-invariants"
+        )
+        return Doubt(reached, InputError(reason, undefined.place), False)
+
+
+def _error(gap: Diagram, action: str, state: Mapping[str, object]) -> InputError:
+    parts, undefined = [f"{x} is {spell(state[x])}" for x in gap.variables], gap(state)
+    where = f" in a reachable state where {', '.join(parts[:6])}{', ...' * (len(parts) > 6)}" if parts else ""
+    return InputError(f"{undefined.reason}, for action {action}{where}", undefined.place)
