@@ -84,8 +84,12 @@ class Ceiling:
         self.flat = flat
 
     def reach(self, flat: Flat) -> Search:
-        self.reachability = yield from flat.reachability()
-        self._tighten([flat.locate(self._space.start).best(self.reachability)[0]])
+        start, least = flat.locate(self._space.start), math.inf
+        for cap in (1, FIRST_CAP):
+            vectors = yield from flat.closure(cap)
+            if (value := start.best(vectors)[0]) < least:
+                self.reachability, least = vectors, value
+                self._tighten([value])
 
     def look_ahead(
         self, flat: Flat, depth: Callable[[], float], cap: int = FIRST_CAP
@@ -99,7 +103,7 @@ class Ceiling:
                 value, best = start.best(vectors)
                 values.append(value)
                 self._tighten([*values, 1])
-                yield vectors.plans[best]
+                yield vectors.plans[best[0]]
                 while len(values) > depth() and not (lossy and cap < flat.most_vectors):
                     self._task.meter.spent += SLICE / 10
                     yield None

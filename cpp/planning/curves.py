@@ -4,7 +4,7 @@ import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
 from operator import attrgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from cpp.planning.operators import Path
 from madd.meta.numbers import Number
@@ -19,7 +19,7 @@ def within(bounds: Bounds, steps: float) -> Number:
 class Entry(NamedTuple):
     length: int
     probability: Number
-    paths: tuple[Path, ...] = ()  # the plan is these, one after the other
+    parts: tuple[Any, ...] = ()  # of the plan, one after the other: paths, or the names of actions
 
 
 _length, _probability = attrgetter("length"), attrgetter("probability")
@@ -53,7 +53,7 @@ class Curve:
     def times(self, other: "Curve") -> "Curve":
         """The best ways to divide the steps between two independent goals."""
         pairs = (
-            Entry(a.length + b.length, a.probability * b.probability, a.paths + b.paths)
+            Entry(a.length + b.length, a.probability * b.probability, a.parts + b.parts)
             for a in self.entries
             for b in other.entries
         )

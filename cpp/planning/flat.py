@@ -1,6 +1,7 @@
 """Tasks with few reachable states, on which the value of a plan is a vector. Bounds are exact integers."""
 
 import math
+from collections import deque
 from collections.abc import Generator
 from typing import Any, NamedTuple
 
@@ -104,18 +105,32 @@ class Flat:
             yield
         self._guide = values
 
-    def reachability(self) -> Generator[None, None, Vectors]:
-        """A bound for plans of any length: a vector above the goal's that no operator can raise."""
-        values, rising = self._goal * GRID, True
-        while rising:
-            before = values.copy()
+    def closure(self, cap: int) -> Generator[None, None, Vectors]:
+        """A bound for plans of any length: at most `cap` vectors that dominate the goal's and their own backups.
+
+        Values are rounded up to a grid, on which they cannot rise for ever. With one vector, this is
+        the chance of an agent that sees the state.
+        """
+        vectors, waiting = self._goal[None] * GRID, deque([0])
+        while waiting:
+            later = waiting.popleft()
             for matrix in self._matrices:
-                means = -(-matrix.times(values, matrix.weights) // self._scale)
-                values[matrix.rows] = np.maximum(values[matrix.rows], means)
-                self._meter.spent += 10 + len(matrix.weights) / 4
                 yield
-            rising = bool((values != before).any())
-        return _vectors(values[None], GRID, [()])
+                self._meter.spent += 20 + len(matrix.weights) / 4 + len(vectors) * len(matrix.rows) / 8
+                means = -(-matrix.times(vectors[later], matrix.weights) // self._scale)
+                excess = np.maximum(means - vectors[:, matrix.rows], 0).sum(axis=1)
+                if not excess[nearest := excess.argmin()]:
+                    continue
+                new = np.zeros(len(self._goal), object)
+                new[matrix.rows] = means
+                if len(vectors) < cap:
+                    beaten = (vectors <= new).all(axis=1)
+                    nearest = beaten.argmax() if beaten.any() else len(vectors)
+                if nearest == len(vectors):
+                    vectors = np.vstack([vectors, new])
+                vectors[nearest, matrix.rows] = np.maximum(vectors[nearest, matrix.rows], means)
+                waiting += [] if nearest in waiting else [int(nearest)]
+        return _vectors(vectors, GRID, [()] * len(vectors))
 
     @property
     def most_vectors(self) -> int:
@@ -183,12 +198,12 @@ class Point(NamedTuple):
     chances: Any  # normalised
     unit: Number
 
-    def best(self, vectors: Vectors) -> tuple[Number, int]:
-        """The greatest value of a vector here, and that vector's number. Floats only pick the contenders."""
+    def best(self, vectors: Vectors) -> tuple[Number, tuple[int, ...]]:
+        """The greatest value of a vector here, and the vectors that have it. Floats only pick the contenders."""
         values = vectors.floats[:, self.columns] @ self.chances
         contenders = (values >= values.max() - SLACK).nonzero()[0]
         exact = vectors.exact[contenders[:, None], self.columns] @ np.array(self.weights, object)
-        return self.unit * mpq(exact.max(), vectors.scale), int(contenders[exact.argmax()])
+        return self.unit * mpq(exact.max(), vectors.scale), tuple(contenders[exact == exact.max()].tolist())
 
 
 def _vectors(exact: Any, scale: int, plans: list[tuple[Operator, ...]]) -> Vectors:

@@ -37,6 +37,7 @@ class Goal:
         self.tested = list(self.wanted)  # diagrams that read all variables that the goal looks at
         self.least: Number = mpq(1)
         self.ignores_weights = True  # whether it matters only which states are possible
+        self.as_threshold: tuple[Formula, Fraction] | None = None  # f and q, if it just says B(f) >= q
         self.is_all_or_nothing = False  # whether it has one truth value over all possible states
         if formula is None:
             return
@@ -45,6 +46,7 @@ class Goal:
         if missing := sum(1 - least for _, least in wishes if least is not None):
             in_the_state = any(least is None for _, least in wishes)
             self.least = 0 if in_the_state else mpq(max(0, 1 - missing))
+        self.as_threshold = _as_threshold(formula)
         self.tested += (model.vocabulary.test(part) for part in parts if isinstance(part, Atom | Is))
         self.tested += (d for name in actions_in(formula) for d in model.vocabulary.action(name).precondition)
         self.ignores_weights = all(_ignores_weights(part) for part in parts if isinstance(part, Comparison))
@@ -147,6 +149,19 @@ def _wishes(formula: Formula, positive: bool = True) -> Iterator[tuple[Formula, 
                     yield body, max(number, Fraction(0))
             elif number < 1 or relation == "<":
                 yield Not(body), max(1 - number, Fraction(0))
+
+
+def _as_threshold(formula: Formula) -> tuple[Formula, Fraction] | None:
+    parts = formula.children if isinstance(formula, And) else (formula,)
+    if all(isinstance(part, Knows) and _is_about_states(part.body) for part in parts):
+        return And.of(part.children[0] for part in parts), Fraction(1)
+    if isinstance(formula, Comparison) and (bound := _single_bound(formula)) and _is_about_states(bound[0]):
+        body, relation, number = bound
+        if 0 <= number <= 1 and (relation == ">=" or (relation, number) == ("=", 1)):
+            return body, number
+        if 0 <= number <= 1 and (relation == "<=" or (relation, number) == ("=", 0)):
+            return Not(body), 1 - number
+    return None
 
 
 def _single_bound(comparison: Comparison, positive: bool = True) -> tuple[Formula, str, Fraction] | None:

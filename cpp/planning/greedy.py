@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Generator, Iterator
 from heapq import heappop, heappush
 from itertools import count
-from operator import or_
 from typing import Any, Literal, NamedTuple
 
 from cpp.planning.beliefs import Belief, Space
@@ -83,7 +82,7 @@ class Greedy:
         self._turns = [0] * len(self._queues)
         self._least: dict[Order, tuple[float, ...]] = {}
         self._seen: dict[Any, Number] = {}
-        self._plateaus: dict[int, tuple[int, ...]] = {}  # the bits that have been true, uncertain and false
+        self._plateaus: dict[int, tuple[int, int]] = {}  # the bits that have been true, and uncertain
         self._ticks = count()
         self._first: Estimate | None = None
         self._is_new(space.start)
@@ -160,9 +159,8 @@ class Greedy:
                 ]
 
     def _is_novel(self, belief: Belief, length: int) -> bool:
-        before = self._plateaus.get(length, (0, 0, 0))
-        now = belief.known, belief.uncertain, ~belief.known & ~belief.uncertain
-        self._plateaus[length] = tuple(map(or_, before, now))
+        before = self._plateaus.get(length, (0, 0))
+        self._plateaus[length] = before[0] | belief.known, before[1] | belief.uncertain
         return self._plateaus[length] != before
 
     def _waste(self, hope: float, first: Estimate) -> float:

@@ -1,8 +1,11 @@
 """From a request for a plan to an answer that the checker has confirmed."""
 
 import math
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from copy import copy
+from dataclasses import replace
+
 from fractions import Fraction
 from numbers import Integral
 from typing import Any
@@ -13,7 +16,7 @@ from cpp.loading import load
 from cpp.model import Model
 from cpp.planning.curves import Curve, Entry
 from cpp.planning.goals import Goal
-from cpp.planning.operators import Operator
+from cpp.planning.operators import Operator, Path
 from cpp.planning.portfolio import Portfolio
 from cpp.planning.result import PlanResult, Status
 from cpp.planning.task import Task
@@ -24,6 +27,7 @@ from madd.runtime.errors import InputError, LimitReached
 
 MAX_HORIZON = 100_000
 GRACE = 2.0  # seconds for checking the best plan, once a limit has been reached
+SPARE = 50  # megabytes for the same
 TOO_LARGE = "the beliefs have too many dependent states to search"
 
 
@@ -44,51 +48,113 @@ def plan(
     anything that `load` reads. At a limit, in seconds or megabytes, the status is "gave-up".
     """
     model = model if isinstance(model, Model) else load(model)
-    watch, checker = Stopwatch(), _Certifier(model, goal)
-    wanted = _threshold(model, threshold, horizon)
-    steps = math.inf if horizon is None else horizon
+    watch, wanted = Stopwatch(), _threshold(model, threshold, horizon)
+    with limits.limits(time_limit, memory_limit):
+        found = _answer(model, model.goal if goal is None else as_formula(goal), wanted, horizon, shortest)
+    return replace(found, seconds=watch.seconds)
+
+
+def _answer(
+    model: Model, goal: Formula | None, threshold: Number | None, horizon: int | None, shortest: bool
+) -> PlanResult:
+    with _grace():
+        checker = _Certifier(model, goal)
     portfolio, reason = None, TOO_LARGE
     try:
-        with limits.limits(time_limit, memory_limit):
-            if wanted is None or checker.best.reaching(wanted) is None:
-                task = Task(Goal(model, checker.goal))
-                portfolio = Portfolio(task, wanted, steps, shortest, checker.probability)
-                portfolio.run()
-                checker.confirm(portfolio, wanted)
+        if threshold is None or checker.best.reaching(threshold) is None:
+            task = Task(Goal(model, goal))
+            if task.goal.as_threshold and (threshold == 1 or not task.may_lose_mass):
+                return _by_threshold(task, *task.goal.as_threshold, checker, threshold, horizon, shortest)
+            portfolio = Portfolio(
+                task, threshold, math.inf if horizon is None else horizon, shortest, checker.probability
+            )
+            portfolio.run()
+            checker.confirm(portfolio, threshold)
     except LimitReached as error:
         reason = str(error)
         if portfolio is not None:
-            with limits.unlimited(), suppress(LimitReached), limits.limits(GRACE):
+            with suppress(LimitReached), _grace():
                 portfolio.review()
-                checker.confirm(portfolio, wanted)
+                checker.confirm(portfolio, threshold)
+    if portfolio is None:
+        return _result(checker.best, lambda steps: 1, 0, threshold, horizon, shortest, reason)
+    return _result(
+        checker.best, portfolio.limit, portfolio.fewest_steps, threshold, horizon, shortest, reason
+    )
 
-    def bound(steps: float) -> Fraction:
-        return fraction(portfolio.limit(steps)) if portfolio else Fraction(1)
 
-    entry = (None if wanted is None else checker.best.reaching(wanted)) or checker.best.at(steps)
+def _by_threshold(
+    task: Task,
+    body: Formula,
+    number: Fraction,
+    checker: "_Certifier",
+    threshold: Number | None,
+    horizon: int | None,
+    shortest: bool,
+) -> PlanResult:
+    """Plan for `B(f) >= q` where no mass is lost, which is planning for f with the threshold q."""
+
+    model = copy(task.goal.model)
+    model.preconditions = "certain" if task.reading == "lose" else task.reading
+    found = _answer(model, body, exact(number), horizon, shortest or threshold is None)
+    fewest = math.inf if found.plan is None else len(found.plan) if found.optimal else 0
+    with suppress(LimitReached), _grace():
+        checker.add(found.plan or ())
+
+    def limit(steps: float) -> Number:
+        return int(task.may_lose_mass or (steps >= fewest and fewest < math.inf))
+
+    return _result(checker.best, limit, fewest, threshold, horizon, shortest, found.reason or "")
+
+
+def _result(
+    best: Curve,
+    limit: Callable[[float], Number],
+    fewest_steps: float,
+    threshold: Number | None,
+    horizon: int | None,
+    shortest: bool,
+    reason: str,
+) -> PlanResult:
+    """The verdict, from the plans that are confirmed and the bounds that are proved."""
+    steps = math.inf if horizon is None else horizon
+    entry = (None if threshold is None else best.reaching(threshold)) or best.at(steps)
     status: Status
-    if wanted is None:
-        optimal = entry.probability == bound(steps)
+    if threshold is None:
+        optimal = entry.probability == limit(steps)
         status = "found" if optimal else "gave-up"
-    elif entry.probability >= wanted:
-        optimal = portfolio is None or portfolio.fewest_steps >= entry.length
+    elif entry.probability >= threshold:
+        optimal = fewest_steps >= entry.length
         status = "found" if optimal or not shortest else "gave-up"
     else:
-        optimal, status = False, "none" if portfolio and portfolio.fewest_steps == math.inf else "gave-up"
-    lengths = range(int(steps) + 1 if wanted is None else 0)
+        optimal, status = False, "none" if fewest_steps == math.inf else "gave-up"
+    lengths = range(int(steps) + 1 if threshold is None else 0)
     return PlanResult(
         status=status,
-        plan=None if status == "none" else _names(entry),
+        plan=None if status == "none" else entry.parts,
         probability=None if status == "none" else fraction(entry.probability),
         optimal=optimal,
-        upper_bound=bound(steps),
-        threshold=None if wanted is None else fraction(wanted),
+        upper_bound=fraction(limit(steps)),
+        threshold=None if threshold is None else fraction(threshold),
         horizon=horizon,
-        curve=tuple(fraction(checker.best.at(n).probability) for n in lengths),
-        curve_bounds=tuple(map(bound, lengths)),
-        seconds=watch.seconds,
+        curve=tuple(fraction(best.at(n).probability) for n in lengths),
+        curve_bounds=tuple(fraction(limit(n)) for n in lengths),
         reason=reason if status == "gave-up" else None,
     )
+
+
+@contextmanager
+def _grace() -> Iterator[None]:
+    """A little time past the limits, for checking what has been found."""
+    seconds, megabytes = limits.allowance()
+    with (
+        limits.unlimited(),
+        limits.limits(
+            seconds if seconds is None else seconds + GRACE,
+            megabytes if megabytes is None else megabytes + SPARE,
+        ),
+    ):
+        yield
 
 
 def _threshold(model: Model, given: Any, horizon: Any) -> Number | None:
@@ -101,17 +167,16 @@ def _threshold(model: Model, given: Any, horizon: Any) -> Number | None:
     return threshold
 
 
-def _names(entry: Entry) -> Plan:
-    return tuple(operator.name for path in entry.paths for operator in path.operators())
+def _names(paths: Sequence[Path]) -> Plan:
+    return tuple(operator.name for path in paths for operator in path.operators())
 
 
 class _Certifier:
     """Asks the checker about plans. `best` holds only what it has said."""
 
-    def __init__(self, model: Model, goal: FormulaLike | None) -> None:
-        self._model = model
-        self.goal: Formula | None = model.goal if goal is None else as_formula(goal)
-        self._known: dict[Plan, Number] = {(): exact(model.probability((), self.goal))}
+    def __init__(self, model: Model, goal: Formula | None) -> None:
+        self._model, self._goal = model, goal
+        self._known: dict[Plan, Number] = {(): exact(model.probability((), goal))}
         self._trail: list[tuple[str, Belief]] = []  # the last plan, whose beginning the next may share
         self.best = Curve([Entry(0, self._known[()])])
 
@@ -124,10 +189,13 @@ class _Certifier:
         if threshold is not None:
             entries = [] if portfolio.fewest_steps == math.inf else [portfolio.answer or entries[0]]
         for entry in entries:
-            probability = self._probability(_names(entry))
-            if probability != entry.probability:
-                raise AssertionError(f"search and checker disagree on the plan {' '.join(_names(entry))}")
-            self.best.add(entry._replace(probability=probability))
+            if self.add(names := _names(entry.parts)) != entry.probability:
+                raise AssertionError(f"the search and the checker disagree on the plan {' '.join(names)}")
+
+    def add(self, names: Plan) -> Number:
+        probability = self._probability(names)
+        self.best.add(Entry(len(names), probability, names))
+        return probability
 
     def _probability(self, names: Plan) -> Number:
         if names not in self._known:
@@ -138,5 +206,5 @@ class _Certifier:
             del trail[shared:]
             for name in names[len(trail) :]:
                 trail.append((name, model.after([name], trail[-1][1] if trail else None)))
-            self._known[names] = model.chance(trail[-1][1], self.goal)
+            self._known[names] = model.chance(trail[-1][1], self._goal)
         return self._known[names]

@@ -20,6 +20,7 @@ from cpp.planning.task import Task
 from madd.meta.numbers import Number
 from madd.runtime import progress
 
+TINY = mpq(1, 10**9)
 FIRST_CAP = 512  # states of a factor, beyond which greedy search goes on with a sample
 HEAD_START = 15_000  # for the exact search, which settles small tasks before a heuristic is even built
 POLISHING = 100_000  # the least effort for shorter plans, once there is one
@@ -122,8 +123,10 @@ class Portfolio:
             doing = f"looking for a plan with a probability above {float(best.probability):.4g}"
             progress.report(doing, max(0, proved), self._horizon)
         elif answer is None:
-            doing = f"searching for a plan (the best has a probability of {float(best.probability):.4g})"
-            progress.report(doing, self._schedule.turns)
+            progress.report(
+                f"searching for a plan with a probability above {float(best.probability):.4g}",
+                self._schedule.turns,
+            )
         else:
             progress.report(
                 f"looking for a plan of under {answer.length} steps", self.fewest_steps, answer.length
@@ -144,7 +147,7 @@ class Portfolio:
                 [False] if task.reading == "skip" else [True] if self._threshold == 1 else [True, False]
             )
         styles = [style for style in STYLES if style.worlds != "nearest" or self._threshold != 1]
-        share = (0.25 if self._threshold is None else 1) / len(readings) / len(styles)
+        share = (0.4 if self._threshold is None else 1) / len(readings) / len(styles)
         for strict in readings:
             for style in styles:
                 self._schedule.add(self._aim(style, strict), share, delay=HEAD_START / 0.25)
@@ -172,7 +175,9 @@ class Portfolio:
                 plan = path.operators()
                 probability = self._offer(space, plan)
                 if probability >= threshold:
-                    self._shorten(space, plan, threshold, wanted)
+                    plan = self._shorten(space, plan, threshold, wanted)
+                    if self._threshold is None and space.is_exact:  # on down, for the shorter horizons
+                        self._shorten(space, plan, TINY, TINY)
                     return
                 if wanted == 1 or 2 * probability < threshold:
                     break
@@ -191,7 +196,9 @@ class Portfolio:
         self.best.offer(probability, Path.of(plan))
         return probability
 
-    def _shorten(self, space: Space, plan: Sequence[Operator], threshold: Number, wanted: Number) -> None:
+    def _shorten(
+        self, space: Space, plan: Sequence[Operator], threshold: Number, wanted: Number
+    ) -> Sequence[Operator]:
         shortener, drafts = Shortener(space, plan, wanted), []
         deadline = self._meter.spent + min(max(self._meter.spent, 3 * POLISHING), MOST_SHORTENING)
         for shorter in shortener.run():
@@ -204,3 +211,4 @@ class Portfolio:
                 break
         while drafts and self._offer(space, drafts[-1]) < threshold:
             del drafts[len(drafts) // 2 :]
+        return shortener.plan

@@ -31,8 +31,8 @@ class PlanResult:
     horizon: int | None
     curve: tuple[Fraction, ...]
     curve_bounds: tuple[Fraction, ...]
-    seconds: float
     reason: str | None = None
+    seconds: float = 0.0
 
     def __repr__(self) -> str:
         if self.plan is None or self.probability is None:

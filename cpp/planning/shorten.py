@@ -70,9 +70,8 @@ class Shortener:
         before, (first, middle) = self._before(i), steps[i]
         moved = before.known ^ middle.known
         for j in range(i + 1, len(steps)):
-            if second := steps[j - 1][1].known ^ steps[j][1].known:
-                if second & moved:
-                    break
+            if (second := steps[j - 1][1].known ^ steps[j][1].known) & moved:
+                break
         else:
             return False
         for operator in space.task.candidates(before.known, before.uncertain):

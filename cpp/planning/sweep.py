@@ -140,24 +140,22 @@ class Sweep:
             self.ceiling.reachability,
         )
         goal = task.goal
-        loses = task.reading == "lose" and task.has_doubtful_preconditions
-        weights_never_matter = goal.ignores_weights and goal.is_all_or_nothing and not loses
+
+        weights_never_matter = goal.ignores_weights and goal.is_all_or_nothing and not task.may_lose_mass
         is_tight = goal.epistemic is None and within(self.ceiling.first, math.inf) == threshold
 
-        def has_no_slack(belief: Belief) -> bool:
-            # Then no state may ever fall short of its own bound, however light it is.
-            if is_tight and flat and reach:
-                return bool(flat.locate(belief).best(reach)[0] == threshold)
-            return goal.ignores_weights and belief.mass == threshold
-
         def key(belief: Belief) -> tuple[Hashable, Number]:
-            known = self.symmetry.key(belief)
+            known, tight = self.symmetry.key(belief), tuple[int, ...]()
             task.meter.spent += 3
             if not weights_never_matter:
-                if not has_no_slack(belief):
+                most = belief.mass
+                if is_tight and flat and reach:
+                    most, tight = flat.locate(belief).best(reach)
+                if most != threshold or not goal.ignores_weights:
                     return (known, belief.factors), belief.mass
+                # With no slack, every state must meet its own bound, however light it is.
                 self._dropped = threshold
-            return (known, *[factor.support for factor in belief.factors], None), 1
+            return (known, tight, *[factor.support for factor in belief.factors]), 1
 
         return key
 

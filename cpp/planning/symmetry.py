@@ -31,12 +31,12 @@ class Symmetry:
             alike = [members & belief.known, members & ~belief.known & ~belief.uncertain]
             alone: dict[Hashable, int] = {}
             for factor in belief.factors:
-                if (own := factor.mask & members) == factor.mask and not own & own - 1:
+                if (own := factor.mask & members) == factor.mask and own.bit_count() == 1:
                     alone[factor.weights] = alone.get(factor.weights, 0) | own
-                elif own & own - 1 and len(factor.states) <= MAX_STATES:
+                elif own.bit_count() > 1 and len(factor.states) <= MAX_STATES:
                     alike += self._swappable(factor, own)
             for atoms in (*alike, *alone.values()):
-                avoided |= atoms & atoms - 1
+                avoided |= atoms & (atoms - 1)  # all but the first
         self._task.meter.spent += len(self.classes) * (2 + len(belief.factors) / 3)
         return self._task.candidates(belief.known, belief.uncertain, avoided)
 
@@ -59,22 +59,25 @@ class Symmetry:
             for shift in bits(operator.scope):
                 users.setdefault(shift, []).append(operator)
         task.meter.spent += sum(map(len, users.values()))
-        candidates: dict[Hashable, list[int]] = {}
+        candidates: dict[Hashable, int] = {}
         for shift, operators in users.items():
             if task.masks[shift] == (atom := 1 << shift):
                 neighbours = 0
                 for operator in operators:
                     neighbours |= operator.scope
-                role = _cases(task.forest, task.wanted.within(atom), atom)
-                candidates.setdefault((neighbours ^ atom, len(operators), role), []).append(shift)
+                key = neighbours ^ atom, len(operators)
+                candidates[key] = candidates.get(key, 0) | atom
         classes: dict[Hashable, int] = {}
-        for number, shifts in enumerate(candidates.values()):
-            for shift in shifts if len(shifts) > 1 else ():
+        for atoms in candidates.values():
+            for tree in task.wanted.trees:
+                atoms &= ~tree.reads if (tree.reads & atoms).bit_count() > 1 else -1
+            for shift in bits(atoms) if atoms.bit_count() > 1 else ():
                 limits.check("looking for symmetries")
                 task.meter.spent += 6 * len(users[shift])
-                key = number, frozenset(_signature(operator, shift) for operator in users[shift])
-                classes[key] = classes.get(key, 0) | 1 << shift
-        return [members for members in classes.values() if members & members - 1]
+                role = _cases(task.forest, task.wanted.within(1 << shift), 1 << shift)
+                name = atoms, role, frozenset(_signature(operator, shift) for operator in users[shift])
+                classes[name] = classes.get(name, 0) | 1 << shift
+        return [members for members in classes.values() if members.bit_count() > 1]
 
 
 def _signature(operator: Operator, shift: int) -> Hashable:

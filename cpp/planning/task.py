@@ -21,7 +21,7 @@ class Task:
     def __init__(self, goal: Goal) -> None:
         model = goal.model
         self.goal, self.reading, self.meter = goal, model.preconditions, Meter()
-        self.forest = forest = Forest(model.mdp.variables)
+        self.forest = forest = Forest(model.mdp.variables, self.meter)
         self.masks = [field.mask for field in forest.fields.values() for _ in bits(field.ones)]  # by bit
         self._wide = sum(field.mask for field in forest.fields.values() if field.ones > 1)
         self.wanted = forest.condition(map(forest.tree, goal.wanted))
@@ -89,6 +89,10 @@ class Task:
                     if tree.scale > 1 or tree.reads & doubtful or tree.reads >> self.forest.width:
                         doubtful |= field.mask
         return bool(doubtful & tested)
+
+    @property
+    def may_lose_mass(self) -> bool:
+        return self.reading == "lose" and self.has_doubtful_preconditions
 
     def parts(self) -> list["Task"]:
         """Tasks that share no variable. A plan's probability is the product of those of its steps in each."""

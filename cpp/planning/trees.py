@@ -4,9 +4,11 @@ import math
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
+from cpp.planning.effort import Meter
 from madd.base.variables import Variable
 from madd.mdp.distribution import Distribution
 from madd.meta.diagram import Diagram
+from madd.runtime import limits
 
 
 class Field(NamedTuple):
@@ -64,7 +66,8 @@ class Condition(NamedTuple):
 class Forest:
     """Lays out the variables, and keeps all trees over them."""
 
-    def __init__(self, variables: Iterable[Variable]) -> None:
+    def __init__(self, variables: Iterable[Variable], meter: Meter) -> None:
+        self._meter = meter
         self.fields: dict[Variable, Field] = {}
         self._end = 0
         self._nodes: dict[Any, Tree] = {}
@@ -97,6 +100,7 @@ class Forest:
             fields, inner = [self.field(x) for x in diagram.variables], list[Tree]()
             leaves = list(map(self.leaf, diagram.values.tolist()))
             for level, children in diagram.shape.meta.nodes():
+                limits.check()
                 below = tuple(inner[child] if child >= 0 else leaves[~child] for child in children)
                 inner.append(self.node(fields[level], below))
             self._converted[id(diagram)] = diagram, (inner or leaves)[-1]
@@ -127,6 +131,8 @@ class Forest:
                         Field(tree.shift, tree.ones), tuple(map(done.__getitem__, branches))
                     )
             self._restricted[key] = done[root]
+            self._meter.spent += 1.5 * len(done)
+            limits.check()
         return self._restricted[key]
 
     def condition(self, conjuncts: Iterable[Tree]) -> Condition:

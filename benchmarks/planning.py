@@ -1,0 +1,122 @@
+"""Finding conformant probabilistic plans, beside the recorded figures of Probabilistic-FF and pCPCES.
+
+Each problem gets a new process. Our time is CPU seconds for reading the files, searching, shortening and
+checking the plan exactly. It includes loading numba where that happens, but not starting Python or
+importing cpp, and the compiled loops are cached beforehand. The peers were not run here: Probabilistic-FF's
+figures were recorded on a machine like this one, and pCPCES's are those that its authors published.
+
+Against Probabilistic-FF, preconditions must be certain, and the limits are 15 s and 2 GB. Against pCPCES,
+the threshold is 0.9 and the limit 60 s. The last table sums up the problems with known optimal answers.
+"""
+
+import csv
+from collections.abc import Iterator
+from fractions import Fraction
+from statistics import mean
+from time import process_time
+from typing import Any, NamedTuple
+
+from benchmarks.harness import geometric_mean, isolated, print_table, shared
+from cpp import load, plan
+
+MEGABYTES = 2_000
+
+
+class Run(NamedTuple):
+    status: str
+    length: int | None
+    probability: Fraction | None
+    optimal: bool
+    seconds: float
+    megabytes: float = 0
+
+
+def measure(file: str, preconditions: Any, options: dict[str, Any]) -> Run:
+    start = process_time()
+    found = plan(
+        load(shared() / "corpus" / file, preconditions=preconditions), memory_limit=MEGABYTES, **options
+    )
+    length = len(found.plan or ()) if found.status == "found" else None
+    return Run(found.status, length, found.probability, found.optimal, process_time() - start)
+
+
+def run(file: str, preconditions: str, **options: Any) -> Run:
+    found, megabytes = isolated(measure, file, preconditions, options)
+    return found._replace(megabytes=megabytes)
+
+
+def rows(table: str) -> list[dict[str, str]]:
+    with (shared() / table).open(newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def against_probabilistic_ff() -> None:
+    pairs: list[tuple[dict[str, str], Run]] = []
+
+    def lines() -> Iterator[tuple[Any, ...]]:
+        for row in rows("peers/probabilistic-ff.csv"):
+            pairs.append(
+                (row, ours := run(row["file"], "certain", threshold=row["threshold"], time_limit=15))
+            )
+            theirs = row["plan_length"] or row["outcome"], row["cpu_seconds"]
+            yield row["file"], row["threshold"], *theirs, *cells(ours)
+
+    print_table(["problem", "threshold", "recorded steps", "recorded s", "steps", "s", "MB"], lines())
+    solved = [(row, ours) for row, ours in pairs if row["outcome"] == "plan"]
+    failed = [ours.status for row, ours in pairs if row["outcome"] != "plan"]
+    both = [(row, ours) for row, ours in solved if ours.length is not None]
+    slow = [(row, ours) for row, ours in both if float(row["cpu_seconds"]) > 1]
+    speed = geometric_mean([float(row["cpu_seconds"]) / ours.seconds for row, ours in slow])
+    print(f"Where Probabilistic-FF has a plan, so do we in {len(both)} of {len(solved)} rows.")
+    print(
+        f"Of its {len(failed)} failures, {failed.count('found')} get a plan and {failed.count('none')} a refutation."
+    )
+    print(
+        f"On the {len(slow)} rows where it needs over a second, we are {speed:.1f} times as fast (geometric mean)."
+    )
+    for name, chosen in (("these rows", slow), ("all its rows", both)):
+        theirs = mean(int(row["plan_length"]) for row, _ in chosen)
+        print(
+            f"Mean steps on {name}: {mean(ours.length or 0 for _, ours in chosen):.1f} against {theirs:.1f}."
+        )
+    print()
+
+
+def against_pcpces() -> None:
+    runs = []
+
+    def lines() -> Iterator[tuple[Any, ...]]:
+        for row in rows("peers/pcpces.csv"):
+            runs.append(run(row["file"], "lose", threshold="0.9", time_limit=60))
+            yield row["file"], row["plan_length"], row["published_seconds"], *cells(runs[-1])
+
+    print_table(["problem", "published steps", "published s", "steps", "s", "MB"], lines())
+    print(f"Solved: {sum(each.status == 'found' for each in runs)} of {len(runs)}.\n")
+
+
+def optimal_answers() -> Iterator[tuple[Any, ...]]:
+    for name, column in (("horizon", "best_probability"), ("shortest", "shortest_plan")):
+        times, right = [], 0
+        for row in rows(f"reference/cpp-{name}.csv"):
+            asked = (
+                {"horizon": int(row[name])} if name in row else {"threshold": row["threshold"], name: True}
+            )
+            ours = measure(row["file"], "lose", asked | {"time_limit": 60})
+            right += ours.optimal and Fraction(row[column]) == (
+                ours.probability if name in row else ours.length
+            )
+            times.append(ours.seconds)
+        yield name, len(times), right, geometric_mean(times), max(times)
+
+
+def cells(ours: Run) -> tuple[Any, ...]:
+    return ours.status if ours.length is None else ours.length, ours.seconds, ours.megabytes
+
+
+def main() -> None:
+    run("cpp/pff/det/grid-aips98/2-25", "certain")  # compiles the loops
+    against_probabilistic_ff()
+    against_pcpces()
+    print_table(
+        ["request", "problems", "right and proved", "mean s (geometric)", "most s"], optimal_answers()
+    )
