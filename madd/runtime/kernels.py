@@ -7,7 +7,7 @@ It is interpreted until kernels have used `PATIENCE` seconds in all, and compile
 import threading
 from collections.abc import Callable
 from functools import cache
-from time import perf_counter
+from time import thread_time
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -58,7 +58,7 @@ def zeros(count: int) -> Any:
 def stopped(watch: int) -> bool:
     """Whether a kernel must return at once, with any result of the right type."""
     limits.check()
-    if perf_counter() > _thread.impatient_at:
+    if thread_time() > _thread.impatient_at:
         raise _Impatient
     return False
 
@@ -126,14 +126,14 @@ class Kernel:
 
     def __call__(self, *arguments: Any) -> Any:
         if Kernel.interpreted_seconds < PATIENCE:
-            start = perf_counter()
+            start = thread_time()
             _thread.impatient_at = start + PATIENCE - Kernel.interpreted_seconds
             try:
                 return self._function(0, *[a.tolist() if isinstance(a, np.ndarray) else a for a in arguments])
             except _Impatient:
                 pass
             finally:
-                Kernel.interpreted_seconds += perf_counter() - start
+                Kernel.interpreted_seconds += thread_time() - start
         if self._compiled is None:
             self._compiled = compiled(self._function)
         watch = _thread.watch
