@@ -14,7 +14,7 @@ from madd.meta.memory import Key
 from madd.meta.validation import Damaged, Fit
 from madd.runtime.errors import InputError, MemoryLimit
 from madd.runtime.files import PathLike
-from madd.runtime.limits import MEGABYTE
+from madd.runtime.limits import MEGABYTE, between_turns
 
 # A batch is written once it is this large or this old, so a process that is killed loses little.
 _BATCH_BYTES, _BATCH_SECONDS = 64 * MEGABYTE, 5.0
@@ -29,7 +29,10 @@ def _flush_all() -> None:
 
 
 class Archive:
-    """Once the file is accepted, trouble with it is only told to `report`, each kind of trouble once."""
+    """Once the file is accepted, trouble with it is only told to `report`, each kind of trouble once.
+
+    Its time is no part of a route's turn: a slow disk says nothing about which route is the faster.
+    """
 
     def __init__(self, path: PathLike, budget: int | None, report: Callable[[str], None]) -> None:
         self.database = Database(path)
@@ -47,6 +50,7 @@ class Archive:
         finally:
             self.database.close()
 
+    @between_turns()
     def load(self, key: Key, fit: Fit) -> tuple[Any, Hashable] | None:
         """The sound result under the key, and something equal to the names that it was computed for."""
         try:
@@ -67,6 +71,7 @@ class Archive:
             return result, _Alias(label)
         return None
 
+    @between_turns()
     def save(self, key: Key, result: Any, names: Hashable, seconds: float) -> None:
         entry = Entry(_address(key, type(result)), key[0], encoding.encode(result, _label(names)), seconds)
         with lock:
@@ -78,6 +83,7 @@ class Archive:
             if self._pending_bytes > _BATCH_BYTES or monotonic() > self._due:
                 self.flush()
 
+    @between_turns()
     def flush(self) -> None:
         """Commit what is pending, and let go of the file."""
         with lock:

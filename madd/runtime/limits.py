@@ -11,7 +11,7 @@ from functools import cache
 from pathlib import Path
 from time import monotonic
 
-from madd.runtime.clock import set_up_seconds
+from madd.runtime.clock import Stopwatch, set_up_seconds
 from madd.runtime.errors import InputError, MemoryLimit, TimeLimit
 
 MEGABYTE = 2**20
@@ -74,6 +74,17 @@ def limits(seconds: float | None = None, megabytes: float | None = None) -> Iter
 def turn(seconds: float) -> AbstractContextManager[None]:
     """A time limit for one of several attempts, against which importing and compiling do not count."""
     return _within(replace(_budget.get(), end_of_turn=monotonic() - set_up_seconds() + seconds))
+
+
+@contextmanager
+def between_turns() -> Iterator[None]:
+    """Stop the clock of the present turn, for work that is no part of the attempt. The user's limit runs on."""
+    budget, watch = _budget.get(), Stopwatch()
+    try:
+        with turn(math.inf):
+            yield
+    finally:
+        budget.end_of_turn += watch.seconds
 
 
 def unlimited() -> AbstractContextManager[None]:

@@ -7,7 +7,11 @@ from gmpy2 import mpq
 
 import madd
 from benchmarks.reuse import with_action_replaced
+from madd.mdp import solver
 from madd.mdp.network import Network
+from madd.meta import encoding
+from madd.meta.database import Database
+from madd.runtime import clock, limits
 from tests import flat
 from tests.knowledge.support import entries, names_in, solve, sql
 from tests.mdp import generate
@@ -162,3 +166,32 @@ def test_a_factory_with_one_action_replaced_reuses_the_other_actions(route, shar
     assert helped.mean == alone.mean and helped.route == "symbolic"
     assert regressions(tmp_path / "kb") - before == 2  # through the new action, and for the mean
     assert regressions(tmp_path / "empty") > 10
+
+
+@pytest.fixture
+def slow_disk(monkeypatch):
+    """On a clock that otherwise stands still, each entry takes an hour to read or write. Lists the hours."""
+    hours = []
+
+    def slowed(work):
+        return lambda *arguments: (hours.append(1), work(*arguments))[1]
+
+    monkeypatch.setattr(clock, "perf_counter", lambda: 3600.0 * len(hours))
+    monkeypatch.setattr(limits, "monotonic", lambda: 3600.0 * len(hours))
+    monkeypatch.setattr(Database, "read", slowed(Database.read))
+    monkeypatch.setattr(encoding, "encode", slowed(encoding.encode))
+    return hours
+
+
+def test_a_slow_file_costs_seconds_but_not_the_turn_of_diagrams(slow_disk, monkeypatch, tmp_path):
+    monkeypatch.setattr(solver, "_SECONDS_PER_CHOICE", 0.01)
+    for _ in ("empty", "filled"):
+        before = len(slow_disk)
+        found, _ = solve(rings(2, 3), tmp_path / "kb", all_states=True)
+        assert found.route == "symbolic"
+        assert found.seconds == 3600 * (len(slow_disk) - before) > 0
+
+
+def test_a_slow_file_counts_against_the_time_limit(slow_disk, tmp_path):
+    with pytest.raises(madd.TimeLimit), madd.limits(seconds=60):
+        solve(rings(2, 3), tmp_path / "kb")
