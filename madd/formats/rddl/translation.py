@@ -136,7 +136,7 @@ class _Translation:
         self._diagrams = Diagrams(ranges.values, task.drafts) if ranges.growing else task.diagrams
         self.variables = [self._diagrams.variables[atom] for atom in grounding.states]
         self._interned: dict[Diagram, Diagram] = {}
-        self._merged = cache(self._merge)
+        self._merged, self._joined = cache(self._merge), cache(self._join)
         self._network = cache(self._correlated)
         self._summands = list(summands(grounding.reward(), self._terms))
         common = [self._reward(0, term) for term in self._summands if not has_actions(term)]
@@ -154,7 +154,7 @@ class _Translation:
                 holds = self._certain(term)
                 if 0 in holds.values:
                     breach = Undefined("this invariant is broken", node.word.place)
-                    found.append(holds.map(lambda value, breach=breach: 0 if value else breach))
+                    found.append(holds.ite(0, Diagram.constant(breach)))
         return found
 
     def actions(self) -> tuple[Action, ...]:
@@ -187,9 +187,12 @@ class _Translation:
         groups: dict[tuple[Variable, ...], list[Diagram]] = {}
         for diagram in diagrams:
             groups.setdefault(diagram.variables, []).append(diagram)
+        merged = (self._joined(symbol, *group) if group[1:] else group for group in groups.values())
+        return tuple(chain.from_iterable(merged))
+
+    def _join(self, symbol: str, *diagrams: Diagram) -> tuple[Diagram, ...]:
         neutral = int(symbol == "&")
-        merged = (reduce(symbol, group, neutral) for group in groups.values())
-        return tuple(self._intern(diagram) for diagram in merged if not _is(diagram, neutral))
+        return self._defined(reduce(symbol, diagrams, neutral), neutral).diagrams
 
     def _defined(self, diagram: Diagram, neutral: int) -> _Part:
         """The diagram with the neutral value where it is undefined, unless it has no other."""
