@@ -65,6 +65,18 @@ def _pointwise(name: str, function: Callable[..., Any], *diagrams: Diagram, nume
     return combine(at, *diagrams)
 
 
+def _truth(value: Any) -> bool:
+    """Other numbers come from slips, such as `n > 2 & p` or `~True`, that would else pass unseen."""
+    if isinstance(value, Expression):
+        raise InputError("a condition cannot test a parameter; use chance for a probability")
+    if value not in (0, 1):
+        raise InputError(
+            f"expected a condition, found the value {show(value) if is_number(value) else repr(value):.40}; "
+            "put each comparison in brackets, and use chance for a probability"
+        )
+    return bool(value)
+
+
 def _quotient(a: Any, b: Any) -> Any:
     if b == 0:
         raise ZeroDivisionError
@@ -225,7 +237,7 @@ def where(condition: Any, then: Any, otherwise: Any) -> Term:
     def pick(test: Any, a: Any, b: Any) -> Any:
         return test if isinstance(test, Fault) else a if test else b
 
-    tests = _pointwise("where", bool, term_of(condition).diagram)
+    tests = _pointwise("where", _truth, term_of(condition).diagram, numeric=False)
     return Term(combine(pick, tests, term_of(then).diagram, term_of(otherwise).diagram))
 
 

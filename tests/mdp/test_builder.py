@@ -165,3 +165,13 @@ def test_a_sum_of_rewards_stays_a_sum():
     model.action("a")
     model.reward(sum(2**i * model.boolean(f"b{i}") for i in range(60)) / 2)
     assert sum(term.size for term in model.build().reward) == 3 * 60
+
+
+@pytest.mark.parametrize(
+    "slip",
+    [lambda n, p: n >= 2 & p, lambda n, p: ~n == 2, lambda n, p: where(0.3, p, ~p), lambda n, p: p & -2],
+)
+def test_a_number_in_the_place_of_a_condition_is_refused(slip):
+    model = Builder()
+    with pytest.raises(madd.InputError, match="expected a condition"):
+        slip(model.integer("n", 0, 3), model.boolean("p"))
