@@ -173,6 +173,8 @@ def _is_stack(given: Any) -> bool:
         given
     ):
         return False
+    if isinstance(given, np.ndarray) and given.dtype != object:
+        return given.ndim == 3
     first = given[0]
     nested = (
         isinstance(first, list | tuple) and len(first) and isinstance(first[0], list | tuple | np.ndarray)

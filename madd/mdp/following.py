@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -70,8 +70,12 @@ def chooser_of(mdp: MDP, policy: Any) -> Chooser:
             return NO_ACTION
         if isinstance(action, str) and action in numbers:
             return numbers[action]
-        if isinstance(action, Integral) and 0 <= int(action) < len(numbers):
-            return int(action)
+        if (
+            isinstance(action, Real)
+            and (position := float(action)).is_integer()
+            and 0 <= position < len(numbers)
+        ):
+            return int(position)
         raise unknown("action", action, numbers)
 
     if isinstance(policy, Solution):

@@ -106,3 +106,9 @@ def test_a_gymnasium_model_takes_a_goal_and_an_array_of_actions():
 def test_bad_tables_are_refused(table):
     with pytest.raises(madd.InputError, match="expected"):
         from_gymnasium(table)
+
+
+@pytest.mark.filterwarnings("ignore:the matrix subclass")
+def test_rewards_may_be_a_numpy_matrix_and_a_policy_whole_floats():
+    mdp = madd.from_arrays([np.eye(2), np.eye(2)], np.matrix([[1, 3], [0, 2]]), 0.5, initial=0)
+    assert madd.evaluate(mdp, np.ones(2)).value == pytest.approx(6)
