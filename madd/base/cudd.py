@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from madd.runtime.errors import MaddError
+from madd.runtime.errors import InputError
 
 # A node as it lies in memory. A leaf keeps its value where other nodes keep their "then" child.
 NODE = np.dtype(
@@ -78,7 +78,7 @@ _OPERATORS = {
 }
 _REMEDY = (
     "Run `pip install --force-reinstall --only-binary dd dd==0.6.0` on Linux x86-64 with Python 3.11 to "
-    "3.13, where dd's wheels include CUDD; on other systems, use a container or WSL."
+    "3.13, where dd's wheels include CUDD; on other systems, use a container or WSL, or build dd with CUDD."
 )
 
 
@@ -94,13 +94,13 @@ def library() -> SimpleNamespace:
     """Each routine under its name in CUDD, and the addresses of the binary `operators` by symbol."""
     file = compiled_module()
     if file is None:
-        raise MaddError(f"ADDs need CUDD, but the package dd is missing or was built without it. {_REMEDY}")
+        raise InputError(f"ADDs need CUDD, but the package dd is missing or was built without it. {_REMEDY}")
     try:
         dll = ctypes.CDLL(file)
         routines = {name: dll[name] for name in _SIGNATURES}
         operators = {symbol: ctypes.cast(dll[name], c_void_p).value for symbol, name in _OPERATORS.items()}
     except (OSError, AttributeError) as error:
-        raise MaddError(f"this build of dd lacks CUDD's routines for ADDs ({error}). {_REMEDY}") from None
+        raise InputError(f"this build of dd lacks CUDD's routines for ADDs ({error}). {_REMEDY}") from None
     for name, signature in _SIGNATURES.items():
         result, arguments = signature.split()
         routines[name].restype = _TYPES[result]

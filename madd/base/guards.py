@@ -1,11 +1,11 @@
 """What keeps a call into CUDD from killing the process: a safe way to stop it, and a bound on its depth."""
 
-import ctypes
 import math
 import threading
 
 from madd.base import cudd
 from madd.runtime import limits
+from madd.runtime.system import stack_bytes
 
 MAX_BITS = 16_000  # what the usual stack of 8 MB can take
 MAX_CACHE_SLOTS = 2**24
@@ -68,13 +68,4 @@ class Stack(threading.local):
     """`bits` is the number of levels that fit on the stack of the thread that reads it."""
 
     def __init__(self) -> None:
-        self.bits = max(32, (_stack_bytes() - _STACK_RESERVE) // _STACK_PER_BIT)
-
-
-def _stack_bytes() -> int:
-    libc = ctypes.CDLL(None)
-    attributes, size = ctypes.create_string_buffer(256), ctypes.c_size_t()
-    libc.pthread_getattr_np(ctypes.c_ulong(threading.get_ident()), attributes)
-    libc.pthread_attr_getstacksize(attributes, ctypes.byref(size))
-    libc.pthread_attr_destroy(attributes)
-    return size.value
+        self.bits = max(32, (stack_bytes() - _STACK_RESERVE) // _STACK_PER_BIT)

@@ -22,6 +22,7 @@ from madd.meta.validation import require
 from madd.runtime import limits
 from madd.runtime.errors import InputError, Place
 from madd.runtime.files import PathLike
+from madd.runtime.system import around_fork
 
 VERSION = 1
 DEFAULT_BUDGET = 4096 * limits.MEGABYTE
@@ -49,7 +50,7 @@ def _before_fork() -> None:
         database.close()
 
 
-os.register_at_fork(before=_before_fork, after_in_parent=lock.release, after_in_child=lock.release)
+around_fork(_before_fork, lock.release)
 
 
 class Unavailable(InputError):

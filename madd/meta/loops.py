@@ -6,7 +6,6 @@ Indices are unsigned, which spares the check for negative ones.
 """
 
 import math
-import os
 from collections.abc import Callable
 from functools import cache
 from threading import Thread
@@ -16,6 +15,7 @@ import numpy as np
 
 from madd.runtime import limits
 from madd.runtime.kernels import compiled
+from madd.runtime.system import cores
 
 LANES = 16  # instances in a batch
 
@@ -129,7 +129,7 @@ def run(
         function(0, count, *arguments)
         return
     function(0, 0, *arguments)  # compile here, where the clock knows of it
-    crew = min(len(os.sched_getaffinity(0)), work // _WORTH_A_THREAD) if threads else 1
+    crew = min(cores(), work // _WORTH_A_THREAD) if threads else 1
     cuts = np.linspace(0, count, crew * (1 + work // (crew * _SLICE)) + 1).astype(int).tolist()
     for turn in range(0, len(cuts) - 1, crew):
         limits.check()

@@ -1,6 +1,5 @@
 """The store under a knowledge base: expansions by third-order key, within a budget of bytes."""
 
-import os
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator
@@ -17,6 +16,7 @@ from madd.meta.validation import Fit
 from madd.runtime.clock import Stopwatch
 from madd.runtime.errors import InputError
 from madd.runtime.limits import MEGABYTE
+from madd.runtime.system import around_fork
 
 Key = tuple[Any, ...]  # a kind, then digests, integers and tuples of those: never a name or a value
 
@@ -24,7 +24,7 @@ _OVERHEAD = 1500  # bytes of Python objects around an entry's arrays
 
 # One lock for all, so that a fork can wait for it and leave the child no entry half changed.
 _lock = threading.RLock()
-os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+around_fork(_lock.acquire, _lock.release)
 
 
 def digest(*arrays: Any) -> bytes:

@@ -48,7 +48,7 @@ def replacing(path: PathLike) -> Iterator[Path]:
             if target.exists():
                 draft.chmod(target.stat().st_mode)
             yield draft
-            with draft.open("rb") as file:
+            with draft.open("r+b") as file:  # Windows syncs only files that are open for writing
                 os.fsync(file.fileno())
             draft.replace(target)
         finally:

@@ -2,7 +2,6 @@
 
 import ctypes
 import math
-import resource
 from collections.abc import Callable, Generator, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
@@ -13,6 +12,7 @@ from time import monotonic
 
 from madd.runtime.clock import Stopwatch, set_up_seconds
 from madd.runtime.errors import InputError, MemoryLimit, TimeLimit
+from madd.runtime.system import addressable_bytes
 
 MEGABYTE = 2**20
 DEFAULT_SHARE = 0.75  # of the machine's memory
@@ -122,9 +122,8 @@ def _ceiling() -> float:
 def bytes_left() -> float:
     import psutil
 
-    usage, addressable = psutil.Process().memory_info(), resource.getrlimit(resource.RLIMIT_AS)[0]
-    left = _ceiling() - usage.rss
-    return left if addressable == resource.RLIM_INFINITY else min(left, 0.9 * addressable - usage.vms)
+    usage = psutil.Process().memory_info()
+    return min(_ceiling() - usage.rss, 0.9 * addressable_bytes() - usage.vms)
 
 
 def check(doing: str = "") -> None:

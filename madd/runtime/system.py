@@ -1,0 +1,42 @@
+"""What madd asks of the operating system, where systems differ."""
+
+import ctypes
+import math
+import os
+import sys
+import threading
+from collections.abc import Callable
+
+
+def cores() -> int:
+    """The number of processors that this process may use."""
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+def addressable_bytes() -> float:
+    """The bound that `ulimit -v` puts on this process."""
+    if sys.platform == "win32":
+        return math.inf
+    import resource
+
+    bound = resource.getrlimit(resource.RLIMIT_AS)[0]
+    return math.inf if bound == resource.RLIM_INFINITY else bound
+
+
+def around_fork(before: Callable[[], object], after: Callable[[], object]) -> None:
+    """Run `before` ahead of every fork, and then `after` in both processes."""
+    if sys.platform != "win32":
+        os.register_at_fork(before=before, after_in_parent=after, after_in_child=after)
+
+
+def stack_bytes() -> int:
+    """The size of this thread's stack, on Linux or macOS."""
+    libc, thread = ctypes.CDLL(None), ctypes.c_void_p(threading.get_ident())
+    if sys.platform == "darwin":
+        libc.pthread_get_stacksize_np.restype = ctypes.c_size_t
+        return libc.pthread_get_stacksize_np(thread)
+    attributes, size = ctypes.create_string_buffer(256), ctypes.c_size_t()
+    libc.pthread_getattr_np(thread, attributes)
+    libc.pthread_attr_getstacksize(attributes, ctypes.byref(size))
+    libc.pthread_attr_destroy(attributes)
+    return size.value
