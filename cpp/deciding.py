@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from cpp.build import all_of
 from cpp.flows import Network
-from cpp.formula import Atom, Formula, FormulaLike, Is, actions_in, as_formula, subformulas
+from cpp.formula import Atom, Formula, FormulaLike, Is, actions_in, as_formula, in_order, subformulas
 from cpp.model import Model
 from cpp.rewriting import expansion, negation
 from cpp.witness import Draft, drafted, label_of, single_states, trim
@@ -82,12 +82,11 @@ def implication(premises: FormulaLike | Iterable[FormulaLike], conclusion: Formu
 
 
 def _require_distinct(atoms: list[Atom | Is]) -> None:
-    """Refuse a name that would be a proposition in one place, and something else in another."""
+    """Refuse a proposition whose quoted name is the label that stands for a test."""
     propositions = {atom.name for atom in atoms if isinstance(atom, Atom)}
     for test in atoms:
-        for name in (test.name, label_of(test)) if isinstance(test, Is) else ():
-            if name in propositions:
-                raise InputError(f"'{name}' cannot be both true or false, and part of the test '{test}'")
+        if isinstance(test, Is) and label_of(test) in propositions:
+            raise InputError(f"'{label_of(test)}' cannot be both the name of a proposition and a test")
 
 
 class _Search:
@@ -95,14 +94,14 @@ class _Search:
 
     def __init__(self, formula: Formula, wanted: bool) -> None:
         self._formula, self._wanted = formula, wanted
-        self._actions = actions_in(formula)
+        self._actions = list(dict.fromkeys(map(in_order, actions_in(formula))))
         expand = expansion()
         tests = subformulas(*(expand(part) for part in subformulas(formula) if isinstance(part, Atom | Is)))
         atoms = [part for part in tests if isinstance(part, Atom | Is)]
         _require_distinct(atoms)
         self._propositions = list(map(label_of, atoms))
         self.found: tuple[Draft, Model] | None = None
-        compatible = {part.name if isinstance(part, Is) else part: label_of(part) for part in atoms}
+        compatible = {part.name: label_of(part) for part in atoms}
         if any(map(self._accept, single_states(list(compatible.values()), self._actions))):
             return
         network = Network(expand(formula) if wanted else negation(expand(formula)))

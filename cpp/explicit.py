@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from cpp.belief import Parts, Point
-from cpp.formula import Atom, Is
+from cpp.formula import Atom, Is, in_order
 from cpp.vocabulary import State, StateLike, Vocabulary
 from madd.base.structure import MADD, MMADD, branch_order
 from madd.base.variables import Variable
@@ -108,6 +108,10 @@ class Listing:
         if 0 < declared < len(numbers):
             names = list(numbers)
             raise bad_entry(("states",), unknown("state", names[declared], names[:declared]).reason)
+        spellings: dict[str, str] = {}
+        for action in moves:
+            if (other := spellings.setdefault(in_order(action), action)) != action:
+                raise InputError(f"'{other}' and '{action}' are one joint action; spell it one way")
         return cls(Variable("state", numbers), belief, extents, moves)
 
     @cached_property
@@ -174,14 +178,14 @@ class _ListedAction(Action):
 
 
 class ListedVocabulary(Vocabulary):
-    """The names of an explicit model, which must be written exactly. `state is s` tests for a state."""
+    """The names of an explicit model, in which case matters. `state is s` tests for a state."""
 
     def __init__(self, listing: Listing, name: str) -> None:
         super().__init__(listing.mdp(name))
         self.listing = listing
 
     def _loosely(self, name: str) -> str:
-        return name
+        return in_order(name)
 
     @property
     def propositions(self) -> tuple[str, ...]:

@@ -19,6 +19,7 @@ from cpp.formula import (
     FALSE,
     TRUE,
     And,
+    Atom,
     Box,
     Comparison,
     Constant,
@@ -91,7 +92,7 @@ class Network:
         self._order: dict[Formula, int] = {}
         self._rivals: dict[str, list[Formula]] = {}
         for part in subformulas(formula):
-            if isinstance(part, Is):
+            if isinstance(part, Atom | Is):  # `x` is `x is true`
                 self._rivals.setdefault(part.name, []).append(part)
         self._tests, self._assigning = cache(self._find_tests), cache(self._assignment)
         self._fold = assigning({})
@@ -176,7 +177,7 @@ class Network:
 
     def _assignment(self, answers: Answers) -> Callable[[Formula], Formula]:
         """A variable that has one value has no other, even if the answers say so."""
-        chosen = (test for test, value in answers if value and isinstance(test, Is))
+        chosen = (test for test, value in answers if value and isinstance(test, Atom | Is))
         excluded = {rival: False for test in chosen for rival in self._rivals[test.name] if rival is not test}
         return assigning(dict(answers) | excluded)
 

@@ -269,6 +269,11 @@ def terms_of(formula: Formula) -> list[Term]:
     return formula.terms if isinstance(formula, Comparison) else []
 
 
+def in_order(action: str) -> str:
+    """One spelling for a joint action: `b+a` is `a+b`."""
+    return "+".join(sorted(action.split("+")))
+
+
 def actions_in(formula: Formula) -> list[str]:
     """The actions that a formula names, each once."""
     plans = (

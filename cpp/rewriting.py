@@ -24,6 +24,7 @@ from cpp.formula import (
     Plan,
     Surely,
     Term,
+    in_order,
 )
 from cpp.recursion import Recursion, each, recursive
 
@@ -149,10 +150,13 @@ def box(plan: Plan, body: Formula) -> Formula:
 def expansion() -> Callable[[Formula], Formula]:
     """The function that leaves only atoms, connectives, boxes, and comparisons `sum >= 0`.
 
-    Formulas that differ only in abbreviations, double negations or the arrangement of terms get the
-    same result from one such function.
+    Formulas that differ only in abbreviations, double negations or the arrangement of terms and joint
+    actions get the same result from one such function. `x is false` is not `~x`, as x may have more values.
     """
     order: dict[Term | None, int] = {}
+
+    def steps(plan: Plan) -> Plan:
+        return tuple(map(in_order, plan))
 
     def at_least(comparison: Comparison, sign: int) -> Comparison:
         weights = comparison.difference
@@ -163,21 +167,22 @@ def expansion() -> Callable[[Formula], Formula]:
     def define(formula: Formula) -> Recursion[Formula, Formula]:
         children: list[Formula] = yield from each(formula.children)
         match formula:
-            case Is(name, "true" | "false" as value):
-                return Atom(name) if value == "true" else Not(Atom(name))
+            case Is(name, "true"):
+                return Atom(name)
             case Not():
                 return negation(*children)
             case Box(plan):
-                return box(plan, *children)
+                return box(steps(plan), *children)
             case Diamond(plan):
-                return negation(box(plan, negation(*children)))
+                return negation(box(steps(plan), negation(*children)))
             case Surely(plan):
                 [body] = children
-                for action in reversed(plan):
+                for action in reversed(steps(plan)):
                     body = And.of([box((action,), body), Not(Box((action,), FALSE))])
                 return body
             case Comparison() | Knows():
                 comparison = as_comparison(formula.over(children))
+                comparison = comparison.with_terms(lambda term: term and Term(steps(term.plan), term.body))
                 above, below = at_least(comparison, 1), at_least(comparison, -1)
                 if comparison.relation == "=":
                     return And.of([above, below] if above.left[0][0] > 0 else [below, above])

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from cpp.belief import Parts, Point
 from cpp.events import ALWAYS, NEVER, complement
-from cpp.formula import Atom, Formula, Is, actions_in, subformulas
+from cpp.formula import Atom, Formula, Is, actions_in, in_order, subformulas
 from cpp.parser import parse_state
 from madd.base.variables import Variable, spell
 from madd.mdp.model import MDP, Action
@@ -36,7 +36,7 @@ class Vocabulary:
         return self._index({action.name: action for action in self.mdp.actions})
 
     def _loosely(self, name: str) -> str:
-        return "+".join(sorted(name.lower().replace("@", "").split("+")))
+        return in_order(name.lower().replace("@", ""))
 
     def _index(self, named: dict[str, T]) -> dict[str, T]:
         alike: dict[str, list[T]] = {}

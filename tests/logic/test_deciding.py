@@ -20,7 +20,7 @@ VERDICTS = {
         "<a>true -> ([a](B(p) = 1/2) <-> B{a}(p) = 1/2 * B(<a>true))",
         "B{a}(B(p) >= 1/2) = 0 | B{a}(B(p) >= 1/2) = B{a}(true)",
         "B(x is u) + B(x is v) <= 1",
-        "p is false <-> ~p",
+        "p is false -> ~p",
         "true",
     ],
     "satisfiable": [
@@ -32,11 +32,15 @@ VERDICTS = {
         "K p & B{a}(p) = 1/2 & B{a a}(p) = 1/3 & B{a a a}(p) = 1",
         "K<a>p & B{a}(p) < 1/1000000",
         "x is u | x is v",
+        "~p -> p is false",
+        "x & [a]x is v",
         'state is s2 & "two words"',
     ],
     "unsatisfiable": [
         "p & B(p) = 0",
         "x is u & x is v",
+        "x & x is v",
+        "x is false & x is v",
         "<a>(x is u) & [a](x is v)",
         "B(B(p) >= 1/2) = 1/2",
         "<a>K p & <a>~p",
@@ -62,7 +66,7 @@ def confirmed(formula):
 @pytest.mark.parametrize(("verdict", "text"), [(v, text) for v, texts in VERDICTS.items() for text in texts])
 def test_known_verdicts_come_with_small_models(verdict, text):
     formula = cpp.parse(text)
-    decision = cpp.decide(formula) if "is false" in text else confirmed(formula)
+    decision = confirmed(formula)
     assert decision.verdict == verdict
     assert all(len(each.model.states) <= 6 for each in (decision.model, decision.countermodel) if each)
 
@@ -104,10 +108,28 @@ def test_entailment_is_about_one_state():
     assert failed.countermodel.model.check("p & ~K p", at=failed.countermodel.state)
 
 
-@pytest.mark.parametrize("text", ['"x is v" & ~(x is v)', "x is false & x is v", "x & [a]x is v"])
-def test_a_name_cannot_be_a_proposition_and_a_variable(text):
+def test_a_name_cannot_be_a_proposition_and_a_test():
     with pytest.raises(madd.InputError, match="cannot be both"):
-        cpp.decide(text)
+        cpp.decide('"x is v" & ~(x is v)')
+
+
+def test_a_variable_may_be_neither_true_nor_false():
+    model = madd.Builder("vote")
+    model.enumerated("x", ["true", "false", "open"], initial="open")
+    model.action("wait")
+    either = "x is true | x is false"
+    assert not cpp.load(model.build()).check(either)
+    assert cpp.decide(either).verdict == "satisfiable" and not cpp.check_proof(f"1. {either} by TAUT")
+    assert cpp.decide("x is true <-> x").verdict == "valid" and cpp.check_proof("1. x is true <-> x by TAUT")
+
+
+@pytest.mark.parametrize("form", ["[{}]p", "<c {}>p", "(|{}|)p", "B{{{}}}(p) > 1/2"])
+def test_the_order_within_a_joint_action_does_not_matter(form):
+    same = f"{form.format('a+b')} <-> {form.format('b+a')}"
+    assert cpp.decide(same).verdict == "valid" and cpp.check_proof(f"1. {same} by TAUT")
+    assert cpp.decide(f"{form.format('b+a')} <-> {form.format('a+c')}").verdict == "satisfiable"
+    with pytest.raises(madd.InputError, match="one joint action"):
+        cpp.Model.explicit({"s": 1}, actions=["a+b", "b+a"])
 
 
 def test_forty_propositions_need_no_list_of_types():
