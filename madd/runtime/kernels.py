@@ -91,8 +91,9 @@ def compiled(function: F, **options: Any) -> F:
     with _compiling, setting_up():
         numba = _numba()
         while _unregistered:
-            helper, allocates = _unregistered.pop()
+            helper, allocates = _unregistered[0]
             numba.extending.register_jitable(_nrt=allocates, forceinline=not allocates)(helper)
+            del _unregistered[0]  # only now, or Ctrl-C would leave the helper unknown for good
         try:
             dispatcher = numba.njit(cache=True, nogil=True, **options)(function)
         except RuntimeError:  # no folder can hold the cache

@@ -1,17 +1,28 @@
 """Linear systems of Markov chains that leak, so that x = Px + b has one solution."""
 
+import math
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 
 import numpy as np
 from scipy.sparse import csr_array, eye_array
-from scipy.sparse.csgraph import connected_components
+from scipy.sparse.csgraph import connected_components, reverse_cuthill_mckee
 from scipy.sparse.linalg import bicgstab, splu
 
 from madd.meta.mixture import Vector
 from madd.runtime import limits
-from madd.runtime.errors import LimitReached
+from madd.runtime.apart import apart
+from madd.runtime.errors import LimitReached, MemoryLimit
 
 _FACTOR_UP_TO = 3000  # vertices in a cycle; a larger one may fill its factors, so iterating is tried first
+# SuperLU cannot be interrupted, so it runs in this process only for a fraction of a second.
+_QUICK_WORK, _QUICK_SIZE = 2 * 10**9, 200_000
+_DOING = "solving a linear system"
+
+
+class _Stalled(Exception):
+    """Iterating did not converge."""
 
 
 class TooCoarse(LimitReached):
@@ -27,28 +38,52 @@ def fixed_point(step: csr_array, earned: Vector, guess: Vector) -> Vector:
     """The solution, refined to the precision of the arguments, which may be finer than doubles."""
     system = eye_array(len(earned), format="csr") - step
     doubles = system.astype(float, copy=False)
-    small = np.bincount(connected_components(doubles, connection="strong")[1]).max() <= _FACTOR_UP_TO
-    solve = _factored(doubles) if small else None
+    if np.bincount(connected_components(doubles, connection="strong")[1]).max() > _FACTOR_UP_TO:
+        with suppress(_Stalled):
+            return _refined(system, earned, guess, partial(_iterated, doubles))
+    if _is_quick_to_factor(doubles):
+        return _by_factors(system, earned, guess)
+    return apart(_DOING, _by_factors, system, earned, guess)
+
+
+def _refined(system: csr_array, earned: Vector, guess: Vector, solve: Callable[[Vector], Vector]) -> Vector:
     values = guess.copy()
     for _ in range(3):  # each round solves for what the last one missed
         missing = (earned - system @ values).astype(float)
         if not np.isfinite(missing).all():
             raise TooCoarse
-        if solve is None:
-            scale = np.abs(missing).max() or 1.0
-            found, failed = bicgstab(
-                doubles, missing / scale, rtol=1e-7, maxiter=500, callback=lambda _: limits.check()
-            )
-            if not failed:
-                values += scale * found
-                continue
-            solve = _factored(doubles)
         values += solve(missing)
     return values
 
 
-def _factored(system: csr_array) -> Callable[[Vector], Vector]:
+def _iterated(system: csr_array, missing: Vector) -> Vector:
+    scale = np.abs(missing).max() or 1.0
+    found, failed = bicgstab(
+        system, missing / scale, rtol=1e-7, maxiter=500, callback=lambda _: limits.check(_DOING)
+    )
+    if failed:
+        raise _Stalled
+    return scale * found
+
+
+def _is_quick_to_factor(system: csr_array) -> bool:
+    """Whether it is even in a band, which SuperLU's own order of elimination seldom fails to beat."""
+    size = system.shape[0]
+    widest = math.sqrt(_QUICK_WORK / size)
+    if size <= widest:
+        return True
+    rows, columns = system.nonzero()
+    if size > _QUICK_SIZE or np.bincount(np.concatenate((rows, columns))).max(initial=0) > 4 * widest:
+        return False  # no such band holds a hub, and ordering its neighbours would take quadratic time
+    place = reverse_cuthill_mckee(system).argsort()
+    return bool(np.abs(place[rows] - place[columns]).max(initial=0) <= widest)
+
+
+def _by_factors(system: csr_array, earned: Vector, guess: Vector) -> Vector:
     try:
-        return splu(system.tocsc()).solve
-    except RuntimeError:  # singular, once rounded
-        raise TooCoarse from None
+        factors = splu(system.astype(float, copy=False).tocsc())
+    except RuntimeError as error:
+        if "singular" in str(error):  # once rounded
+            raise TooCoarse from None
+        raise MemoryLimit(f"memory ran out while {_DOING}") from None  # SuperLU's other complaints
+    return _refined(system, earned, guess, factors.solve)
