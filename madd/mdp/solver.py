@@ -13,11 +13,11 @@ from madd.mdp.route import Route
 from madd.mdp.solution import Solution
 from madd.mdp.states import count_states
 from madd.mdp.symbolic import Symbolic
-from madd.meta import memory
-from madd.meta.knowledge import KnowledgeBase
+from madd.meta.knowledge import KnowledgeBase, knowledge_for
 from madd.runtime import limits
 from madd.runtime.clock import Stopwatch, setting_up
 from madd.runtime.errors import InputError, LimitReached, MemoryLimit, TimeLimit, unknown
+from madd.runtime.files import PathLike
 from madd.runtime.kernels import Kernel
 
 if TYPE_CHECKING:
@@ -41,20 +41,20 @@ def solve(
     tolerance: float | None = None,
     all_states: bool = False,
     method: str = "meta",
-    kb: KnowledgeBase | None = None,
+    kb: KnowledgeBase | PathLike | None = None,
 ) -> Solution:
     """The optimal values and a policy, for the states reachable from the start or for `all_states`.
 
     The objective, horizon and discount are the model's unless given; a horizon of `math.inf` lifts the
-    model's. Values are within `tolerance`, by default 1e-6. Structural work is kept in `kb`, or else in
-    the knowledge base that is in use, if any.
+    model's. Values are within `tolerance`, by default 1e-6. Structural work is kept in `kb`, which may be
+    a path, or else in the knowledge base that is in use, if any.
     """
     if method not in METHODS:
         raise unknown("method", method, METHODS)
     watch = Stopwatch()
     problem = Problem.of(mdp, objective, horizon, discount, tolerance)
     everywhere = all_states or mdp.initial is None
-    given = memory.chosen() if kb is None else kb
+    given = knowledge_for(kb)
     used = KnowledgeBase() if given is None else given
     before = used.counts.copy()
     try:

@@ -47,6 +47,8 @@ class ABR:
                 raise InputError(
                     f"operand {number} has {structure.slots} slots, but its vector has {len(array)} values"
                 )
+            if array.dtype == object and type(None) in map(type, array.flat):
+                raise InputError(f"expected numbers in the vector of operand {number}, found None")
             if array.dtype != object and np.isnan(array.min(initial=0)):
                 raise UndefinedValue(f"the vector of operand {number} holds NaN")
         return self._replay(iter(batched(arrays)))

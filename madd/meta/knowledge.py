@@ -1,5 +1,6 @@
 """The knowledge base: abstract results, kept at third order so that they serve other numbers and other names."""
 
+import os
 import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -10,7 +11,7 @@ from madd.base.variables import Variable
 from madd.meta import cofactor_reuse, expand, recall, validation
 from madd.meta.abr import ABR, Structure
 from madd.meta.diagram import Diagram
-from madd.meta.memory import Memory
+from madd.meta.memory import Memory, chosen
 from madd.meta.operators import operator_named
 from madd.meta.order import interleave
 from madd.runtime.clock import setting_up
@@ -23,6 +24,15 @@ _ASSOCIATIVE = ("+", "*", "min", "max", "&", "|", "^")
 
 class KnowledgeBaseWarning(UserWarning):
     """An entry was damaged, or the file could not be read or written. Results are right all the same."""
+
+
+def knowledge_for(kb: "KnowledgeBase | PathLike | None") -> Memory | None:
+    """What an argument `kb` stands for: itself, the one in that file, or the one that is in use, if any."""
+    if isinstance(kb, str | os.PathLike):
+        return KnowledgeBase(kb)
+    if not isinstance(kb, Memory | None):
+        raise InputError(f"expected a KnowledgeBase or the path of one, found {type(kb).__name__}")
+    return chosen() if kb is None else kb
 
 
 def _warn(trouble: str) -> None:

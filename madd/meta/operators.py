@@ -47,7 +47,10 @@ class Operator:
 
     def __call__(self, a: Vector, b: Vector) -> Vector:
         if a.dtype == object or b.dtype == object:
-            return np.frompyfunc(self.on_objects, 2, 1)(a, b)
+            try:
+                return np.frompyfunc(self.on_objects, 2, 1)(a, b)
+            except TypeError as error:
+                raise InputError(f"'{self.symbol}' needs numbers: {error}") from None
         a, b = a.astype(float, copy=False), b.astype(float, copy=False)  # narrower types would overflow
         try:
             with np.errstate(all="ignore", invalid="raise"):

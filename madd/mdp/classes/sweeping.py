@@ -16,18 +16,19 @@ from madd.mdp.model import MDP
 from madd.mdp.problem import Problem
 from madd.mdp.relevance import relevant_variables
 from madd.mdp.states import count_states
-from madd.meta import memory
-from madd.meta.knowledge import KnowledgeBase
+from madd.meta.knowledge import KnowledgeBase, knowledge_for
 from madd.meta.memory import Counts, Key, Memory
 from madd.meta.mixture import Vector
 from madd.meta.numbers import exact
 from madd.runtime import limits, progress
 from madd.runtime.clock import Stopwatch
-from madd.runtime.errors import InputError, LimitReached, MemoryLimit
+from madd.runtime.errors import InputError, LimitReached, MemoryLimit, unknown
+from madd.runtime.files import PathLike
 
 DOING = "sweeping"
 MAX_POINTS = 10**7
 
+_OPTIONS = ("objective", "horizon", "discount", "tolerance")
 _TASKS = 32  # for an executor; each carries the ABRs, so more would mostly move data
 _LISTED_UP_TO = 2**22  # choices of a model without a start; beyond that its diagrams are the better hope
 
@@ -37,7 +38,7 @@ def sweep(
     points: Mapping[str, Iterable[Any]] | Iterable[Mapping[str, Any]],
     *,
     gradient: bool = False,
-    kb: KnowledgeBase | None = None,
+    kb: KnowledgeBase | PathLike | None = None,
     executor: Executor | None = None,
     **options: Any,
 ) -> Sweep:
@@ -47,9 +48,9 @@ def sweep(
     `objective`, `horizon`, `discount` and `tolerance`, as for `solve`.
     """
     watch = Stopwatch()
-    objective = Problem.of(mdp, **options).objective
+    objective = _problem(mdp, options).objective
     names, matrix, axes = _table(points)
-    given = memory.chosen() if kb is None else kb
+    given = knowledge_for(kb)
     used = KnowledgeBase() if given is None else given
     before, answers = used.counts.copy(), list[Answer]()
     try:
@@ -83,14 +84,18 @@ def sweep(
 
 
 def sensitivities(
-    mdp: MDP, parameters: Sequence[str] | None = None, *, kb: KnowledgeBase | None = None, **options: Any
+    mdp: MDP,
+    parameters: Sequence[str] | None = None,
+    *,
+    kb: KnowledgeBase | PathLike | None = None,
+    **options: Any,
 ) -> Sensitivities:
     """The derivatives of the optimal value by these parameters, all from one reverse pass.
 
     By default they are the open ones, or else the real-valued RDDL non-fluents, or else all slots.
     """
     watch = Stopwatch()
-    Problem.of(mdp, **options)
+    _problem(mdp, options)
     if parameters is None:
         parameters = natural_parameters(mdp)
     names = [parameters] if isinstance(parameters, str) else list(parameters)
@@ -102,6 +107,13 @@ def sensitivities(
     assert found.gradients is not None
     gradient = dict(zip(point, found.gradients[0].tolist()))
     return Sensitivities(mdp.name, found.objective, float(found.values[0]), point, gradient, watch.seconds)
+
+
+def _problem(mdp: MDP, options: dict[str, Any]) -> Problem:
+    for name in options:
+        if name not in _OPTIONS:
+            raise unknown("option", name, _OPTIONS)
+    return Problem.of(mdp, **options)
 
 
 def _table(points: Any) -> tuple[tuple[str, ...], Vector, tuple[Vector, ...] | None]:
