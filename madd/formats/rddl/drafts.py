@@ -53,8 +53,9 @@ def _branches(node: Draft) -> tuple[Variable, Sequence[Draft]] | None:
 
 
 class Drafts:
-    def __init__(self) -> None:
-        self._credit = self._next_check = MAX_WORK
+    def __init__(self, share: float = 1) -> None:
+        """Drafts that may take this share of the limit on work."""
+        self._credit = self._next_check = share * MAX_WORK
         self._leaves: dict[Any, Draft] = {}
         self._tests: dict[tuple[int, tuple[Draft, ...]], Draft] = {}
 

@@ -52,9 +52,7 @@ class Ranges:
         )
         return term.tag.fluent.name.error(f"the integer fluent '{term.tag.name}' {reason}")
 
-    def grow(
-        self, moves: dict[Term, list[tuple[Any, Any]]], rounds: int, drafts: Drafts, most: int = MAX_VALUES
-    ) -> Term | None:
+    def grow(self, moves: dict[Term, list[tuple[Any, Any]]], rounds: int, drafts: Drafts) -> Term | None:
         """Give the growing atoms the values that so many steps can, and return one that may need more.
 
         An atom's moves are pairs of a condition and a next value.
@@ -67,7 +65,7 @@ class Ranges:
                     values = {*self.values[atom], *self._next_values(atom, pairs, diagrams)}
                 except TooLarge:
                     raise self.refusal(atom, "state-invariants") from None
-                if len(values) > most or max(map(abs, values)) > 2**63:
+                if len(values) > MAX_VALUES or max(map(abs, values)) > 2**63:
                     raise self.refusal(atom, "state-invariants")
                 if len(values) > len(self.values[atom]):
                     self.values[atom], unfinished = sorted(values), unfinished or atom

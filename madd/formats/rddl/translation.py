@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from madd.base.variables import Variable
 from madd.formats.rddl.actions import JointAction, action_name
 from madd.formats.rddl.diagrams import Diagrams
-from madd.formats.rddl.drafts import TooLarge
+from madd.formats.rddl.drafts import Drafts, TooLarge
 from madd.formats.rddl.grounding import Grounding
 from madd.formats.rddl.instance import Instance
 from madd.formats.rddl.parameters import adjustable
@@ -94,7 +94,7 @@ def _with_ranges(task: Task, horizon: int | None, model_of: Callable[["_Translat
             continue
         if unfinished and isinstance(mdp, Limited):  # a few more values may serve every horizon
             with suppress(InputError):
-                if ranges.grow(moves, MAX_ROUNDS - done, task.drafts, MAX_ROUNDS + 1) is None:
+                if ranges.grow(moves, MAX_ROUNDS - done, Drafts(share=0.005)) is None:
                     return model_of(_Translation(task))
         return mdp
     assert unfinished is not None
