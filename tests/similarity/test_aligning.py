@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 from gmpy2 import mpq
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 import madd
 from madd.mdp.explicit.lowering import Lowering
 from madd.mdp.matching import align, fingerprint
+from madd.meta.diagram import Diagram
 from tests import flat
 from tests.similarity.models import disguised, grid, random_model, rings
 
@@ -78,3 +80,14 @@ def test_the_fingerprint_is_the_same_in_another_process():
     code = "import madd, madd.mdp.matching as m; print(m.fingerprint(madd.load('example:pumps')).hex())"
     printed = subprocess.check_output([sys.executable, "-c", code], env=os.environ | {"PYTHONHASHSEED": "7"})
     assert printed.decode().strip() == fingerprint(madd.load("example:pumps")).hex()
+
+
+@given(seeds)
+def test_rewards_that_are_written_in_other_terms_stay_the_same_function(seed):
+    like, mdp = random_model(seed), random_model(seed, numbers=1)
+    doubled = tuple(replace(action, reward=action.reward + mdp.reward) for action in mdp.actions)
+    copy = disguised(
+        replace(mdp, actions=doubled, reward=(*mdp.reward, mdp.goal_reward + Diagram.constant(1)))
+    )
+    if aligned := align(copy, like):
+        assert behaviour(aligned) == behaviour(copy)

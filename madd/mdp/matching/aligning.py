@@ -10,6 +10,7 @@ from madd.base.variables import Variable
 from madd.mdp.matching.form import Form, private
 from madd.mdp.matching.graph import Graph
 from madd.mdp.matching.renaming import Renaming, key_of, labelling
+from madd.mdp.matching.repaying import repaid
 from madd.mdp.matching.search import OutOfBudget, find_mapping, within
 from madd.mdp.model import MDP, Action
 from madd.mdp.network import Network, is_draw
@@ -155,7 +156,7 @@ def _respelt(mdp: MDP, like: MDP) -> MDP:
     if not (mine.is_normal and theirs.is_normal):
         return mdp
     unlike = [{role for role, _ in (a - b) + (b - a)} for a, b in zip(keys(mine), keys(theirs))]
-    paying = mdp if any("reward" in roles for roles in unlike) else twin
+    paying = (repaid(twin, theirs, mine) or mdp) if any("reward" in roles for roles in unlike) else twin
     return replace(
         mdp,
         actions=tuple(
