@@ -27,9 +27,10 @@ _MEANINGS = {
     "same-meta-class": "The same shapes after renaming: a match at third order, which the literature on MMADDs "
     "calls homomorphic structure. Abstract results (ABRs) carry over.",
     "homomorphic": "MDP homomorphisms take both to one smaller model. An optimal policy carries over exactly.",
-    "different": "No renaming or reduction was found to make them one. "
+    "different": "No renaming or reduction makes them one. "
     "The abstract results (ABRs) of shared shapes carry over.",
-    "undecided": "The search ran out of budget, so nothing is claimed. A larger budget may settle it.",
+    "undecided": "It was proved neither that they are one problem nor that they are not. "
+    "More time or a higher limit on states may settle it.",
 }
 
 

@@ -2,7 +2,6 @@
 
 from concurrent.futures import Executor
 from functools import cached_property
-from pkgutil import resolve_name
 from typing import Any, overload
 
 from madd.mdp.matching.renaming import Renaming
@@ -38,14 +37,14 @@ _SENTENCES = {
 class Comparison:
     """The `verdict` on models A and B, their `similarity` from 0 to 1, and the evidence.
 
-    Maps go from the names of A to those of B. For a verdict of `different` they are partial.
+    Maps go from the names of A to those of B. Where no renaming fits, they are `partial`.
     """
 
     def __init__(self, a: MDP, b: MDP, effort: Effort) -> None:
         self.a, self.b, self._budget = a, b, effort.budget
         self._profiles = on_equal_terms(Profile(a), Profile(b))
         self._finding = decide(*self._profiles, effort)
-        self.verdict, self.notes = self._finding.verdict, self._finding.notes
+        self.verdict = self._finding.verdict
         self.similarity = self._finding.similarity(*self._profiles)
         self._transfers: dict[bool, Transfer] = {}
 
@@ -61,10 +60,15 @@ class Comparison:
     def reason(self) -> str | None:
         """What makes the models homomorphic, different or undecided."""
         parts = [self._finding.reason]
-        if self.verdict == "different":
+        if self._finding.no_renaming:
             a, b = self._profiles
             parts.insert(0, why_no_renaming(a.graph, b.graph, self._catalogue))
-        text = "; and no reduction makes them one, as ".join(filter(None, parts))
+        link = (
+            "and no reduction makes them one, as"
+            if self.verdict == "different"
+            else "so no renaming fits, but"
+        )
+        text = f"; {link} ".join(filter(None, parts))
         return f"{text[0].upper()}{text[1:]}." if text else None
 
     @property
@@ -95,8 +99,8 @@ class Comparison:
 
     @cached_property
     def partial(self) -> Partial | None:
-        """How much the mapping of different models proves."""
-        if self.verdict != "different":
+        """How much the mapping proves, for models that no renaming fits."""
+        if not self._finding.no_renaming:
             return None
         a, b = (each.graph for each in self._profiles)
         try:
@@ -146,12 +150,9 @@ class Comparison:
     def transfer(self, *, kb: KnowledgeBase | None = None, measure: bool = False) -> Transfer:
         """Solve A, try its policy on B, and solve B with A's abstract results; to `measure`, also without."""
         _ = self.bridge
-        if kb is not None:
-            return transfer(*self._profiles, self.b, self._finding, kb, measure)
-        if measure not in self._transfers:
-            self._transfers[measure] = transfer(
-                *self._profiles, self.b, self._finding, KnowledgeBase(), measure
-            )
+        if kb is not None or measure not in self._transfers:
+            used = KnowledgeBase() if kb is None else kb
+            self._transfers[measure] = transfer(*self._profiles, self.b, self._finding, used, measure)
         return self._transfers[measure]
 
     def try_transfer(self, seconds: float) -> tuple[Transfer | None, str]:
@@ -170,7 +171,7 @@ class Comparison:
             return None, f"The transfer was not measured: {error}."
 
     def to_json(self) -> dict[str, Any]:
-        shared = [] if self.verdict != "different" else self.shared
+        shared = self.shared if self._finding.no_renaming else []
         return {
             "models": [self.a.name, self.b.name],
             "verdict": self.verdict,
@@ -185,16 +186,12 @@ class Comparison:
             "differences": [vars(each) for each in self.differences],
             "shared": [{"order": s.order, "role": s.role, "a": s.in_a, "b": s.in_b} for s in shared],
             "settings": {name: vars(each) for name, each in self.settings.items()},
-            "notes": list(self.notes),
         }
 
     def __repr__(self) -> str:
         return (
             f"Comparison({self.a.name!r}, {self.b.name!r}, {self.verdict}, similarity {self.similarity:.3f})"
         )
-
-    def _repr_html_(self) -> str:
-        return str(resolve_name("viz.report:embedded")(self))
 
 
 @overload

@@ -68,16 +68,6 @@ class Lister:
                 return None
         return Listing(Explicit(self._problem, self._lowering, exploration.backup()))
 
-    def best_totals(self, most: int, steps: int) -> float | None:
-        """The greatest expected reward of the first steps, if the states on the way can be listed."""
-        listing = self._listings.get((most, None)) or self(most, steps)
-        if listing is None or self._problem.mdp.initial is None:
-            return None
-        value = listing.route.start()
-        for _ in range(steps):
-            value = listing.route.backup(value)
-        return listing.route.at_start(value)
-
 
 @dataclass(frozen=True, eq=False)
 class Listing:
@@ -94,6 +84,11 @@ class Listing:
     def owners(self) -> Indices:
         """Each choice's state."""
         return self.route.listed.owners
+
+    def known_for(self, steps: int) -> int:
+        """How many of the first states have all that can follow within so many steps listed too."""
+        listed = self.route.listed
+        return int(listed.layers[-1 - steps]) if listed.cut else len(self)
 
     @cached_property
     def rewards(self) -> Vector:

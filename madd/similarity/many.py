@@ -1,13 +1,12 @@
 """Comparing many models: every pair, clusters, and the nearest known model."""
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor, wait
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
-from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,8 +16,7 @@ from madd.runtime import progress
 from madd.runtime.clock import setting_up
 from madd.runtime.errors import InputError, unknown
 from madd.similarity.profile import Profile, checked, on_equal_terms
-from madd.similarity.verdicts import BUDGET, MAX_STATES, SAME_SHAPES, Effort, Verdict, decide
-from madd.similarity.wording import counted
+from madd.similarity.verdicts import BUDGET, MAX_STATES, SAME_PROBLEM, SAME_SHAPES, Effort, Verdict, decide
 
 Models = Iterable[MDP] | Mapping[str, MDP]
 Pair = tuple[int, int]
@@ -42,7 +40,6 @@ class Similarities:
     models: tuple[str, ...]
     similarity: Any
     verdicts: tuple[tuple[Verdict, ...], ...]
-    notes: tuple[str, ...] = ()
 
     def nearest(self, model: str) -> Neighbour:
         if model not in self.models:
@@ -90,14 +87,10 @@ class Similarities:
             "verdicts": [list(row) for row in self.verdicts],
             "clusters": self.clusters(),
             "nearest": {name: self.nearest(name).name for name in self.models},
-            "notes": list(self.notes),
         }
 
     def __repr__(self) -> str:
         return f"Similarities({len(self.models)} models)"
-
-    def _repr_html_(self) -> str:
-        return str(resolve_name("viz.report:embedded")(self))
 
 
 def compare_all(
@@ -116,9 +109,7 @@ def compare_all(
     for (i, j), outcome in found.items():
         similarity[i, j] = similarity[j, i] = outcome.score
         verdicts[i][j] = verdicts[j][i] = outcome.verdict
-    notes = Counter(note for outcome in found.values() for note in outcome.notes)
-    told = tuple(f"For {counted(n, 'pair')}: {note}" for note, n in sorted(notes.items()))
-    return Similarities(tuple(named), similarity, tuple(map(tuple, verdicts)), told)
+    return Similarities(tuple(named), similarity, tuple(map(tuple, verdicts)))
 
 
 def nearest(
@@ -138,10 +129,9 @@ def nearest(
 
 
 def _distance(neighbour: Neighbour) -> tuple[int, float]:
-    proved = ("identical", "isomorphic", "homomorphic", "same-class", "same-meta-class")
-    return proved.index(neighbour.verdict) if neighbour.verdict in proved else len(
-        proved
-    ), -neighbour.similarity
+    proved = (*SAME_PROBLEM, "same-class", "same-meta-class")
+    rank = proved.index(neighbour.verdict) if neighbour.verdict in proved else len(proved)
+    return rank, -neighbour.similarity
 
 
 def _named(models: Models) -> dict[str, MDP]:
@@ -165,7 +155,6 @@ def distinct(names: Iterable[str]) -> list[str]:
 class _Outcome(NamedTuple):
     verdict: Verdict
     score: float
-    notes: tuple[str, ...]
 
 
 def _outcomes(
@@ -195,5 +184,5 @@ def _decide(mdps: Mapping[int, MDP], pairs: Sequence[Pair], effort: Effort) -> d
         progress.report(DOING, done, len(pairs))
         pair = on_equal_terms(profiles[i], profiles[j])
         finding = decide(*pair, effort)
-        found[i, j] = _Outcome(finding.verdict, finding.similarity(*pair), finding.notes)
+        found[i, j] = _Outcome(finding.verdict, finding.similarity(*pair))
     return found

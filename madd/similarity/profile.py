@@ -9,8 +9,10 @@ from madd.mdp.matching.graph import Graph
 from madd.mdp.model import MDP
 from madd.runtime.errors import InputError
 from madd.similarity.listing import Lister, Listing
+from madd.similarity.outlook import Outlook
 from madd.similarity.reduction import Reduction
 from madd.similarity.score import Features, features
+from madd.similarity.totals import Totals
 from madd.similarity.witnesses import Numbers, Walk
 
 
@@ -69,6 +71,14 @@ class Profile:
     @cached_property
     def lister(self) -> Lister:
         return Lister(self.reduction.stripped)
+
+    @cached_property
+    def outlook(self) -> Outlook:
+        return Outlook(self.reduction.small)
+
+    @cached_property
+    def totals(self) -> Totals:
+        return Totals(self.reduction.small.mdp)
 
     def may_fit(self, most: int) -> bool:
         return self.walk.branching <= most

@@ -2,21 +2,30 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from numbers import Real
 from typing import Literal
-
-import numpy as np
 
 from madd.mdp.matching.graph import Graph
 from madd.mdp.matching.renaming import Prover, Renaming, labelling
 from madd.mdp.matching.search import OutOfBudget, find_mapping, within
-from madd.runtime import limits
 from madd.runtime.errors import InputError, LimitReached, MemoryLimit
-from madd.similarity.bisimulation import Lumped, is_proved, refinements
+from madd.similarity.bisimulation import is_proved, refinements
 from madd.similarity.bridges import Bridge, Listed, Renamed
 from madd.similarity.profile import Profile
+from madd.similarity.refutations import (
+    FEW_STATES,
+    Refutation,
+    by_first_steps,
+    by_offers,
+    by_outlook,
+    by_reward,
+    by_values,
+    either_way,
+    unmatched,
+)
 from madd.similarity.score import score
-from madd.similarity.wording import brief, counted
+from madd.similarity.wording import counted
 
 Verdict = Literal[
     "identical", "isomorphic", "same-class", "same-meta-class", "homomorphic", "different", "undecided"
@@ -26,8 +35,6 @@ SAME_PROBLEM = ("identical", "isomorphic", "homomorphic")
 
 BUDGET = 60.0  # seconds
 MAX_STATES = 100_000
-_FEW_STATES = 4096  # that are listed before the values of the starts are compared
-_GLIMPSE = 6  # steps
 
 
 @dataclass(frozen=True)
@@ -50,7 +57,7 @@ class Finding:
     bridge: Bridge | None = None
     graphs: tuple[Graph, ...] = ()
     mapping: Renaming | None = None
-    notes: tuple[str, ...] = ()
+    no_renaming: bool = False  # whether it is proved that none takes the one's shapes to the other's
 
     def similarity(self, a: Profile, b: Profile) -> float:
         return 1.0 if self.verdict in SAME_SHAPES else score(a.graph, a.features, b.graph, b.features)
@@ -103,58 +110,37 @@ def _reducing(a: Profile, b: Profile) -> Finding | None:
 
 def _merging(a: Profile, b: Profile, effort: Effort) -> Finding:
     """Whether the reachable states are bisimilar. Cheap refutations come before long lists."""
-    few = min(_FEW_STATES, effort.max_states)
-    if reason := _unearned(a, b, "AB") or _unearned(b, a, "BA"):
-        return _different(a, b, reason)
-    resemble = a.numbers.resembles(b.numbers)
+    few, most = min(FEW_STATES, effort.max_states), effort.max_states
+
+    def refuted(*refutations: Refutation) -> Finding | None:
+        reason = next(filter(None, (either_way(each, a, b) for each in refutations)), None)
+        return None if reason is None else _different(a, b, reason)
+
     try:
-        if found := _bisimilar(a, b, few) or (_bisimilar(a, b, effort.max_states) if resemble else None):
-            return found
-        if reason := _starts_differ(a, b, few):
-            return _different(a, b, reason)
-        if found := _bisimilar(a, b, effort.max_states):
-            return found
-    except MemoryLimit:
-        return Finding("undecided", "their reachable states do not fit in memory")
-    untried = f"the reachable states are too many to list within the limit of {effort.max_states:,}"
-    # Models beyond the default limit are compared as factored ones, unless they look like two encodings.
-    if effort.max_states < MAX_STATES or (_encoding(a) != _encoding(b) and resemble):
-        return Finding("undecided", f"no renaming makes them one, but merging states might, and {untried}")
-    return _different(a, b, "", (f"Merging states was not tried, as {untried}.",))
-
-
-def _encoding(profile: Profile) -> tuple[list[int], int]:
-    return sorted(x.arity for x in profile.mdp.variables), len(profile.mdp.actions)
-
-
-def _different(a: Profile, b: Profile, reason: str, notes: tuple[str, ...] = ()) -> Finding:
-    if not (a.graph.form.is_normal and b.graph.form.is_normal) and _encoding(a) == _encoding(b):
-        return Finding(
-            "undecided", "they differ as written, and a function is too large to put in normal form"
+        found = (
+            refuted(by_reward, by_offers)
+            or _bisimilar(a, b, few)
+            or refuted(partial(by_first_steps, most=few), by_outlook)
+            or _bisimilar(a, b, most)
+            or refuted(partial(by_first_steps, most=most), by_values)
         )
-    return Finding("different", reason, notes=notes)
+        obstacle = f"the reachable states are too many to list within the limit of {most:,}"
+    except MemoryLimit:
+        found, obstacle = None, "the reachable states do not fit in memory"
+    reason = f"merging states might make them one, and {obstacle}"
+    return found or Finding("undecided", reason, no_renaming=_is_settled(a.graph, b.graph))
 
 
-def _unearned(a: Profile, b: Profile, sides: str) -> str | None:
-    for reward, step in a.walk.earned.items():
-        if b.numbers.rules_out(reward):
-            return f"{sides[0]} can earn {reward:.10g} in step {step}, which no step of {sides[1]} earns"
-    return None
+def _is_settled(a: Graph, b: Graph) -> bool:
+    """Whether it proves anything that the search found no renaming."""
+    sizes = [(sorted(x.arity for x in g.form.mdp.variables), len(g.form.mdp.actions)) for g in (a, b)]
+    return (a.form.is_normal and b.form.is_normal) or sizes[0] != sizes[1]
 
 
-def _starts_differ(a: Profile, b: Profile, most: int) -> str | None:
-    for steps in range(1, _GLIMPSE + 1) if a.may_fit(most) and b.may_fit(most) else ():
-        limits.check()
-        if (mine := a.lister.best_totals(most, steps)) is None:
-            break
-        if (theirs := b.lister.best_totals(most, steps)) is None:
-            break
-        if not np.isclose(mine, theirs, rtol=1e-7, atol=1e-7):
-            return (
-                f"the best expected reward over {counted(steps, 'step')} from the start "
-                f"is {mine:.10g} in A and {theirs:.10g} in B"
-            )
-    return None
+def _different(a: Profile, b: Profile, reason: str) -> Finding:
+    if _is_settled(a.graph, b.graph) and _is_settled(a.reduced, b.reduced):
+        return Finding("different", reason, no_renaming=True)
+    return Finding("undecided", "they differ as written, and a function is too large to put in normal form")
 
 
 def _bisimilar(a: Profile, b: Profile, most: int) -> Finding | None:
@@ -162,7 +148,7 @@ def _bisimilar(a: Profile, b: Profile, most: int) -> Finding | None:
     if not (b.may_fit(most) and (mine := a.listing(most)) and (theirs := b.listing(most))):
         return None
     for steps, lumps in enumerate(refinements((mine, theirs)), 1):
-        if reason := _unmatched(lumps, "AB", steps) or _unmatched(lumps[::-1], "BA", steps):
+        if reason := unmatched(lumps, "AB", steps) or unmatched(lumps[::-1], "BA", steps):
             return _different(a, b, reason)
     if not is_proved(lumps):
         return Finding("undecided", "whether they reduce to one model hangs on differences of about 1e-9")
@@ -171,13 +157,3 @@ def _bisimilar(a: Profile, b: Profile, most: int) -> Finding | None:
         f"merge into the same {lumps[0].count:,}"
     )
     return Finding("homomorphic", reason, Listed(a.mdp, b.mdp, *lumps))
-
-
-def _unmatched(lumps: list[Lumped], sides: str, steps: int) -> str | None:
-    here, there = lumps
-    alone = np.flatnonzero(there.representatives[here.blocks] < 0)
-    if not len(alone):
-        return None
-    state = brief(here.listing.route.lowering.variables, here.listing.rows[alone[0]])
-    which = "start" if alone[0] == 0 and here.listing.mdp.initial_state else f"state {state}"
-    return f"no reachable state of {sides[1]} behaves like the {which} of {sides[0]} for {counted(steps, 'step')}"

@@ -1,18 +1,27 @@
 """What a short random walk proves: rewards that a model does earn, and how many states it has at least."""
 
 import random
+from collections import Counter
 from collections.abc import Callable
-from functools import cache, cached_property
+from functools import cache, cached_property, reduce
+from operator import and_
+from typing import Any
 
+from madd.base.variables import Variable
 from madd.mdp.matching.form import Form, Leaf, Part
 from madd.mdp.network import is_draw
+from madd.meta.diagram import Diagram
 from madd.runtime import limits
 
 Interval = tuple[float, float]
 
 _EPISODES, _STEPS, _TRIES = 4, 40, 4000  # a try is one test of a precondition
 _MOST_SUMS = 256
-_SLACK = 1e-6  # well above what rounding many parts can add up to
+
+
+def slack(amount: Any) -> Any:
+    """A gap that is well above what rounding many parts can add up to."""
+    return 1e-6 * (1 + abs(amount))
 
 
 class Walk:
@@ -22,10 +31,16 @@ class Walk:
         self._form, self._random = form, random.Random(0)
         self._column = {x: i for i, x in enumerate(form.variables)}
         self._reader = cache(self._compile)
+        self._visited: list[list[int]] = []
         self.earned: dict[float, int] = {}
         self.branching = 1
         for _ in range(_EPISODES):
             self._episode()
+
+    @cached_property
+    def states(self) -> list[dict[Variable, Any]]:
+        """The states that were met."""
+        return [{x: x.values[i] for x, i in zip(self._form.mdp.variables, row)} for row in self._visited]
 
     def _compile(self, part: Part) -> Callable[[list[int]], Leaf]:
         shape, leaves = part.diagram.shape, part.diagram.values.tolist()
@@ -51,29 +66,39 @@ class Walk:
             0 if is_draw(x) else choose(mdp.initial.effects[x](drawn).support) for x in self._form.variables
         ]
 
+    @cached_property
+    def first_offers(self) -> list[float]:
+        """What the actions earn in a first state."""
+        state = self._visited[0]
+        applying = (parts for parts in self._form.owned[:-1] if self._holds(parts, "precondition", state))
+        return [] if self._has_ended(state) else [self._reward(parts, state) for parts in applying]
+
+    def _holds(self, parts: tuple[Part, ...], role: str, state: list[int]) -> bool:
+        return all(self._reader(part)(state) for part in parts if part.role == role)
+
+    def _has_ended(self, state: list[int]) -> bool:
+        whole = self._form.owned[-1]
+        roles = {"goal" if part.role == "goal reward" else part.role for part in whole}
+        return any(self._holds(whole, role, state) for role in roles & {"goal", "terminal"})
+
+    def _reward(self, parts: tuple[Part, ...], state: list[int]) -> float:
+        terms = (part for part in (*parts, *self._form.owned[-1]) if part.role == "reward")
+        return sum(self._reader(part)(state)[0][1] for part in terms)
+
     def _episode(self) -> None:
-        *actions, whole = self._form.owned
-        state, tries = self._first(), 0
-
-        def holds(parts: tuple[Part, ...], role: str) -> bool:
-            return all(self._reader(part)(state) for part in parts if part.role == role)
-
-        endings = {"goal" if part.role == "goal reward" else part.role for part in whole} & {
-            "goal",
-            "terminal",
-        }
+        actions, state, tries = self._form.owned[:-1], self._first(), 0
         for step in range(1, _STEPS + 1):
             limits.check("trying the model out")
-            if tries > _TRIES or any(holds(whole, role) for role in endings):
+            self._visited.append(state)
+            if tries > _TRIES or self._has_ended(state):
                 return
             for parts in self._random.sample(actions, len(actions)):
                 tries += 1
-                if holds(parts, "precondition"):
+                if self._holds(parts, "precondition", state):
                     break
             else:
                 return
-            rewards = (self._reader(part)(state) for part in (*parts, *whole) if part.role == "reward")
-            self.earned.setdefault(sum(leaf[0][1] for leaf in rewards), step)
+            self.earned.setdefault(self._reward(parts, state), step)
             state = self._next(parts, state)
 
     def _next(self, parts: tuple[Part, ...], state: list[int]) -> list[int]:
@@ -97,7 +122,7 @@ class Numbers:
     @cached_property
     def rewards(self) -> list[Interval]:
         form = self._form
-        numbers = {part: _numbers(part) for part in form.parts() if part.role == "reward"}
+        numbers = {part: _numbers(part.diagram) for part in form.parts() if part.role == "reward"}
         shared = [part for part in form.owned[-1] if part in numbers]
         kinds = {
             tuple(sorted(numbers[part] for part in (*parts, *shared) if part in numbers))
@@ -106,24 +131,23 @@ class Numbers:
         return sorted({interval for kind in kinds for interval in _sums(kind)})
 
     @cached_property
-    def probabilities(self) -> set[float]:
-        return {round(p, 6) for part in self._form.parts() if part.subjects for p in _numbers(part)} - {1}
+    def widest_gap(self) -> float:
+        """A bound on how much more one action earns than another in the same state."""
+        rewards = {tuple(part for part in parts if part.role == "reward") for parts in self._form.owned[:-1]}
+        bags = [Counter(part.diagram for part in parts) for parts in rewards]
+        common, numbers = reduce(and_, bags, bags[0] if bags else Counter()), cache(_numbers)
+        totals = [
+            sum(numbers(term)[end] for term in (bag - common).elements()) for bag in bags for end in (0, -1)
+        ]
+        return max(totals, default=0) - min(totals, default=0)
 
     def rules_out(self, reward: float) -> bool:
-        slack = _SLACK * (1 + abs(reward))
-        return not any(low - slack <= reward <= high + slack for low, high in self.rewards)
-
-    def resembles(self, other: "Numbers") -> bool:
-        """Whether the one's probabilities are among the other's, or both have the same telling rewards."""
-        mine, theirs = ({round(x, 6) for ends in each.rewards for x in ends} for each in (self, other))
-        if mine == theirs and (len(mine) > 2 or any(low < high for low, high in self.rewards)):
-            return True
-        fewer, more = sorted((self.probabilities, other.probabilities), key=len)
-        return fewer <= more if fewer else not more
+        margin = slack(reward)
+        return not any(low - margin <= reward <= high + margin for low, high in self.rewards)
 
 
-def _numbers(part: Part) -> tuple[float, ...]:
-    return tuple(sorted(number for leaf in part.diagram.values for _, number in leaf))
+def _numbers(diagram: Diagram) -> tuple[float, ...]:
+    return tuple(sorted(number for leaf in diagram.values for _, number in leaf))
 
 
 def _sums(terms: tuple[tuple[float, ...], ...]) -> list[Interval]:

@@ -117,7 +117,6 @@ def test_near_misses_that_refinement_cannot_split_are_different(first, second):
     assert found.verdict == "different"
     assert "groups of 6" in found.reason
     assert 0.9 < found.similarity < 1
-    assert bool(found.notes) == (sum(first) > 20)
 
 
 def paid_by_edges(edges, count, weight=lambda edge: 1):

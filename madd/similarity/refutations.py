@@ -1,0 +1,87 @@
+"""Proofs that two models are not bisimilar, which need no full list of both models' states.
+
+Starts need not correspond, so each proof names something that the one model does reach, and that none of the
+other's states has.
+"""
+
+from collections.abc import Callable
+from itertools import islice
+
+import numpy as np
+
+from madd.similarity.bisimulation import Lumped, refinements
+from madd.similarity.profile import Profile
+from madd.similarity.witnesses import slack
+from madd.similarity.wording import brief, counted
+
+Refutation = Callable[[Profile, Profile, str], str | None]  # the string has the names of the two sides
+
+FEW_STATES = 4096
+_DEEPEST = 8  # steps that are listed from the start of a large model
+
+
+def either_way(refutation: Refutation, a: Profile, b: Profile) -> str | None:
+    return refutation(a, b, "AB") or refutation(b, a, "BA")
+
+
+def by_reward(a: Profile, b: Profile, sides: str) -> str | None:
+    for reward, step in a.walk.earned.items():
+        if b.numbers.rules_out(reward):
+            return f"{sides[0]} can earn {reward:.10g} in step {step}, which no step of {sides[1]} earns"
+    return None
+
+
+def by_offers(a: Profile, b: Profile, sides: str) -> str | None:
+    least, greatest = min(a.walk.first_offers, default=0), max(a.walk.first_offers, default=0)
+    if greatest - least <= b.numbers.widest_gap + slack(least) + slack(greatest):
+        return None
+    return (
+        f"the first step of {sides[0]} can earn {least:.10g} or {greatest:.10g} from one state, "
+        f"and the choices in a state of {sides[1]} differ by at most {b.numbers.widest_gap:.10g}"
+    )
+
+
+def by_first_steps(a: Profile, b: Profile, sides: str, most: int) -> str | None:
+    """The states near the start of A, against all that B can reach."""
+    if not (a.may_fit(few := min(most, FEW_STATES)) and (theirs := b.listing(most))):
+        return None
+    for depth in range(1, _DEEPEST + 1):
+        if (mine := a.lister(few, depth)) is None:
+            break
+        for steps, lumps in enumerate(islice(refinements((mine, theirs)), depth), 1):
+            if reason := unmatched(lumps, sides, steps):
+                return reason
+    return None
+
+
+def unmatched(lumps: list[Lumped], sides: str, steps: int) -> str | None:
+    here, there = lumps
+    alone = np.flatnonzero(there.representatives[here.blocks[: here.listing.known_for(steps)]] < 0)
+    if not len(alone):
+        return None
+    state = brief(here.listing.route.lowering.variables, here.listing.rows[alone[0]])
+    which = "start" if alone[0] == 0 and here.listing.mdp.initial_state else f"state {state}"
+    return f"no reachable state of {sides[1]} behaves like the {which} of {sides[0]} for {counted(steps, 'step')}"
+
+
+def by_outlook(a: Profile, b: Profile, sides: str) -> str | None:
+    if (found := a.outlook.unmatched(b.outlook)) is None:
+        return None
+    return (
+        f"{sides[0]} reaches a state whose best reward is {found[0]:.10g}, and after earning that can expect a "
+        f"best reward of {found[1]:.10g}, which no state of {sides[1]} does"
+    )
+
+
+def by_values(a: Profile, b: Profile, sides: str) -> str | None:
+    """The best totals of a few steps, on diagrams: those of states that A reaches, against all of B."""
+    for steps, (mine, theirs) in enumerate(zip(a.totals, b.totals), 1):
+        reached = mine.values if a.mdp.initial is None else np.array(list(map(mine, a.walk.states)))
+        known = np.sort(theirs.values)
+        lacking = known.searchsorted(reached - slack(reached)) == known.searchsorted(reached + slack(reached))
+        if lacking.any():
+            return (
+                f"the best expected reward over {counted(steps, 'step')} is {reached[lacking][0]:.10g} "
+                f"from a state that {sides[0]} reaches, and from no state of {sides[1]}"
+            )
+    return None
