@@ -6,6 +6,7 @@ from typing import Any
 from viz.kinds import CHARTS, SCENES, kind_of, options_of
 
 LIMITS = {"max_nodes": 120, "max_states": 20}  # larger pictures are for files
+REPORTS = ("madd.similarity.comparison.Comparison", "madd.similarity.many.Similarities")
 
 _WIDEST = 16  # inches; a wider picture scrolls instead of shrinking
 
@@ -17,8 +18,16 @@ def register() -> None:
         formatter = shell.display_formatter.formatters["image/svg+xml"]
         for name in SCENES | CHARTS:
             formatter.for_type(name, _picture)
-        # A notebook would prefer a trace's HTML table to its picture.
-        shell.display_formatter.formatters["text/html"].for_type("cpp.reports.Trace", lambda _: None)
+        html = shell.display_formatter.formatters["text/html"]
+        for name in REPORTS:
+            html.for_type(name, _report)
+        html.for_type("cpp.reports.Trace", lambda _: None)  # a notebook would prefer its table to its picture
+
+
+def _report(result: Any) -> str:
+    from viz.report import embedded
+
+    return embedded(result)
 
 
 def _picture(thing: Any) -> tuple[str, dict[str, bool]]:

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from madd.cli.command import Answer, Model, Reading, columns, command, group, table
+from madd.cli.command import OUTPUT, Answer, Model, Reading, columns, command, group, table
+from madd.cli.knowledge import Kb, knowledge_base
 from madd.cli.workers import Jobs, Scheduler, executor_for
 from madd.runtime import limits
 from madd.runtime.clock import Stopwatch, setting_up
@@ -28,7 +29,7 @@ def compare(
     models: Annotated[list[str], typer.Argument(metavar="MODEL MODEL...", help="Two or more models.")],
     reading: Reading,
     report: Annotated[
-        Path | None, typer.Option(metavar="FILE.html", help="Write a report with figures.")
+        Path | None, typer.Option(metavar="FILE.html", help="Write a report with figures."), OUTPUT
     ] = None,
     transfer: Annotated[
         bool, typer.Option("--transfer", help="Solve the first model, and try its policy on the second.")
@@ -41,6 +42,7 @@ def compare(
         typer.Option(metavar="SECONDS", help="Call a pair undecided after this long. Default: 60."),
     ] = None,
     max_states: MaxStates = None,
+    kb: Kb = None,
     jobs: Jobs = 1,
     scheduler: Scheduler = None,
 ) -> Answer:
@@ -52,6 +54,8 @@ def compare(
         raise InputError("expected two or more models to compare, found one")
     if transfer and (len(models) > 2 or nearest):
         raise InputError("--transfer needs just two models, and no --nearest")
+    if kb and not transfer:
+        raise InputError("--kb holds the abstract results of solving, so it needs --transfer")
     if nearest and report:
         raise InputError("--nearest writes no report; leave it out for a report on all pairs")
     if report and report.suffix.lower() not in (".html", ".htm"):
@@ -68,7 +72,8 @@ def compare(
         text = columns([(each.name, f"{each.similarity:.3f}", each.verdict) for each in ranking])
     elif len(others) == 1:
         result = similarity.compare(first[1], others[0][1], **options)
-        carried = result.transfer(measure=True) if transfer and result.can_transfer else None
+        with knowledge_base(kb) as known:
+            carried = result.transfer(kb=known, measure=True) if transfer and result.can_transfer else None
         data = result.to_json() | ({"transfer": carried and carried.to_json()} if transfer else {})
         text = _pair(result, carried)
         if transfer and not carried:
@@ -148,7 +153,7 @@ def _pair(result: "Comparison", transfer: "Transfer | None") -> str:
             )
     partial = result.partial
     mapped = "" if partial is None else f" (partial: proved for {partial.matched} of {partial.parts} parts)"
-    sections = [result.summary, table(facts), *result.notes]
+    sections = [result.summary, table(facts)]
     if result.verdict not in ("identical", "same-class"):
         sections += [
             _section(
@@ -170,7 +175,7 @@ def _pair(result: "Comparison", transfer: "Transfer | None") -> str:
         for d in result.differences
     ]
     sections.append(_section("numbers that differ", numbers))
-    if result.verdict == "different":
+    if partial:
         shared = [[f"order {s.order}", listed(s.in_a, 1), "~", listed(s.in_b, 1)] for s in result.shared]
         sections.append(_section("shared shapes", shared))
     if transfer and transfer.cold:
@@ -194,4 +199,4 @@ def _many(result: "Similarities") -> str:
             for i, name, row in zip(numbers, result.models, result.similarity)
         ]
         sections.append(columns([["", "similarity", *numbers], *matrix]))
-    return "\n\n".join([*sections, *result.notes])
+    return "\n\n".join(sections)

@@ -13,6 +13,7 @@ from madd.mdp.policy import Policy, ValueFunction
 from madd.mdp.problem import Problem
 from madd.mdp.solution import Solution
 from madd.mdp.solver import solve
+from madd.meta import memory
 from madd.meta.knowledge import KnowledgeBase
 from madd.runtime.clock import Stopwatch
 from madd.similarity.bridges import Bridge, Renamed
@@ -86,7 +87,8 @@ def transfer(
     aligned = None if finding.mapping is None else align(second, first)
     target = solve(aligned or second, kb=kb)
     warm = _work(target, watch.seconds)
-    cold = _work(alone := solve(second), alone.seconds) if measure else None
+    empty = None if memory.chosen() is None else KnowledgeBase()  # the one in use would spare it the work
+    cold = _work(alone := solve(second, kb=empty), alone.seconds) if measure else None
 
     policy = bridge.carry(source.policy)
     value, optimum = _headline(evaluate(tried, policy)), _headline(target)

@@ -3,6 +3,7 @@ from dataclasses import replace
 from html.parser import HTMLParser
 
 import pytest
+from IPython.core.interactiveshell import InteractiveShell
 from typer.testing import CliRunner
 
 import madd
@@ -68,13 +69,27 @@ def test_names_stay_text_in_the_heat_map(tmp_path):
     assert set(HOSTILE) <= set(page.texts["td"]) & set(page.texts["text"])
 
 
+@pytest.fixture
+def shown(monkeypatch, tmp_path):
+    monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
+    shell = InteractiveShell.instance()
+    viz.notebook.register()
+    yield lambda thing: Page(shell.display_formatter.format(thing, include=["text/html"])[0]["text/html"])
+    InteractiveShell.clear_instance()
+
+
+def test_a_notebook_shows_the_report_for_many_models(shown):
+    result = compare(rings(2), rings(3), rings(4))
+    assert shown(result).texts["h1"] == [result.summary]
+
+
 @pytest.mark.parametrize(
     ("a", "b", "budget"),
     [(grid(2, 2, True), grid(2, 2, False), 60), (rings(2), grid(2, 2, True), 60), (rings(2), rings(2), 0)],
 )
-def test_a_notebook_shows_the_report_for_each_verdict(a, b, budget):
+def test_a_notebook_shows_the_report_for_each_verdict(a, b, budget, shown):
     result = compare(a, b, budget=budget)
-    page = Page(result._repr_html_())
+    page = shown(result)
     assert page.texts["h1"] == [result.summary]
     assert result.verdict in page.texts["span"]
     assert page.tags.count("svg") >= 2
@@ -120,3 +135,22 @@ def test_the_command_compares_many_ranks_and_minimises():
 @pytest.mark.parametrize("more", [[], ["example:pumps", "--report", "model.dat"], ["nowhere.dat"]])
 def test_the_command_refuses_bad_input(more):
     assert invoke("compare", "example:pumps", *more).exit_code == 2
+
+
+def test_the_command_keeps_the_abstract_results_of_a_transfer(tmp_path):
+    arguments = "compare", "example:outbreak", "example:classroom", "--kb", tmp_path / "known.kb"
+    assert invoke(*arguments).exit_code == 2
+    work = json.loads(invoke(*arguments, "--transfer", "--json").stdout)["transfer"]
+    assert work["warm"]["computed"] == 0 < work["cold"]["computed"]
+    solved = invoke("solve", "example:outbreak", "--kb", tmp_path / "known.kb", "--json")
+    assert json.loads(solved.stdout)["abr"]["computed"] == 0
+
+
+def test_a_cluster_gives_the_same_matrix():
+    distributed = pytest.importorskip("distributed")
+    arguments = "compare", "example:pumps", "example:kettle", "example:classroom"
+    with distributed.LocalCluster(
+        n_workers=1, processes=False, host="127.0.0.1", protocol="tcp://", dashboard_address="127.0.0.1:0"
+    ) as cluster:
+        spread = invoke(*arguments, "--scheduler", cluster.scheduler_address)
+    assert (spread.exit_code, spread.stdout) == (0, invoke(*arguments).stdout)

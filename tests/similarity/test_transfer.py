@@ -98,3 +98,17 @@ def test_models_without_a_start_or_with_a_goal_transfer_too():
 def test_nothing_carries_over_between_different_models():
     with pytest.raises(madd.InputError, match="the verdict is different"):
         compare(rings(2), rings(3)).transfer()
+
+
+def test_other_rewards_in_another_spelling_need_no_new_abstract_result():
+    a, b = madd.load("example:pumps"), madd.load("example:outbreak", parameters={"CURE": 0.2, "FEE": 1.5})
+    for first, second in ((a, b), (b, replace(a, final_reward=()))):
+        found = compare(first, second).transfer()
+        assert found.warm.computed == 0
+        assert found.optimum == pytest.approx(madd.solve(second).value)
+
+
+def test_a_knowledge_base_in_use_does_not_help_the_solve_that_is_measured_alone():
+    with madd.KnowledgeBase().in_use() as kb:
+        found = compare(rings(3), rings(3)).transfer(kb=kb, measure=True)
+    assert found.warm.computed == 0 < found.cold.computed
