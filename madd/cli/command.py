@@ -20,6 +20,8 @@ from madd.runtime.text import columns
 
 BAD_INPUT, LIMIT_REACHED, INTERRUPTED = 2, 3, 130
 
+OUTPUT = object()  # marks, within Annotated, a file that a command writes
+
 Model = Annotated[
     str,
     typer.Argument(metavar="MODEL", help="A file, example:NAME, or an instance such as ippc2011:SysAdmin:1."),
@@ -147,6 +149,21 @@ def table(rows: dict[str, Any]) -> str:
     return columns([row for row in rows.items() if row[1] is not None])
 
 
+def _refuse_overwriting(given: dict[str, Any], outputs: list[str]) -> None:
+    """An output must not take the place of the model, the knowledge base or another output."""
+    files = [
+        (key, os.path.realpath(each))
+        for key, value in given.items()
+        for each in (value if isinstance(value, list | tuple) else [value])
+        if isinstance(each, Path) or (isinstance(each, str) and os.path.isfile(each))
+    ]
+    for key, path in files:
+        if key in outputs and any(other == path for name, other in files if name != key):
+            raise InputError(
+                f"{given[key]} is named twice, and would be overwritten; give the output another name"
+            )
+
+
 def command(
     app: typer.Typer, name: str | None = None
 ) -> Callable[[Callable[..., Answer]], Callable[..., Answer]]:
@@ -157,8 +174,11 @@ def command(
         reading = dict(inspect.signature(_reading_options).parameters) if own.pop("reading", None) else {}
         common = list(inspect.signature(_run).parameters.values())[1:]
 
+        outputs = [key for key, each in own.items() if OUTPUT in getattr(each.annotation, "__metadata__", ())]
+
         def run(**given: Any) -> None:
             def work() -> Answer:
+                _refuse_overwriting(given, outputs)
                 extra = {"reading": _reading_options(*map(given.get, reading))} if reading else {}
                 return function(**{key: given[key] for key in own}, **extra)
 

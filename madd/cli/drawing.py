@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from madd.cli.command import Answer, Model, Reading, command, group
+from madd.cli.command import OUTPUT, Answer, Model, Reading, command, group
 from madd.cli.solving import Discount, Horizon, Objective
 from madd.runtime.errors import InputError
 
@@ -34,7 +34,7 @@ _GOES_WITH = {
 def draw(
     model: Model,
     out: Annotated[
-        Path, typer.Argument(metavar="OUT", help="An SVG, PDF or PNG file; for a plan, also GIF.")
+        Path, typer.Argument(metavar="OUT", help="An SVG, PDF or PNG file; for a plan, also GIF."), OUTPUT
     ],
     reading: Reading,
     show: Annotated[

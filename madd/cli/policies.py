@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from madd.cli.command import Answer, Model, Reading, command, group, table
+from madd.cli.command import OUTPUT, Answer, Model, Reading, command, group, table
 from madd.cli.solving import Discount, Horizon, Objective, Tolerance, describe, rounded
 from madd.runtime import limits
 from madd.runtime.errors import InputError, LimitReached, TimeLimit
@@ -165,7 +165,9 @@ def evaluate(
 def convert(
     model: Model,
     out: Annotated[
-        Path, typer.Argument(metavar="OUT", help="A file that ends in .spudd, .dat, .prism, .nm or .pm.")
+        Path,
+        typer.Argument(metavar="OUT", help="A file that ends in .spudd, .dat, .prism, .nm or .pm."),
+        OUTPUT,
     ],
     reading: Reading,
     format: Annotated[
@@ -179,8 +181,6 @@ def convert(
     from madd.formats.save import save
 
     mdp = reading.load(model)
-    if out.exists() and Path(model).exists() and out.samefile(model):
-        raise InputError(f"{out} is the model itself; give another name to write to")
     export = save(mdp, out, format=format, objective=objective, horizon=horizon, discount=discount)
     _tell(export.notes)
     data = {

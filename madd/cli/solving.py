@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from madd.cli.command import Answer, Model, Reading, command, group, table
+from madd.cli.command import OUTPUT, Answer, Model, Reading, command, group, table
 from madd.cli.knowledge import Kb, knowledge_base
 from madd.runtime.clock import Stopwatch
 
@@ -43,6 +43,7 @@ def solve(
     policy: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Write the policy: JSON, or a .csv table, or .txt rules."),
+        OUTPUT,
     ] = None,
 ) -> Answer:
     """Find the optimal value and policy of an MDP."""

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from madd.cli.command import Answer, Model, Reading, command, group
+from madd.cli.command import OUTPUT, Answer, Model, Reading, command, group
 from madd.cli.knowledge import Kb, knowledge_base
 from madd.cli.solving import Discount, Horizon, Objective, Tolerance
 from madd.cli.workers import Jobs, Scheduler, executor_for
@@ -17,8 +17,10 @@ from madd.runtime.text import columns
 
 commands = group("")
 
-Csv = Annotated[Path | None, typer.Option("--csv", metavar="FILE", help="Write the table there.")]
-Plot = Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the result there, as SVG, PDF or PNG.")]
+Csv = Annotated[Path | None, typer.Option("--csv", metavar="FILE", help="Write the table there."), OUTPUT]
+Plot = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Draw the result there, as SVG, PDF or PNG."), OUTPUT
+]
 
 _SHOWN = 40  # rows of text
 
@@ -51,6 +53,7 @@ def sweep(
 
     if bool(vary) == bool(points):
         raise InputError("give either --vary NAME=LOW:HIGH:COUNT or --points FILE")
+    _check_format(plot)
     wanted = read_points(points) if points else _grid(vary or [])
     watch = Stopwatch()
     mdp = reading.load(model)
@@ -110,6 +113,7 @@ def sensitivities(
     """Rank a model's parameters by their effect on the optimal value."""
     from madd.mdp.classes.sweeping import sensitivities
 
+    _check_format(plot)
     found = sensitivities(
         reading.load(model), parameter or None, objective=objective, horizon=horizon, discount=discount
     )
@@ -137,12 +141,19 @@ def _some(heads: list[str], rows: Sequence[Sequence[Any]]) -> str:
     )
 
 
+def _check_format(plot: Path | None) -> None:
+    if plot:
+        with setting_up():
+            from viz.drawing import format_of
+        format_of(plot)
+
+
 def _save(found: Any, csv_file: Path | None, plot: Path | None) -> None:
     if csv_file:
         found.to_csv(csv_file)
     if plot:
-        with setting_up():
-            import viz
+        import viz
+
         viz.save(found, plot)
 
 

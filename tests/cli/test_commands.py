@@ -122,3 +122,18 @@ def test_info_prints_a_count_of_states_that_has_thousands_of_digits(tmp_path):
     names, path = " ".join(f"v{i}" for i in range(15_000)), tmp_path / "wide.dat"
     path.write_text(f"variables ({names}) action a endaction reward (1) discount 0.5 horizon 1")
     assert answer("info", str(path))["states"] == "about 2^15000"
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["solve", "MODEL", "--policy"],
+        ["convert", "MODEL"],
+        ["solve", "example:pumps", "--kb", "MODEL", "--policy"],
+    ],
+)
+def test_an_output_never_replaces_an_input(arguments, tmp_path):
+    path, text = tmp_path / "model.dat", locate("example:pumps").read_text()
+    path.write_text(text)
+    done = run(*(path if each == "MODEL" else each for each in arguments), f"{tmp_path}/./model.dat")
+    assert done.returncode == 2 and "named twice" in done.stderr and path.read_text() == text

@@ -144,6 +144,12 @@ def test_a_discount_near_one_is_solved_within_the_bound(seed):
     )
 
 
+@pytest.mark.parametrize("seed", [123, 174, 184])
+def test_policy_iteration_settles_where_all_values_are_zero(seed):
+    solution = madd.solve(generate.model(seed), discount=0.99, all_states=True)
+    assert (solution.min, solution.max) == pytest.approx((0, 0), abs=1e-9)
+
+
 def coins(count):
     """Far too many states to list, and a tiny value diagram: only all heads pays."""
     variables = tuple(madd.Variable(f"c{i}", rank=i) for i in range(count))

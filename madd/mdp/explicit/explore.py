@@ -258,9 +258,8 @@ class Exploration:
         levels = self._layout.uncertain(keys)
         cells = np.empty(len(levels), np.int64)
         for level in np.flatnonzero(np.bincount(levels)).tolist():
-            limits.reserve(
-                _BYTES_PER_STATE * 2.0 ** min(level, 99), f"{DOING}, as one step can lead to 2^{level} states"
-            )
+            doing = f"{DOING}, as one step can lead to 2^{level} states" if level > 20 else DOING
+            limits.reserve(_BYTES_PER_STATE * 2.0 ** min(level, 99), doing)
             members = np.flatnonzero(levels == level)
             cells[members] = self._levels[level].add(keys.take(members, axis=1)) + np.int64(level << _LEVEL)
         return cells
@@ -313,9 +312,10 @@ class Exploration:
             sources = joined("sources")
             drawn = level > len(self._layout.arities)
             sources = resolved(sources) if drawn else sources + np.int32(firsts[level - 1])
-            starts = offsets(joined("sizes")).astype(np.int32 if len(sources) < 2**31 else np.int64)
+            narrow: Any = np.int32 if len(sources) < 2**31 else np.int64
+            starts = offsets(joined("sizes")).astype(narrow)
             stages.append(Stage(starts, sources, joined("weights")))
-        parts["outputs"] = [resolved(cells) for cells in parts["outputs"]] or [np.empty(0, np.int32)]
+        parts["outputs"] = list(map(resolved, parts["outputs"] or [np.empty(0, np.int64)]))
         ended = joined("ended")
         last = self._layers[-2] if len(self._layers) > 1 else 0
         return Backup(

@@ -26,6 +26,7 @@ from madd.runtime.errors import InputError
 STOP = -1  # in place of a choice
 
 _SWEEPS = 400  # of value iteration, before policy iteration takes over
+_LEAST = 1e-18  # of the tolerance; without it, the margin would chase values of 0 down for ever
 _RETRIES = 5  # evaluations of one policy
 
 
@@ -68,7 +69,7 @@ class ShortestPath:
             q = self._q(value)
             best = np.maximum.reduceat(q, self._firsts)
             size = float(max(np.abs(value).max(), np.abs(best).max()))
-            margin = max(bonus, 8 * rounding(self._route, size))
+            margin = max(bonus, _LEAST * self._route.problem.tolerance, 8 * rounding(self._route, size))
             self.changes.append(float(np.abs(best - value).max()))
             settled = np.abs(best + side * margin - value).max() <= margin / 2
             if not settled and turn < _SWEEPS:
