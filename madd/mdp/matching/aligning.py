@@ -161,7 +161,10 @@ def _respelt(mdp: MDP, like: MDP) -> MDP:
         mdp,
         actions=tuple(
             Action(
-                own.name, (own if "transition" in roles else other).transition, other.precondition, pay.reward
+                own.name,
+                _padded(own.transition, other) if "transition" in roles else other.transition,
+                other.precondition,
+                pay.reward,
             )
             for own, other, pay, roles in zip(mdp.actions, twin.actions, paying.actions, unlike)
         ),
@@ -169,3 +172,22 @@ def _respelt(mdp: MDP, like: MDP) -> MDP:
         final_reward=(mdp if "final reward" in unlike[-1] else twin).final_reward,
         goal=mdp.goal if mdp.goal is None or twin.goal is None else twin.goal,
     )
+
+
+def _padded(network: Network, like: Action) -> Network:
+    """The network with the tables of `like` where that does not apply, if it then has their structure."""
+
+    def structure(table: Diagram) -> tuple[object, ...]:
+        return table.shape, *(each.support for each in table.values)
+
+    def padded(own: Diagram, other: Diagram) -> Diagram:
+        table = own
+        for conjunct in like.precondition:
+            if set(conjunct.variables) <= set(other.variables):
+                table = conjunct.ite(table, other)
+        return table if structure(own) != structure(other) == structure(table) else own
+
+    theirs = like.transition.effects
+    if not like.precondition or network.draws or like.transition.draws:
+        return network
+    return Network({x: padded(own, theirs[x]) if x in theirs else own for x, own in network.effects.items()})
