@@ -1,5 +1,6 @@
 """Solving one model, and using its policy and its abstract results on another."""
 
+import math
 from collections import deque
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -16,6 +17,7 @@ from madd.mdp.solver import solve
 from madd.meta import memory
 from madd.meta.knowledge import KnowledgeBase
 from madd.runtime.clock import Stopwatch
+from madd.runtime.errors import InputError
 from madd.similarity.bridges import Bridge, Renamed
 from madd.similarity.profile import Profile, pays_at_horizon
 from madd.similarity.verdicts import SAME_PROBLEM, Finding
@@ -82,6 +84,11 @@ def transfer(
         with kb.in_use():
             deque(compile_backup(replace(Problem.of(first), horizon=None), False), maxlen=0)
     source = solve(first, all_states=everywhere and finding.mapping is not None, kb=kb)
+    if source.value is not None and math.isinf(source.value):
+        raise InputError(
+            "every policy of A has an infinite total, so none is better than another; "
+            "give A a horizon, or a discount below 1"
+        )
 
     watch = Stopwatch()
     aligned = None if finding.mapping is None else align(second, first)

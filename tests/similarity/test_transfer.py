@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import madd
+from madd.meta.diagram import Diagram
 from madd.similarity import compare
 from tests import flat
 from tests.similarity.models import disguised, grid, random_model, rings, with_weather
@@ -112,3 +113,24 @@ def test_a_knowledge_base_in_use_does_not_help_the_solve_that_is_measured_alone(
     with madd.KnowledgeBase().in_use() as kb:
         found = compare(rings(3), rings(3)).transfer(kb=kb, measure=True)
     assert found.warm.computed == 0 < found.cold.computed
+
+
+def test_what_a_table_says_where_its_action_does_not_apply_costs_no_abstract_result():
+    def stock(full, step, chance):
+        builder = madd.Builder(horizon=9)
+        level = builder.integer("level", 0, 3, 3 - full)
+        bought = madd.where(builder.chance(chance), level + step, level)
+        builder.action("buy", {level: bought}, when=level != full, cost=0.2)
+        builder.action("sell", {level: level - step}, when=level != 3 - full, reward=1)
+        return builder.build()
+
+    a, b = stock(3, 1, 0.7), stock(0, -1, 0.4)
+    found = compare(a, b).transfer()
+    assert found.warm.computed == 0
+    assert found.optimum == pytest.approx(float(optimum(b)))
+
+
+def test_no_policy_is_called_optimal_where_all_lose_without_bound():
+    b = replace(rings(2), reward=(Diagram.constant(-1),), horizon=5)
+    with pytest.raises(madd.InputError, match="every policy of A has an infinite total"):
+        compare(replace(b, horizon=None), b).transfer()
