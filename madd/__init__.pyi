@@ -5,18 +5,18 @@ from .base.variables import Variable
 from .formats.load import load
 from .formats.rddl.agent import Agent
 from .formats.save import save
-from .mdp.arrays import from_arrays, from_gymnasium
-from .mdp.builder import Builder
+from .mdp.building.arrays import from_arrays, from_gymnasium
+from .mdp.building.builder import Builder
+from .mdp.building.terms import apply, where
 from .mdp.classes.results import Sensitivities, Sweep
 from .mdp.classes.slots import open_slots
 from .mdp.classes.sweeping import sensitivities, sweep
-from .mdp.evaluation import Evaluation, evaluate
 from .mdp.model import MDP, Action
-from .mdp.policy import Policy, ValueFunction
-from .mdp.simulation import Simulation, simulate
+from .mdp.policies.evaluation import Evaluation, evaluate
+from .mdp.policies.policy import Policy, ValueFunction
+from .mdp.policies.simulation import Simulation, simulate
 from .mdp.solution import Solution
 from .mdp.solver import solve
-from .mdp.terms import apply, where
 from .meta.abr import ABR
 from .meta.diagram import Diagram
 from .meta.knowledge import KnowledgeBase, KnowledgeBaseWarning

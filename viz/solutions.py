@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator
 
 from madd.base.structure import trace
 from madd.base.variables import Variable
-from madd.mdp.policy import Policy, ValueFunction
+from madd.mdp.policies.policy import Policy, ValueFunction
 from madd.mdp.solution import Solution
 from madd.meta.diagram import Diagram
 from madd.runtime.errors import InputError

@@ -17,8 +17,8 @@ from madd.formats.writing import Definitions, Export, Names, comment
 from madd.mdp.distribution import Distribution
 from madd.mdp.model import Sum
 from madd.mdp.network import Network, is_draw
+from madd.mdp.policies.stepping import start_of
 from madd.mdp.problem import Problem
-from madd.mdp.stepping import start_of
 from madd.meta.diagram import Diagram
 from madd.meta.numbers import Number, divide, show
 from madd.meta.order import by_rank

@@ -8,7 +8,7 @@ import numpy as np
 from madd.base.structure import Indices
 from madd.mdp.iteration import Outcome
 from madd.mdp.model import MDP, Objective
-from madd.mdp.policy import Policy, ValueFunction
+from madd.mdp.policies.policy import Policy, ValueFunction
 from madd.mdp.problem import Problem
 from madd.mdp.route import StateFunction
 from madd.mdp.states import State, row_of

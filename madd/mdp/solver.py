@@ -12,7 +12,7 @@ from madd.mdp.relevance import relevant_variables
 from madd.mdp.route import Route
 from madd.mdp.solution import Solution
 from madd.mdp.states import count_states
-from madd.mdp.symbolic import Symbolic
+from madd.mdp.symbolic.route import Symbolic
 from madd.meta.knowledge import KnowledgeBase, knowledge_for
 from madd.runtime import limits
 from madd.runtime.clock import Stopwatch, setting_up
@@ -21,7 +21,7 @@ from madd.runtime.files import PathLike
 from madd.runtime.kernels import Kernel
 
 if TYPE_CHECKING:
-    from madd.mdp.reuse import Precedent
+    from madd.mdp.reuse.recognition import Precedent
 
 METHODS = ("meta", "first-order")
 
@@ -65,7 +65,7 @@ def solve(
                 outcome = _meta(problem, everywhere)
             else:
                 with setting_up():
-                    from madd.mdp.reuse import solve_with
+                    from madd.mdp.reuse.recognition import solve_with
                 outcome = solve_with(given, _meta, problem, everywhere)
             solution = Solution(mdp, outcome, everywhere)
     except LimitReached as error:
@@ -81,7 +81,7 @@ def _first_order(problem: Problem) -> Outcome:
     if problem.is_total:
         raise InputError("the first-order method needs a horizon, or a discount below 1")
     with setting_up():
-        from madd.mdp.first_order import FirstOrder
+        from madd.mdp.symbolic.first_order import FirstOrder
     return iterate(FirstOrder(problem))
 
 

@@ -12,7 +12,7 @@ from madd.base.structure import Indices
 from madd.base.variables import Variable
 from madd.mdp.matching.renaming import Renaming
 from madd.mdp.model import MDP
-from madd.mdp.policy import Policy, ValueFunction
+from madd.mdp.policies.policy import Policy, ValueFunction
 from madd.mdp.route import NO_ACTION, StateFunction
 from madd.meta.diagram import Diagram
 from madd.meta.mixture import Vector

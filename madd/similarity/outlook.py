@@ -16,7 +16,7 @@ from madd.base.structure import Indices
 from madd.base.variables import Variable
 from madd.mdp.matching.form import Form
 from madd.mdp.model import Action
-from madd.mdp.regression import expected
+from madd.mdp.symbolic.regression import expected
 from madd.meta.diagram import Diagram
 from madd.meta.mixture import Vector
 from madd.runtime import limits

@@ -7,7 +7,7 @@ from madd.mdp.matching.form import TOLERANCE
 from madd.mdp.matching.search import OutOfBudget, within
 from madd.mdp.model import MDP
 from madd.mdp.problem import Problem
-from madd.mdp.symbolic import Symbolic
+from madd.mdp.symbolic.route import Symbolic
 from madd.meta.diagram import Diagram
 from madd.runtime.errors import MemoryLimit
 

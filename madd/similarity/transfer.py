@@ -5,12 +5,12 @@ from collections import deque
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from madd.mdp.evaluation import evaluate
 from madd.mdp.explicit.route import compile_backup
 from madd.mdp.matching import align
 from madd.mdp.model import MDP
 from madd.mdp.network import Network
-from madd.mdp.policy import Policy, ValueFunction
+from madd.mdp.policies.evaluation import evaluate
+from madd.mdp.policies.policy import Policy, ValueFunction
 from madd.mdp.problem import Problem
 from madd.mdp.solution import Solution
 from madd.mdp.solver import solve

@@ -4,8 +4,8 @@ import pytest
 from scipy.sparse import coo_matrix, csr_array
 
 import madd
-from madd.mdp.arrays import from_arrays, from_gymnasium
-from madd.mdp.evaluation import evaluate
+from madd.mdp.building.arrays import from_arrays, from_gymnasium
+from madd.mdp.policies.evaluation import evaluate
 
 RANDOM = np.random.default_rng(0)
 P = RANDOM.random((3, 5, 5)) * (RANDOM.random((3, 5, 5)) < 0.5) + np.eye(5)

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 import madd
-from madd.mdp.builder import Builder
-from madd.mdp.evaluation import evaluate
-from madd.mdp.simulation import simulate
-from madd.mdp.terms import where
+from madd.mdp.building.builder import Builder
+from madd.mdp.building.terms import where
+from madd.mdp.policies.evaluation import evaluate
+from madd.mdp.policies.simulation import simulate
 from tests import flat
 from tests.mdp.drawn import PROBLEMS, drawn_model
 

@@ -11,7 +11,7 @@ from madd.mdp.explicit import route as explicit
 from madd.mdp.network import Network
 from madd.mdp.problem import Problem
 from madd.mdp.solution import Solution
-from madd.mdp.symbolic import Symbolic
+from madd.mdp.symbolic.route import Symbolic
 from tests import flat
 from tests.mdp import generate
 from tests.support import reference

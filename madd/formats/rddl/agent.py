@@ -6,7 +6,7 @@ from typing import Any
 from pyRDDLGym.core.policy import BaseAgent
 
 from madd.formats.rddl.gym import gym_action, gym_state
-from madd.mdp.policy import Policy
+from madd.mdp.policies.policy import Policy
 from madd.mdp.solution import Solution
 
 

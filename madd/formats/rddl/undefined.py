@@ -19,8 +19,8 @@ from madd.mdp.distribution import Distribution
 from madd.mdp.explicit.explore import Exploration, Pairs
 from madd.mdp.model import MDP, Action, Condition
 from madd.mdp.network import Network
+from madd.mdp.policies.stepping import Stepper
 from madd.mdp.states import initial_states, state_of
-from madd.mdp.stepping import Stepper
 from madd.meta.diagram import Diagram, reduce
 from madd.runtime import limits
 from madd.runtime.errors import InputError, MemoryLimit

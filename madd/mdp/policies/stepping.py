@@ -11,9 +11,9 @@ from madd.base.variables import Variable, spell
 from madd.mdp.distribution import Distribution
 from madd.mdp.explicit.dynamics import Lists
 from madd.mdp.explicit.lowering import Lowering
-from madd.mdp.following import Chooser
 from madd.mdp.model import MDP, Action
 from madd.mdp.network import Network
+from madd.mdp.policies.following import Chooser
 from madd.mdp.route import NO_ACTION
 from madd.meta.diagram import Diagram
 from madd.meta.mixture import Vector

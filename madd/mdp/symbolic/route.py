@@ -10,9 +10,9 @@ from madd.base.structure import MADD, Indices
 from madd.mdp.distribution import Distribution
 from madd.mdp.network import Network
 from madd.mdp.problem import Problem
-from madd.mdp.regression import Regressor, expected
 from madd.mdp.route import NO_ACTION, ROUNDING, TIE, DiagramFunction, nearly
 from madd.mdp.states import state_of
+from madd.mdp.symbolic.regression import Regressor, expected
 from madd.meta import memory, recall
 from madd.meta.diagram import Diagram, align, reduce
 from madd.meta.mixture import Mixture, Vector

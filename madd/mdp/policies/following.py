@@ -14,7 +14,7 @@ from madd.base.variables import Variable
 from madd.mdp.explicit.route import Table
 from madd.mdp.model import MDP
 from madd.mdp.network import Network
-from madd.mdp.policy import Policy
+from madd.mdp.policies.policy import Policy
 from madd.mdp.problem import Problem
 from madd.mdp.route import NO_ACTION, DiagramFunction
 from madd.mdp.solution import Solution

@@ -8,9 +8,9 @@ from operator import eq
 from typing import Any
 
 from madd.base.variables import Variable, spell
+from madd.mdp.building.terms import Fault, StateVariable, Term, is_number
 from madd.mdp.distribution import Distribution
 from madd.mdp.network import DRAW_RANK, Network, primed
-from madd.mdp.terms import Fault, StateVariable, Term, is_number
 from madd.meta.diagram import Diagram, combine, positions_of, reduce
 from madd.meta.numbers import Number, show, substitute
 from madd.meta.order import by_rank

@@ -11,18 +11,18 @@ from madd.mdp.distribution import Distribution
 from madd.mdp.explicit.explore import Exploration, Pairs
 from madd.mdp.explicit.precision import sharpened
 from madd.mdp.explicit.route import Explicit, Table
-from madd.mdp.following import Chooser, chooser_of, posed
 from madd.mdp.iteration import Outcome
 from madd.mdp.model import MDP, Objective
 from madd.mdp.network import Network, unchanged
-from madd.mdp.policy import ValueFunction
+from madd.mdp.policies.following import Chooser, chooser_of, posed
+from madd.mdp.policies.policy import ValueFunction
+from madd.mdp.policies.stepping import Stepper
 from madd.mdp.problem import Problem
 from madd.mdp.relevance import relevant_variables
 from madd.mdp.route import NO_ACTION, StateFunction, rounding
 from madd.mdp.solution import Solution
 from madd.mdp.solver import iterate, solve
 from madd.mdp.states import State, all_states, initial_states
-from madd.mdp.stepping import Stepper
 from madd.meta.diagram import Diagram
 from madd.meta.mixture import Vector, offsets
 from madd.runtime import limits

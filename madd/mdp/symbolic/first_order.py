@@ -10,7 +10,7 @@ from madd.base.variables import Variable
 from madd.mdp.network import primed
 from madd.mdp.problem import Problem
 from madd.mdp.route import ROUNDING, StateFunction
-from madd.mdp.symbolic import Symbolic
+from madd.mdp.symbolic.route import Symbolic
 from madd.meta.diagram import Diagram
 from madd.meta.mixture import Vector
 from madd.meta.order import by_rank

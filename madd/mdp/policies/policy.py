@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from madd.base.variables import Variable
-from madd.mdp import policy_file
+from madd.mdp.policies import storage
+from madd.mdp.policies.rules import Stages, as_rules, as_table
 from madd.mdp.route import NO_ACTION, StateFunction
-from madd.mdp.rules import Stages, as_rules, as_table
 from madd.mdp.states import State, row_of
 from madd.meta.diagram import Diagram
 from madd.runtime import files, progress
@@ -119,13 +119,13 @@ class Policy(Stepwise):
             case ".csv":
                 files.write_csv(path, as_table(self._named_stages(), self.horizon is not None))
             case _:
-                text = policy_file.as_json(self.variables, self.actions, self.horizon, self._stages())
+                text = storage.as_json(self.variables, self.actions, self.horizon, self._stages())
                 files.write_text(path, text)
 
     @classmethod
     def load(cls, path: files.PathLike) -> "Policy":
         """The policy in a JSON file that `save` wrote. It needs no model."""
-        return cls(*policy_file.read(path))
+        return cls(*storage.read(path))
 
     def _name(self, number: Any) -> str | None:
         return None if number is None or number == NO_ACTION else self.actions[int(number)]

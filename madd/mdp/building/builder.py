@@ -6,11 +6,11 @@ from numbers import Integral
 from typing import Any
 
 from madd.base.variables import BOOLEAN, Variable
-from madd.mdp.chances import Chances, naming
+from madd.mdp.building.chances import Chances, naming
+from madd.mdp.building.terms import StateVariable, Term, term_of, where
 from madd.mdp.distribution import Distribution
 from madd.mdp.model import MDP, Action, Objective
 from madd.mdp.network import Network, is_draw
-from madd.mdp.terms import StateVariable, Term, term_of, where
 from madd.meta.diagram import Diagram
 from madd.meta.numbers import Expression, exact
 from madd.runtime import limits

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse import csr_array, issparse
 
 from madd.base.variables import Variable
-from madd.mdp.chances import naming
+from madd.mdp.building.chances import naming
 from madd.mdp.distribution import FLOAT_SLACK, Distribution
 from madd.mdp.model import MDP, Action, Sum
 from madd.mdp.network import Network

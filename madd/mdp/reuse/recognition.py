@@ -17,8 +17,8 @@ from madd.mdp.matching.form import Form
 from madd.mdp.matching.graph import Graph
 from madd.mdp.model import MDP
 from madd.mdp.problem import Problem
-from madd.mdp.reordered import restored
-from madd.mdp.skeleton import Skeleton
+from madd.mdp.reuse.reordered import restored
+from madd.mdp.reuse.skeleton import Skeleton
 from madd.meta.memory import Key, Memory
 from madd.meta.validation import Damaged, Fit, require
 from madd.runtime import limits

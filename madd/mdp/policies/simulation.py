@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from madd.mdp.following import Chooser, chooser_of, posed
 from madd.mdp.model import MDP, Objective
+from madd.mdp.policies.following import Chooser, chooser_of, posed
+from madd.mdp.policies.stepping import Stepper, first_states
 from madd.mdp.problem import Problem
 from madd.mdp.route import NO_ACTION
 from madd.mdp.states import State
-from madd.mdp.stepping import Stepper, first_states
 from madd.meta.mixture import Vector
 from madd.runtime import limits, progress
 from madd.runtime.clock import setting_up

@@ -1,0 +1,1 @@
+"""Models made in Python: from expressions, from matrices, and from Gymnasium's tables."""

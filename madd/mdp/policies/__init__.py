@@ -1,0 +1,1 @@
+"""Policies: querying, storing, following, simulating and evaluating them."""

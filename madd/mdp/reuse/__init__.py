@@ -1,0 +1,1 @@
+"""Recognising a model that a knowledge base has seen, so that its abstract results apply."""

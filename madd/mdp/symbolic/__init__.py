@@ -1,0 +1,1 @@
+"""The routes that hold value functions as diagrams."""
