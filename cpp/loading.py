@@ -18,7 +18,7 @@ from madd.formats.request import Request
 from madd.mdp.model import MDP
 from madd.runtime import limits
 from madd.runtime.errors import InputError, Place, unknown
-from madd.runtime.files import PathLike, read_text
+from madd.runtime.files import PathLike, parse_json, read_text
 
 _TOKEN = re.compile(r'("(?:[^"\\]|\\.)*")(\s*:)?|[{}\[\]]')
 _OPENING = re.compile(r"(?:\s|//.*|/\*(?s:.*?)\*/)*+\{")
@@ -91,12 +91,14 @@ def _read(path: Path, preconditions: Preconditions) -> Model:
     if (damaged := text.find("\ufffd")) >= 0:
         raise InputError("expected UTF-8 text", _place(text, path, damaged))
     try:  # numbers stay text until they are read exactly
-        data = json.loads(text, parse_float=str, parse_int=str, parse_constant=str, object_pairs_hook=unique)
+        data = parse_json(text, parse_float=str, parse_int=str, parse_constant=str, object_pairs_hook=unique)
     except json.JSONDecodeError as error:
         found = repr(text[error.pos]) if error.pos < len(text) else "the end of the file"
         raise InputError(
             f"not JSON: {error.msg.lower()}, found {found}", _place(text, path, error.pos)
         ) from None
+    except InputError as error:
+        raise error.at(Place(str(path))) from None
     except RecursionError:
         raise InputError("the JSON is nested far deeper than a model is", Place(str(path))) from None
     try:

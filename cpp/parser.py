@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from fractions import Fraction
 from functools import partial
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import NoReturn, TypeVar
 
 from cpp.formula import (
@@ -28,7 +28,7 @@ from cpp.formula import (
     Surely,
     Term,
 )
-from madd.meta.numbers import exact, fraction
+from madd.meta.numbers import TOO_LONG, exact, fraction, is_too_long
 from madd.runtime import limits
 from madd.runtime.errors import InputError, Place
 
@@ -154,7 +154,9 @@ class _Reader:
         return formula
 
     def prefixed(self) -> Formula:
-        operators = list(iter(self.prefix, None))
+        operators = list(islice(iter(self.prefix, None), MAX_DEPTH + 1))
+        if len(operators) > MAX_DEPTH:
+            self.fail(TOO_DEEP)
         formula: Formula
         if not self.sees(_BRACKETED) and self.take(_OPEN):
             formula = self.nested(self.formula)
@@ -230,6 +232,9 @@ class _Reader:
             else:
                 weight *= self.number("a number or a term such as B(p)")
             while True:
+                limits.check("reading a formula")
+                if is_too_long(weight):
+                    self.fail(TOO_LONG)
                 if self.take(_OVER):
                     start = self.position
                     weight /= self.number("a number") or self.fail("division by zero", start)

@@ -71,7 +71,7 @@ def load(path: files.PathLike) -> tuple[MADD, NDArray[Any] | None]:
     """The structure in a file, with variables ranked from 0, and its values if it has any."""
     text = files.read_text(path)
     try:
-        return _read(json.loads(text))
+        return _read(files.parse_json(text))
     except json.JSONDecodeError as error:
         raise InputError(f"expected JSON: {error.msg}", Place(str(path), error.lineno, error.colno)) from None
     except InputError as error:

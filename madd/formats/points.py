@@ -5,13 +5,14 @@ import io
 import re
 
 from madd.meta.numbers import NUMERAL, Number, exact
+from madd.runtime import limits
 from madd.runtime.errors import InputError, Place
 from madd.runtime.files import PathLike, read_text
 
 
 def read_points(path: PathLike) -> list[dict[str, Number]]:
     """Cells are parted by tabs, semicolons or commas. Titles above the names and `#` comments are skipped."""
-    text = re.sub(r"(?m)^\s*?(#|```).*", lambda match: "\n" * match[0].count("\n"), read_text(path))
+    text = re.sub(r"(?m)^[^\S\n]*(#|```).*", "", read_text(path))
     last = text.rstrip().rpartition("\n")[2]
     delimiter = next((mark for mark in "\t;" if mark in last), ",")
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
@@ -19,6 +20,7 @@ def read_points(path: PathLike) -> list[dict[str, Number]]:
     points: list[dict[str, Number]] = []
     try:
         for row in reader:
+            limits.check("reading the points")
             cells = [cell.strip() for cell in row]
             while cells and not cells[-1]:
                 cells.pop()
@@ -45,10 +47,11 @@ def read_points(path: PathLike) -> list[dict[str, Number]]:
 
 def _names(cells: list[str], delimiter: str) -> list[str]:
     """The cells, with a name such as `NOISE(x1,y1)` whole again if it was typed without quotes."""
-    names: list[str] = []
+    names: list[list[str]] = []
+    unclosed = 0
     for cell in cells:
-        if names and names[-1].count("(") > names[-1].count(")"):
-            names[-1] += delimiter + cell
-        else:
-            names.append(cell)
-    return names
+        if not unclosed:
+            names.append([])
+        names[-1].append(cell)
+        unclosed = max(0, unclosed + cell.count("(") - cell.count(")"))
+    return list(map(delimiter.join, names))

@@ -11,12 +11,13 @@ from madd.mdp.distribution import Distribution
 from madd.mdp.network import Network, is_draw
 from madd.meta.diagram import Diagram
 from madd.meta.numbers import Number, exact, show, substitute
-from madd.runtime.errors import InputError, unknown
+from madd.runtime.errors import InputError, Place, unknown
 
 Objective = Literal["reward", "goal-probability", "goal-steps", "goal-cost"]
 OBJECTIVES: tuple[Objective, ...] = get_args(Objective)
 
 MAX_HORIZON = 10**15
+MAX_GROUND = 1_000_000  # variables, and actions, that a file may give a model
 
 Condition = tuple[Diagram, ...]  # a conjunction of diagrams with values 0 and 1
 Sum = tuple[Diagram, ...]
@@ -178,3 +179,9 @@ class MDP:
 
     def __repr__(self) -> str:
         return f"MDP({self.name!r}, {len(self.variables)} variables, {len(self.actions)} actions)"
+
+
+def require_few(count: int, things: str, place: Place | None = None) -> None:
+    """Readers ask as soon as they have counted this many variables or actions, before they build them."""
+    if count > MAX_GROUND:
+        raise InputError(f"there are {count:,} {things} or more; the limit is {MAX_GROUND:,}", place)

@@ -18,6 +18,8 @@ Number = Any  # int, mpq, Expression, or a float that came from exp, ln or the l
 
 NUMERAL = re.compile(r"[+-]?(?:\d+/\d+|(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,3})?)", re.ASCII)
 MAX_DIGITS = 4000
+MAX_PRODUCT_BITS = 332_193  # 100,000 digits
+TOO_LONG = "a product is over the limit of 100,000 digits"
 
 
 def exact(value: Any) -> Number:
@@ -34,6 +36,13 @@ def exact(value: Any) -> Number:
     if len(text) > MAX_DIGITS or not NUMERAL.fullmatch(text) or re.search(r"/0+$", text):
         raise InputError(f"expected a finite number, found {str(value)[:40]!r}")
     return mpq(Fraction(text))
+
+
+def is_too_long(value: Number) -> bool:
+    """Whether a product in a file has grown too long to go on with: each squaring doubles its digits."""
+    return (
+        isinstance(value, Rational) and max(abs(value.numerator), value.denominator) >> MAX_PRODUCT_BITS > 0
+    )
 
 
 def fraction(value: Number) -> Fraction:

@@ -1,16 +1,20 @@
 """Reading text, and writing files so that a failure loses nothing."""
 
 import csv
+import json
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
+from madd.runtime import limits
 from madd.runtime.errors import InputError, Place
 
 PathLike = str | os.PathLike[str]
 
 MAX_FILE_BYTES = 256 * 2**20
+MAX_JSON_BRACKETS = 20_000_000
 
 
 def read_bytes(path: PathLike) -> bytes:
@@ -33,6 +37,16 @@ def read_text(path: PathLike) -> str:
     if "\0" in text:
         raise InputError("expected UTF-8 text, found UTF-16 or binary data", Place(str(path)))
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def parse_json(text: str, **hooks: Any) -> Any:
+    """`json.loads`, within the limits. Its values take many times the memory of their text."""
+    brackets = text.count("[") + text.count("{")
+    if brackets > MAX_JSON_BRACKETS:
+        raise InputError(f"the JSON is over the limit of {MAX_JSON_BRACKETS:,} lists and objects")
+    limits.reserve(100 * brackets + 40 * text.count(","), "reading JSON")
+    # A hook in Python is where the decoder, which is in C, hears Ctrl-C.
+    return json.loads(text, **{"parse_int": lambda digits: int(digits), **hooks})
 
 
 @contextmanager

@@ -6,9 +6,12 @@ from operator import itemgetter
 
 from madd.formats.pddl.syntax import OBJECT, Atom, Parameters, Vocabulary, is_variable
 from madd.runtime import limits
+from madd.runtime.errors import InputError
 
 Row = tuple[str, ...]
 Positions = tuple[int, ...]
+
+MAX_BINDINGS = 2_000_000  # of one action or quantifier at a time
 
 _BYTES_PER_ROW = 200
 
@@ -126,7 +129,12 @@ class Query:
                 rows = [row for row in rows if key(row) in entries]
             else:
                 matches = [entries.get(key(row), ()) for row in rows]
-                limits.reserve(_BYTES_PER_ROW * sum(map(len, matches)), "grounding")
+                if (count := sum(map(len, matches))) > MAX_BINDINGS:
+                    names = " ".join(term.partition("#")[0] for term in self.columns if is_variable(term))
+                    raise InputError(
+                        f"{names} have {count:,} bindings or more; the limit is {MAX_BINDINGS:,}"
+                    )
+                limits.reserve(_BYTES_PER_ROW * count, "grounding")
                 rows = [row + rest for row, rests in zip(rows, matches) for rest in rests]
             if not rows:
                 break

@@ -26,6 +26,7 @@ from madd.formats.pddl.syntax import (
     is_variable,
     literals,
 )
+from madd.mdp.model import require_few
 from madd.runtime import limits
 
 _MAX_CASES = 16  # a condition with more disjuncts than this is relaxed further
@@ -99,6 +100,7 @@ def explore(task: Task, certain: Iterable[Atom], uncertain: Iterable[Atom]) -> R
     waiting: defaultdict[Atom, list[_Rule]] = defaultdict(list)
     listening: defaultdict[str, list[tuple[_Rule, Atom]]] = defaultdict(list)
     found: list[Atom] = []
+    applying, actions = set(map(applies, task.schemas)), 0
     while ready or found:
         for rule in ready:
             limits.check("grounding")
@@ -114,6 +116,8 @@ def explore(task: Task, certain: Iterable[Atom], uncertain: Iterable[Atom]) -> R
         for atom in relations.add(found):
             news[atom[0]].append(atom)
             ready += waiting.pop(atom, ())
+        actions += sum(len(new) for predicate, new in news.items() if predicate in applying)
+        require_few(actions, "ground actions")
         found = [
             head
             for predicate, new in news.items()

@@ -10,7 +10,7 @@ from madd.formats.pddl.pruned import Facts, LeftOut
 from madd.formats.pddl.reachability import applies, deleted, explore
 from madd.formats.pddl.syntax import TRUE, Atom, Effect, Formula, Task, conjuncts, literals, spell
 from madd.formats.pddl.tables import NEVER, Tables
-from madd.mdp.model import MDP, Action
+from madd.mdp.model import MDP, Action, require_few
 from madd.mdp.network import Network
 from madd.runtime import progress
 from madd.runtime.grouping import components
@@ -25,9 +25,9 @@ def translate(task: Task, start: Start, notes: tuple[str, ...]) -> MDP:
     def grounder_for(atoms: list[Atom]) -> Grounder:
         return Grounder(vocabulary, always | {atom: rank for rank, atom in enumerate(atoms)}, relations)
 
-    atoms = _by_object(
-        [x for name in vocabulary.predicates for x in relations.of[name] if x not in always], task
-    )
+    atoms = [x for name in vocabulary.predicates for x in relations.of[name] if x not in always]
+    require_few(len(atoms), "ground atoms that can change")
+    atoms = _by_object(atoms, task)
     if task.goal is not None:
         atoms = _nested_first(atoms, grounder_for(atoms).condition(task.goal) or ())
     variables = {atom: Variable(spell(atom), rank=rank) for rank, atom in enumerate(atoms)}

@@ -9,6 +9,7 @@ from madd.formats.rddl.expressions import Code, Expressions
 from madd.formats.rddl.instance import Fluent, Instance, Objects, arity_reason, ground_name
 from madd.formats.rddl.syntax import Node, Word
 from madd.formats.rddl.terms import Term, Terms, is_random, operands
+from madd.mdp.model import require_few
 from madd.runtime import limits
 from madd.runtime.errors import unknown
 
@@ -36,6 +37,7 @@ class Grounding:
         self.instance, self.terms = instance, Terms()
         self._atoms: dict[tuple[Fluent, Objects], Term] = {}
         for kind in ("state", "action"):
+            require_few(sum(map(instance.count, instance.of_kind(f"{kind}-fluent"))), f"ground {kind} atoms")
             for fluent in instance.of_kind(f"{kind}-fluent"):
                 for objects in instance.groundings(fluent):
                     limits.check("grounding")

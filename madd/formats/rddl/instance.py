@@ -10,12 +10,12 @@ from typing import Any
 from madd.base.variables import spell
 from madd.formats.rddl.syntax import Block, Word
 from madd.formats.request import Request
+from madd.mdp.model import MAX_GROUND
 from madd.meta.numbers import Expression, Number, exact, show
 from madd.runtime.errors import InputError, unknown
 
 Objects = tuple[str, ...]
 
-MAX_ATOMS = 1_000_000  # of one state or action fluent
 NUMERIC = ("bool", "int", "real")
 _INFINITE = {"pos-inf": math.inf, "neg-inf": -math.inf}
 
@@ -67,11 +67,17 @@ class Instance:
     def of_kind(self, *kinds: str) -> list[Fluent]:
         return [fluent for fluent in self.fluents.values() if fluent.kind in kinds]
 
+    def count(self, fluent: Fluent) -> int:
+        """The number of its ground atoms."""
+        count = math.prod(len(self.types[name]) for name in fluent.parameters)
+        if count > MAX_GROUND:
+            raise fluent.name.error(
+                f"'{fluent.name}' has {count:,} ground atoms; the limit is {MAX_GROUND:,}"
+            )
+        return count
+
     def groundings(self, fluent: Fluent) -> Iterator[Objects]:
-        types = [self.types[name] for name in fluent.parameters]
-        if (count := math.prod(map(len, types))) > MAX_ATOMS:
-            raise fluent.name.error(f"'{fluent.name}' has {count:,} ground atoms; the limit is {MAX_ATOMS:,}")
-        return product(*types)
+        return product(*(self.types[name] for name in fluent.parameters)) if self.count(fluent) else iter(())
 
     def _declare_types(self, blocks: list[Block]) -> None:
         listable = []

@@ -8,7 +8,7 @@ from madd.formats.request import Request
 from madd.formats.spudd.scanner import END, Scanner
 from madd.formats.spudd.trees import Declaration, Trees
 from madd.mdp.distribution import rounding_slack
-from madd.mdp.model import MAX_HORIZON, MDP, Action, Sum
+from madd.mdp.model import MAX_HORIZON, MDP, Action, Sum, require_few
 from madd.mdp.network import Network
 from madd.meta.diagram import Diagram
 from madd.meta.numbers import NUMERAL, Number, exact, show
@@ -35,6 +35,7 @@ def read(text: str, path: Path, request: Request) -> MDP:
 class _Reader:
     def __init__(self, scanner: Scanner) -> None:
         self._in = scanner
+        require_few(scanner.text.count("endaction"), "actions")
         declarations, labelled = self._declarations()
         self._variables = {each.variable.name: each.variable for each in declarations}
         self._trees = Trees(scanner, declarations, labelled)
@@ -89,9 +90,11 @@ class _Reader:
     def _declarations(self) -> tuple[list[Declaration], bool]:
         """The variables, and whether the dialect labels its branches."""
         scanner = self._in
+        require_few((scanner.bracketed() or "").count("(") - 1, "variables")
         labelled = scanner.skip("(")
         scanner.expect("variables")
         if not labelled:
+            require_few(len((scanner.bracketed() or "")[1:-1].split()), "variables")
             scanner.expect("(")
         declarations: dict[str, Declaration] = {}
         while not scanner.skip(")"):

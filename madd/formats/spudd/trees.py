@@ -9,7 +9,7 @@ from madd.formats.spudd.scanner import END, Scanner
 from madd.mdp.distribution import Distribution, rounding_slack
 from madd.mdp.network import along, primed
 from madd.meta.diagram import Diagram, reduce
-from madd.meta.numbers import NUMERAL, Number, exact, show
+from madd.meta.numbers import NUMERAL, TOO_LONG, Number, exact, is_too_long, show
 from madd.runtime import limits
 from madd.runtime.errors import InputError, unknown
 
@@ -122,7 +122,10 @@ class Trees:
             operands = [self._tree(subject, depth + 1, whole=False)]
             while not scanner.skip("]"):
                 operands.append(self._tree(subject, depth + 1, whole=False))
-            return self._graph(reduce(symbol, map(self._diagram, operands), None))
+            result = reduce(symbol, map(self._diagram, operands), None)
+            if symbol == "*" and any(map(is_too_long, result.values)):
+                raise scanner.error(TOO_LONG, start)
+            return self._graph(result)
         scanner.expect("(", "to open a tree")
         head = scanner.token
         if head[:1] in ("(", "["):

@@ -56,7 +56,7 @@ def as_json(
 def read(path: files.PathLike) -> Parts:
     text = files.read_text(path)
     try:
-        return _parts(json.loads(text))
+        return _parts(files.parse_json(text))
     except json.JSONDecodeError as error:
         place = Place(str(path), error.lineno, error.colno)
         raise InputError(
