@@ -16,7 +16,8 @@ import numpy as np
 from madd.base.structure import Indices
 from madd.base.variables import Variable, spell
 from madd.mdp.distribution import Distribution
-from madd.mdp.explicit.explore import Exploration, Pairs
+from madd.mdp.explicit.applicability import Applicability, Pairs
+from madd.mdp.explicit.explore import Exploration
 from madd.mdp.model import MDP, Action, Condition
 from madd.mdp.network import Network
 from madd.mdp.policies.stepping import Stepper
@@ -158,11 +159,13 @@ class _Search:
         """How far it is to the nearest of the wanted gaps, or how far the search came; None if there is no way."""
         view, variables = self._view(wanted, seen), [x for x in self._mdp.variables if x in seen]
         stepper, reached = Stepper(view, variables), 0
+        dynamics = stepper.lowering.dynamics
+        applicable = Applicability(dynamics)
         self.budget -= len(self._mdp.actions) + _CHOICES_PER_MOVE * len(view.actions)
 
         def choose(matrix: Indices, going: Indices, steps: int) -> Pairs:
             nonlocal reached
-            reached, (states, actions) = steps, exploration.applicable(matrix, going)
+            reached, (states, actions) = steps, applicable(matrix, going)
             self.budget -= len(states) + _CHOICES_PER_PIECE
             if self.budget < 0:
                 raise _Stopped
@@ -173,7 +176,6 @@ class _Search:
             return states, actions
 
         assert view.initial is not None
-        dynamics = stepper.lowering.dynamics
         first = dynamics.layout.pack(initial_states(view.initial, variables)[0])
         exploration = Exploration(dynamics, first, None, choose=choose)
         try:

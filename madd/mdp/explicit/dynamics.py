@@ -31,6 +31,9 @@ class Lists:
     def sizes(self) -> Indices:
         return np.diff(self.starts)
 
+    def at(self, index: int) -> Indices:
+        return self.items[self.starts[index] : self.starts[index + 1]]
+
     def spread(self, chosen: Indices) -> tuple[Indices, Indices]:
         """For every item of the chosen lists: its list's index within `chosen`, and its own within `items`."""
         sizes = self.sizes.take(chosen)
@@ -53,9 +56,8 @@ class Dynamics:
     changes: Lists  # of each action: its tables that are not the base's
     draws: Lists
     preconditions: Lists
-    triggers: (
-        Lists  # of each action: literals without which it is inapplicable, or no different from `default`
-    )
+    # Of each action: literals without which it is inapplicable, or no different from `default`.
+    triggers: Lists
     literals: Indices  # a row of variables over a row of positions
     idle: Indices  # the actions that never differ from `default`
     default: Indices  # none, or one that always applies and has the base tables
@@ -66,6 +68,20 @@ class Dynamics:
     reward_terms: (
         Lists  # of each action: its terms that not all actions have; then the common; then the final
     )
+
+    @property
+    def actions(self) -> int:
+        return len(self.changes.sizes)
+
+    @cached_property
+    def most_draws(self) -> int:
+        return int(self.draws.sizes.max(initial=0))
+
+    def drawn(self, number: int, matrix: Indices, actions: Indices) -> tuple[Indices, Indices]:
+        """The rows whose action makes a draw of this number, and for each the row of `outcomes` that it has."""
+        rows = np.flatnonzero(self.draws.sizes[actions] > number)
+        tables = self.draws.items[self.draws.starts[actions[rows]] + number]
+        return rows, self.forest.labels(matrix, rows, tables)
 
     @cached_property
     def digest(self) -> bytes:

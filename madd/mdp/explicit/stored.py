@@ -25,14 +25,14 @@ def of_backup(lowering: Lowering, first: Keys | None = None, horizon: int | None
             require(flags.shape == (states,) and flags.dtype == bool, "endings")
         require(found.starts.shape == (states + 1,), "choices")
         check_runs(found.starts, choices, "choices", may_be_empty=True)
-        check_indices(found.actions, (choices,), len(dynamics.changes.sizes), "actions")
+        check_indices(found.actions, (choices,), dynamics.actions, "actions")
         check_mixture(found.mixture, states, len(lowering.weights), choices)
 
         common, final = dynamics.reward_terms.sizes[-2:].tolist()
         check_indices(found.state_rewards, (common, states), rewards, "rewards")
         check_indices(found.final_rewards, (final, states), rewards, "rewards")
         terms = found.kind_rewards
-        require(0 <= terms.count <= choices + len(dynamics.changes.sizes), "rewards")
+        require(0 <= terms.count <= choices + dynamics.actions, "rewards")
         check_indices(found.kinds, (choices,), terms.count, "rewards")
         check_indices(terms.places, (terms.slots.size,), terms.count, "rewards")
         check_indices(terms.slots, (terms.slots.size,), rewards, "rewards")

@@ -8,7 +8,8 @@ import numpy as np
 from madd.base.structure import Indices
 from madd.base.variables import Variable
 from madd.mdp.distribution import Distribution
-from madd.mdp.explicit.explore import Exploration, Pairs
+from madd.mdp.explicit.applicability import Pairs
+from madd.mdp.explicit.explore import Exploration
 from madd.mdp.explicit.precision import sharpened
 from madd.mdp.explicit.route import Explicit, Table
 from madd.mdp.iteration import Outcome

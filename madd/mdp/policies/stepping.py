@@ -144,13 +144,10 @@ class Stepper:
     def step(self, states: Indices, actions: Indices, random: Generator) -> tuple[Indices, Vector]:
         """The next states, and for each whether it was the only one possible."""
         model, width = self._model, states.shape[1]
-        draws, certain = int(model.draws.sizes.max(initial=0)), np.ones(len(states), bool)
+        draws, certain = model.most_draws, np.ones(len(states), bool)
         known = np.concatenate((states, np.zeros((len(states), draws), states.dtype)), axis=1)
         for number in range(draws):
-            rows = np.flatnonzero(model.draws.sizes[actions] > number)
-            drawn = model.forest.labels(
-                known, rows, model.draws.items[model.draws.starts[actions[rows]] + number]
-            )
+            rows, drawn = model.drawn(number, known, actions)
             known[rows, width + number] = self._sample(drawn, random)
             certain[rows] &= model.outcomes.sizes[drawn] == 1
         codes = states.astype(np.int64)
