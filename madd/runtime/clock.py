@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from time import perf_counter
 
+from madd.runtime.interrupts import sparing_imports
+
 
 class _SetUp(threading.local):
     seconds = 0.0
@@ -15,10 +17,11 @@ _set_up = _SetUp()
 
 @contextmanager
 def setting_up() -> Iterator[None]:
-    """Keep the time of this block off every running stopwatch."""
+    """Keep the time of this block off every running stopwatch, and its imports safe from Ctrl-C."""
     before, start = _set_up.seconds, perf_counter()
     try:
-        yield
+        with sparing_imports():
+            yield
     finally:
         _set_up.seconds = before + perf_counter() - start
 

@@ -1,0 +1,51 @@
+"""Ctrl-C waits while a library loads: half an import of NumPy or numba breaks it until Python restarts."""
+
+import _thread
+import signal
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import FrameType
+
+_RETRY = 0.05  # seconds
+
+
+def _fragile_frames(frame: FrameType | None) -> int:
+    count = 0
+    while frame is not None:
+        file, frame = frame.f_code.co_filename, frame.f_back
+        count += file.startswith("<frozen importlib") or "llvmlite" in file  # whose callbacks drop exceptions
+    return count
+
+
+@contextmanager
+def sparing_imports() -> Iterator[None]:
+    """Put off Ctrl-C for as long as it would land in an import that this block has begun."""
+    previous = signal.getsignal(signal.SIGINT)
+    if not callable(previous) or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    outside, waiting = _fragile_frames(sys._getframe()), False
+
+    def retry() -> None:
+        time.sleep(_RETRY)
+        if waiting:
+            _thread.interrupt_main()
+
+    def handle(number: int, frame: FrameType | None) -> None:
+        nonlocal waiting
+        if waiting := _fragile_frames(frame) > outside:
+            _thread.start_new_thread(retry, ())
+        else:
+            previous(number, frame)
+
+    try:
+        signal.signal(signal.SIGINT, handle)
+        yield
+    finally:
+        signal.signal(signal.SIGINT, previous)
+        if waiting:
+            waiting = False
+            signal.raise_signal(signal.SIGINT)
