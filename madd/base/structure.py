@@ -14,6 +14,7 @@ from madd.runtime.errors import InputError, unknown
 
 Indices = NDArray[np.integer[Any]]
 Node = TypeVar("Node", bound=Hashable)
+Result = TypeVar("Result")
 
 
 class Home(Protocol):
@@ -187,6 +188,15 @@ class MADD:
                 raise InputError(f"the assignment gives no value to '{variable}'")
             node = int(meta.children[meta.starts[node] + variable.position(assignment[variable])])
         return ~node
+
+    def fold(self, leaves: Iterable[Result], test: Callable[[Variable, list[Result]], Result]) -> Result:
+        """The root's result, given each slot's, if a node's is `test(its variable, its children's results)`."""
+        slots = list(leaves)
+        inner: list[Result] = []
+        for level, children in self.meta.nodes():
+            below = [inner[child] if child >= 0 else slots[~child] for child in children]
+            inner.append(test(self.variables[level], below))
+        return (inner or slots)[-1]
 
     def paths(self) -> Iterator[tuple[dict[str, Any], int]]:
         """Every path, as the values that it tests and the slot that it ends in."""

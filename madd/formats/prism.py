@@ -17,11 +17,11 @@ from madd.formats.writing import Definitions, Export, Names, comment
 from madd.mdp.distribution import Distribution
 from madd.mdp.model import Sum
 from madd.mdp.network import Network, is_draw
-from madd.mdp.policies.stepping import start_of
 from madd.mdp.problem import Problem
 from madd.meta.diagram import Diagram
 from madd.meta.numbers import Number, divide, show
 from madd.meta.order import by_rank
+from madd.runtime.grouping import in_pairs
 
 _KEYWORDS = (
     "A bool C ceil clock const ctmc ctmdp double dtmc E endinit endinvariant endmodule endobservables endplayer "
@@ -76,7 +76,9 @@ class _Writer:
     def __init__(self, problem: Problem) -> None:
         self._problem, self._mdp = problem, (mdp := problem.mdp)
         self._step_bonus, self._end_bonus = self._bonuses()
-        self._start = start_of(mdp) if mdp.initial_state is None or self._end_bonus else None
+        self._start: Network | None = None
+        if mdp.initial_state is None or self._end_bonus:
+            self._start = mdp.initial or Network.uniform(mdp.variables)
         networks = [*(action.transition for action in mdp.actions), self._start or Network()]
         draws = sorted({x for network in networks for x in network.draws}, key=by_rank)
         self._variables = [*mdp.variables, *draws]
@@ -121,10 +123,8 @@ class _Writer:
                 return _all(name, high) if low == FALSE else _all(_not(name), low)
             return f"({name} ? {high} : {low})"
         runs = [(next(run)[0], text) for text, run in groupby(enumerate(children), lambda pair: pair[1])]
-        while len(runs) > 1:  # a binary search
-            pairs = zip(runs[::2], runs[1::2])
-            runs = [(i, f"({name}<{j} ? {a} : {b})") for (i, a), (j, b) in pairs] + runs[len(runs) & ~1 :]
-        return runs[0][1]
+        search = in_pairs(lambda low, high: (low[0], f"({name}<{high[0]} ? {low[1]} : {high[1]})"), runs)
+        return search[1]
 
     def _updates(self, x: Variable, table: Diagram) -> str:
         """An update for the first outcome of whichever distribution applies, one for the second, and so on."""

@@ -32,6 +32,11 @@ class Distribution:
         return Distribution([(position, 1)])
 
     @classmethod
+    def uniform(cls, count: int) -> "Distribution":
+        share = divide(1, count)
+        return cls((position, share) for position in range(count))
+
+    @classmethod
     def bernoulli(cls, probability: Number) -> "Distribution":
         """True, which is position 1, with this probability."""
         return cls.checked([(0, 1 - probability), (1, probability)])

@@ -34,6 +34,10 @@ def is_draw(variable: Variable) -> bool:
     return variable.rank >= DRAW_RANK
 
 
+def draw_number(variable: Variable) -> int:
+    return int(variable.rank - DRAW_RANK)
+
+
 def unchanged(variable: Variable) -> Diagram:
     """The table of a variable that keeps its value."""
     return Diagram.table(variable, [Distribution.certain(i) for i in range(variable.arity)])
@@ -85,6 +89,11 @@ class Network:
     def certain(cls, state: Mapping[Variable, Any]) -> "Network":
         """The network that sets these variables to these values."""
         return cls({x: _certainly(x.position(value)) for x, value in state.items()})
+
+    @classmethod
+    def uniform(cls, variables: Iterable[Variable]) -> "Network":
+        """The network that gives these variables any of their values, all equally likely."""
+        return cls({x: Diagram.constant(Distribution.uniform(x.arity)) for x in variables})
 
     @classmethod
     def from_weights(cls, variables: Sequence[Variable], factors: Iterable[Diagram]) -> tuple["Network", Any]:

@@ -17,6 +17,7 @@ from madd.meta.mixture import Vector
 from madd.meta.operators import batched, fold, objects, operator_named, vector
 from madd.meta.order import by_rank
 from madd.runtime.errors import InputError, UndefinedValue
+from madd.runtime.grouping import in_pairs
 
 
 class Diagram:
@@ -299,14 +300,13 @@ def align(diagrams: Sequence[Diagram]) -> tuple[MADD, list[Vector]]:
     if any(other != shape for other in varying[1:]):
         shape, rows = recall.product(varying)
         sources = iter(rows)
-    return shape, [
-        diagram.values.repeat(shape.slots, axis=0)
-        if diagram.is_constant
-        else diagram.values[next(sources)]
-        if sources
-        else diagram.values
-        for diagram in diagrams
-    ]
+
+    def on_shape(diagram: Diagram) -> Vector:
+        if diagram.is_constant:
+            return diagram.values.repeat(shape.slots, axis=0)
+        return diagram.values if sources is None else diagram.values[next(sources)]
+
+    return shape, [on_shape(diagram) for diagram in diagrams]
 
 
 def combine(function: Callable[..., Any], *diagrams: Diagram) -> Diagram:
@@ -317,10 +317,10 @@ def combine(function: Callable[..., Any], *diagrams: Diagram) -> Diagram:
 
 def reduce(symbol: str, diagrams: Iterable[Diagram], neutral: Any) -> Diagram:
     """An associative operator over many diagrams, paired as a balanced tree to keep the parts small."""
-    layer = sorted(diagrams, key=lambda diagram: diagram.variables[0].rank if diagram.variables else -np.inf)
-    while len(layer) > 1:
-        layer = [a.apply(symbol, b) for a, b in zip(layer[::2], layer[1::2])] + layer[len(layer) & ~1 :]
-    return layer[0] if layer else Diagram.constant(neutral)
+    ordered = sorted(
+        diagrams, key=lambda diagram: diagram.variables[0].rank if diagram.variables else -np.inf
+    )
+    return in_pairs(lambda a, b: a.apply(symbol, b), ordered) if ordered else Diagram.constant(neutral)
 
 
 @cache

@@ -71,6 +71,13 @@ def divide(a: Number, b: Number) -> Number:
     return mpq(a) / b
 
 
+def quotient(a: Number, b: Number) -> Number:
+    """Division as a model means it, which raises ZeroDivisionError where `divide` gives infinity."""
+    if b == 0:
+        raise ZeroDivisionError
+    return divide(a, b)
+
+
 # The operations that an expression can hold, on floats or arrays of them.
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     "+": operator.add,

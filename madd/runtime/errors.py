@@ -1,6 +1,7 @@
 """The exceptions that madd raises on purpose."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +17,11 @@ class Place:
     file: str
     line: int | None = None
     column: int | None = None
+
+    @classmethod
+    def in_text(cls, file: str, text: str, offset: int) -> "Place":
+        """The place of the character at this offset of the file's text."""
+        return cls(file, text.count("\n", 0, offset) + 1, offset - text.rfind("\n", 0, offset))
 
     def __str__(self) -> str:
         return ":".join(str(part) for part in (self.file, self.line, self.column) if part is not None)
@@ -73,3 +79,12 @@ def unknown(kind: str, name: object, known: Iterable[object], place: Place | Non
     else:
         hint = ""
     return InputError(f"unknown {kind} '{name}'{hint}", place)
+
+
+@contextmanager
+def naming(subject: str) -> Iterator[None]:
+    """Say what a block's errors are about."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{subject}: {error.reason}", error.place) from None

@@ -1,4 +1,4 @@
-"""Connected components, by union-find."""
+"""Putting items together: into connected components, and into balanced trees."""
 
 from collections.abc import Callable, Hashable, Iterable
 from typing import TypeVar
@@ -25,3 +25,11 @@ def components(items: Iterable[Item], links: Callable[[Item], Iterable[Hashable]
     for i, item in enumerate(items):
         groups.setdefault(leader(i), []).append(item)
     return list(groups.values())
+
+
+def in_pairs(join: Callable[[Item, Item], Item], items: list[Item]) -> Item:
+    """One or more items, joined to their neighbours round by round until one is left."""
+    while len(items) > 1:
+        odd_one = items[-1:] if len(items) % 2 else []
+        items = [*map(join, items[::2], items[1::2]), *odd_one]
+    return items[0]

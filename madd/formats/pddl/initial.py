@@ -18,7 +18,7 @@ from madd.formats.pddl.syntax import TRUE, Atom, Effects, Formula, Literal, Prob
 from madd.mdp.distribution import Distribution, rounding_slack
 from madd.mdp.network import Network, draw
 from madd.meta.diagram import Diagram, combine, reduce
-from madd.meta.numbers import Number, divide
+from madd.meta.numbers import Number
 from madd.meta.operators import objects
 from madd.runtime import limits
 from madd.runtime.errors import InputError
@@ -291,7 +291,7 @@ class _Builder:
 
 
 def _uniform(count: int) -> Diagram:
-    return Diagram.constant(Distribution((i, divide(1, count)) for i in range(count)))
+    return Diagram.constant(Distribution.uniform(count))
 
 
 def _among(variable: Variable, values: list[int]) -> Diagram:

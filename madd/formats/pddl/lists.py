@@ -23,9 +23,7 @@ class Source:
 
     def place(self, token: int) -> Place:
         match = next(islice(_TOKEN.finditer(self.code), token, None), None)
-        offset = match.start() if match else 0
-        line, column = self.code.count("\n", 0, offset) + 1, offset - self.code.rfind("\n", 0, offset)
-        return Place(str(self.path), line, column)
+        return Place.in_text(str(self.path), self.code, match.start() if match else 0)
 
 
 class List(list[Any]):

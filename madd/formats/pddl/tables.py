@@ -1,7 +1,7 @@
 """Ground conditions and rules as diagrams. Each shape is built once, over placeholders, and then renamed."""
 
 from collections.abc import Iterable, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 from madd.base.structure import MADD
@@ -12,6 +12,7 @@ from madd.mdp.network import Network, draw, is_draw, is_unchanged
 from madd.meta.diagram import Diagram, combine, reduce
 from madd.meta.numbers import Number
 from madd.runtime import limits
+from madd.runtime.grouping import in_pairs
 
 # What rules do to one atom is a pair of probabilities: that none adds it, and that none touches it.
 # Independent rules multiply both, and an add beats a delete.
@@ -135,14 +136,12 @@ class Tables:
         return reduce("|", map(self._holds, conjunct), 0)
 
     def _fate(self, rules: Rules) -> Diagram:
-        layer = [
+        fates = [
             self._holds(condition).ite(self._fate_of(consequence), Diagram.constant(_KEEP))
             for condition, consequence in rules
             if not isinstance(consequence, Gain)
         ]
-        while len(layer) > 1:
-            layer = [combine(_both, a, b) for a, b in zip(layer[::2], layer[1::2])] + layer[len(layer) & ~1 :]
-        return layer[0] if layer else Diagram.constant(_KEEP)
+        return in_pairs(partial(combine, _both), fates) if fates else Diagram.constant(_KEEP)
 
     def _fate_of(self, consequence: int | Chance) -> Diagram:
         if isinstance(consequence, int):

@@ -24,8 +24,7 @@ class Word(str):
 
     @property
     def place(self) -> Place:
-        text, offset = self.source.text, self.offset
-        return Place(self.source.file, text.count("\n", 0, offset) + 1, offset - text.rfind("\n", 0, offset))
+        return Place.in_text(self.source.file, self.source.text, self.offset)
 
     def error(self, reason: str) -> InputError:
         return InputError(reason, self.place)

@@ -11,7 +11,7 @@ from gmpy2 import is_square, isqrt, mpfr, mpq
 
 from madd.mdp.distribution import FLOAT_SLACK, Distribution, rounding_slack
 from madd.meta import numbers
-from madd.meta.numbers import Expression, Number, show
+from madd.meta.numbers import Expression, Number, quotient, show
 from madd.meta.operators import OPERATORS
 from madd.runtime.errors import InputError, Place, UndefinedValue
 
@@ -146,12 +146,6 @@ def binomial(trials: Number, p: Number) -> Any:
     return mixture((k, math.comb(n, k) * p**k * (1 - p) ** (n - k)) for k in range(n + 1))
 
 
-def _divide(a: Number, b: Number) -> Number:
-    if b == 0:
-        raise ZeroDivisionError
-    return numbers.divide(a, b)
-
-
 def _real(function: Function, symbolic: str | None = None) -> Function:
     """A function that is computed in floats, and can stay open under its `symbolic` name.
 
@@ -174,7 +168,7 @@ def _real(function: Function, symbolic: str | None = None) -> Function:
 def _power(base: Number, exponent: Number) -> Number:
     whole = _is_rational(exponent) and exponent % 1 == 0 and abs(exponent) < MAX_EXACT_POWER
     if whole and _is_rational(base) and abs(base) < 2**64:
-        return base ** int(exponent) if exponent >= 0 else _divide(1, base ** int(-exponent))
+        return base ** int(exponent) if exponent >= 0 else quotient(1, base ** int(-exponent))
     return _real(math.pow, "pow")(base, exponent)
 
 
@@ -211,7 +205,7 @@ TESTS: dict[str, Function] = {
 }
 # For each function: what it computes, how many arguments it takes, and its type, or None for theirs.
 FUNCTIONS: dict[str, tuple[Function, int, str | None]] = {
-    "/": (_divide, 2, "real"),
+    "/": (quotient, 2, "real"),
     "abs": (abs, 1, None),
     "sgn": (_closed(lambda x: (x > 0) - (x < 0)), 1, "int"),
     "round": (_closed(lambda x: int(round(x))), 1, "int"),  # noqa: RUF046 (a rational rounds to gmpy2's integer)
@@ -224,7 +218,7 @@ FUNCTIONS: dict[str, tuple[Function, int, str | None]] = {
     "exp": (_real(math.exp, "exp"), 1, "real"),
     "sqrt": (_root, 1, "real"),
     "ln": (_ln, 1, "real"),
-    "log": (lambda x, base: _divide(_ln(x), _ln(base)), 2, "real"),
+    "log": (lambda x, base: quotient(_ln(x), _ln(base)), 2, "real"),
     "hypot": (_real(math.hypot), 2, "real"),
     "lngamma": (_real(math.lgamma), 1, "real"),
     **{

@@ -73,9 +73,7 @@ class Scanner:
 
     def place(self, offset: int | None = None) -> Place:
         offset = min(self.start if offset is None else offset, len(self.text.rstrip()))
-        return Place(
-            self.file, self.text.count("\n", 0, offset) + 1, offset - self.text.rfind("\n", 0, offset)
-        )
+        return Place.in_text(self.file, self.text, offset)
 
     def error(self, reason: str, offset: int | None = None) -> InputError:
         return InputError(reason, self.place(offset))

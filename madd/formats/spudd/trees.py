@@ -251,9 +251,5 @@ class Trees:
         )
 
     def _graph(self, diagram: Diagram) -> int:
-        leaves = [self._node(value) for value in diagram.values]
-        inner: list[int] = []
-        for level, children in diagram.shape.meta.nodes():
-            numbers = tuple(inner[child] if child >= 0 else leaves[~child] for child in children)
-            inner.append(self._node((diagram.variables[level], numbers)))
-        return (inner or leaves)[-1]
+        leaves = map(self._node, diagram.values)
+        return diagram.shape.fold(leaves, lambda variable, children: self._node((variable, tuple(children))))

@@ -9,7 +9,6 @@ import numpy as np
 from scipy.sparse import csr_array, issparse
 
 from madd.base.variables import Variable
-from madd.mdp.building.chances import naming
 from madd.mdp.distribution import FLOAT_SLACK, Distribution
 from madd.mdp.model import MDP, Action, Sum
 from madd.mdp.network import Network
@@ -17,7 +16,7 @@ from madd.meta.diagram import Diagram
 from madd.meta.mixture import Vector
 from madd.meta.numbers import exact
 from madd.runtime import progress
-from madd.runtime.errors import InputError
+from madd.runtime.errors import InputError, naming
 
 VARIABLE = "state"
 END = "end"  # the state that a Gymnasium transition with the flag `terminated` leads to

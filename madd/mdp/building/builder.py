@@ -6,7 +6,7 @@ from numbers import Integral
 from typing import Any
 
 from madd.base.variables import BOOLEAN, Variable
-from madd.mdp.building.chances import Chances, naming
+from madd.mdp.building.chances import Chances
 from madd.mdp.building.terms import StateVariable, Term, term_of, where
 from madd.mdp.distribution import Distribution
 from madd.mdp.model import MDP, Action, Objective
@@ -14,7 +14,7 @@ from madd.mdp.network import Network, is_draw
 from madd.meta.diagram import Diagram
 from madd.meta.numbers import Expression, exact
 from madd.runtime import limits
-from madd.runtime.errors import InputError, unknown
+from madd.runtime.errors import InputError, naming, unknown
 
 Assignments = Mapping[Any, Any]  # from variables, or their names, to values
 Effects = Assignments | Sequence[tuple[Any, Assignments]]  # or outcomes, each with its probability

@@ -1,8 +1,7 @@
 """From the builder's terms to a model's diagrams: chance is summed out or becomes draws."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 from operator import eq
 from typing import Any
@@ -14,16 +13,7 @@ from madd.mdp.network import DRAW_RANK, Network, primed
 from madd.meta.diagram import Diagram, combine, positions_of, reduce
 from madd.meta.numbers import Number, show, substitute
 from madd.meta.order import by_rank
-from madd.runtime.errors import InputError
-
-
-@contextmanager
-def naming(subject: str) -> Iterator[None]:
-    """Say what a block's errors are about."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{subject}: {error.reason}") from None
+from madd.runtime.errors import InputError, naming
 
 
 class Chances:

@@ -14,7 +14,7 @@ from gmpy2 import mpq
 from madd.base.variables import Variable
 from madd.mdp.network import primed
 from madd.meta.diagram import Diagram, combine
-from madd.meta.numbers import Expression, call, divide, exact, fraction, show
+from madd.meta.numbers import Expression, call, exact, fraction, quotient, show
 from madd.meta.operators import OPERATORS
 from madd.runtime.errors import InputError, unknown
 
@@ -77,19 +77,13 @@ def _truth(value: Any) -> bool:
     return bool(value)
 
 
-def _quotient(a: Any, b: Any) -> Any:
-    if b == 0:
-        raise ZeroDivisionError
-    return divide(a, b)
-
-
 def _power(a: Any, b: Any) -> Any:
     whole = not isinstance(a, Expression) and not isinstance(b, Expression) and b % 1 == 0
     return mpq(a) ** int(b) if whole else call("pow", a, b)
 
 
 _ARITHMETIC = {symbol: each.on_objects for symbol, each in OPERATORS.items()} | {
-    "/": _quotient,
+    "/": quotient,
     "//": lambda a, b: int(a // b),
     "%": operator.mod,
     "**": _power,
@@ -135,7 +129,7 @@ class Term:
     def __truediv__(self, other: Any) -> "Term":
         divisor = term_of(other).diagram
         parts = self.parts if divisor.is_constant else (self.diagram,)
-        return Term(*(_pointwise("/", _quotient, part, divisor) for part in parts))
+        return Term(*(_pointwise("/", quotient, part, divisor) for part in parts))
 
     def __neg__(self) -> "Term":
         return self * -1

@@ -1,8 +1,7 @@
 """Solving a class at many points: together where one structure serves them all, else one by one."""
 
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,7 +21,7 @@ from madd.mdp.solver import iterate, solve
 from madd.meta.loops import LANES
 from madd.meta.mixture import Vector
 from madd.runtime import limits
-from madd.runtime.errors import InputError
+from madd.runtime.errors import InputError, naming
 
 _BATCH_BYTES = 512 * limits.MEGABYTE  # beyond this a batch only misses the processor's cache more often
 _BATCH_FROM = 6  # points
@@ -99,10 +98,10 @@ class Job:
             route, points = self._route(row)
             # A sum that never ends is all or nothing, so graph analysis must see the transitions as they are.
             if not route.problem.is_total or _all_possible(route, points):
-                with self._at(row):
+                with naming(self._at(row)):
                     return self._read(route, iterate(route), points)[0]
         point = {name: int(x) if x.is_integer() else x for name, x in zip(self.names, row.tolist())}
-        with self._at(row):
+        with naming(self._at(row)):
             reread = self.mdp.origin if point.keys() - self.mdp.parameters.keys() else None
             member = reread(parameters=point) if reread else self.mdp.bind(point)
             found = solve(member, **self.options)
@@ -134,11 +133,10 @@ class Job:
         ):
             if wrong.any():
                 culprit = np.atleast_2d(rows)[np.atleast_1d(wrong.any(axis=0)).argmax()]
-                raise InputError(f"at {self._describe(culprit)}: the model has {fault}")
+                raise InputError(f"{self._at(culprit)}: the model has {fault}")
         route = Explicit(self.problem, *self.compiled, points)
-        route.weights[route.weights < 4 * np.finfo(float).eps * route.problem.is_total] = (
-            0  # as in 1 - 0.7 - 0.3
-        )
+        negligible = 4 * np.finfo(float).eps if route.problem.is_total else 0  # as in 1 - 0.7 - 0.3
+        route.weights[route.weights < negligible] = 0
         return route, points
 
     def _read(self, route: Explicit, outcome: Outcome, points: Points) -> list[Answer]:
@@ -163,15 +161,8 @@ class Job:
             Answer(x, name, outcome.error, slope) for x, name, slope in zip(values.tolist(), names, gradients)
         ]
 
-    @contextmanager
-    def _at(self, row: Vector) -> Iterator[None]:
-        try:
-            yield
-        except InputError as error:
-            raise InputError(f"at {self._describe(row)}: {error.reason}", error.place) from None
-
-    def _describe(self, row: Vector) -> str:
-        return ", ".join(f"{name}={value:g}" for name, value in zip(self.names, row))
+    def _at(self, row: Vector) -> str:
+        return "at " + ", ".join(f"{name}={value:g}" for name, value in zip(self.names, row))
 
 
 def _all_possible(route: Explicit, points: Points) -> bool:

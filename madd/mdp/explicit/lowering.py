@@ -13,7 +13,7 @@ from madd.mdp.explicit.dynamics import Dynamics, Lists
 from madd.mdp.explicit.layout import Layout
 from madd.mdp.explicit.ordering import settling_order
 from madd.mdp.model import MDP, Action
-from madd.mdp.network import DRAW_RANK, Tables, is_draw, unchanged
+from madd.mdp.network import Tables, draw_number, is_draw, unchanged
 from madd.mdp.relevance import Literal, necessary_literals
 from madd.meta.diagram import Diagram, combine
 from madd.meta.mixture import offsets
@@ -154,7 +154,7 @@ class Lowering:
 
     def _forest(self) -> Forest:
         draws = {x for shape in self._shapes for x in shape.variables if is_draw(x)}
-        columns = self._columns | {x: len(self.variables) + int(x.rank - DRAW_RANK) for x in draws}
+        columns = self._columns | {x: len(self.variables) + draw_number(x) for x in draws}
         return Forest.of(self._shapes, self._labels, columns)
 
 

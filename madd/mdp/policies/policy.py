@@ -119,13 +119,12 @@ class Policy(Stepwise):
             case ".csv":
                 files.write_csv(path, as_table(self._named_stages(), self.horizon is not None))
             case _:
-                text = storage.as_json(self.variables, self.actions, self.horizon, self._stages())
-                files.write_text(path, text)
+                storage.save(path, self.variables, self.actions, self.horizon, self._stages())
 
     @classmethod
     def load(cls, path: files.PathLike) -> "Policy":
         """The policy in a JSON file that `save` wrote. It needs no model."""
-        return cls(*storage.read(path))
+        return cls(*storage.load(path))
 
     def _name(self, number: Any) -> str | None:
         return None if number is None or number == NO_ACTION else self.actions[int(number)]

@@ -101,10 +101,7 @@ def _cell(value: Any) -> Any:
 
 
 def _paths(diagram: Diagram) -> int:
-    leaves, inner = [int(name is not None) for name in diagram.values], list[int]()
-    for _, children in diagram.shape.meta.nodes():
-        inner.append(sum(inner[child] if child >= 0 else leaves[~child] for child in children))
-    return (inner or leaves)[-1]
+    return diagram.shape.fold((int(name is not None) for name in diagram.values), lambda _, below: sum(below))
 
 
 def _require_room(lines: int, room: int) -> None:

@@ -8,16 +8,13 @@ from numpy.random import Generator
 
 from madd.base.structure import Indices
 from madd.base.variables import Variable, spell
-from madd.mdp.distribution import Distribution
 from madd.mdp.explicit.dynamics import Lists
 from madd.mdp.explicit.lowering import Lowering
 from madd.mdp.model import MDP, Action
 from madd.mdp.network import Network
 from madd.mdp.policies.following import Chooser
 from madd.mdp.route import NO_ACTION
-from madd.meta.diagram import Diagram
 from madd.meta.mixture import Vector
-from madd.meta.numbers import divide
 from madd.runtime import limits
 from madd.runtime.errors import InputError
 
@@ -25,18 +22,10 @@ _GUESSES = 8  # at an applicable action, before all actions are tried
 _CELLS = 1 << 22  # pairs of a state and a condition in one piece of work
 
 
-def start_of(mdp: MDP) -> Network:
-    """The initial distribution, or the uniform one for a model without."""
-    return mdp.initial or Network(
-        {
-            x: Diagram.constant(Distribution((i, divide(1, x.arity)) for i in range(x.arity)))
-            for x in mdp.variables
-        }
-    )
-
-
 def first_states(mdp: MDP, count: int, random: Generator) -> Indices:
-    starter = Stepper(MDP(mdp.name, mdp.variables, (Action("start", start_of(mdp)),)), mdp.variables)
+    """States drawn from the initial distribution, or uniformly for a model without one."""
+    start = Action("start", mdp.initial or Network.uniform(mdp.variables))
+    starter = Stepper(MDP(mdp.name, mdp.variables, (start,)), mdp.variables)
     return starter.step(np.zeros((count, len(mdp.variables)), np.int32), np.zeros(count, int), random)[0]
 
 

@@ -5,81 +5,51 @@ node, or -1 for a state that was not solved, -2 where the episode has ended, and
 `steps` pairs each step at which the policy changes with its root from then on.
 """
 
-import json
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from typing import Any
 
-from madd.base.storage import decode_variable, encode_value, list_under
+from madd.base.documents import Document, Format, list_under
 from madd.base.variables import Variable
 from madd.mdp.route import DiagramFunction, StateFunction
 from madd.meta.diagram import Diagram
 from madd.runtime import files, limits
-from madd.runtime.errors import InputError, Place
+from madd.runtime.errors import InputError
 
-FORMAT = "madd-policy"
-VERSION = 1
+FORMAT = Format("policy", version=1, hint=" (a policy's rules and CSV do not load)")
 
 Parts = tuple[Sequence[Variable], Sequence[str], int | None, Callable[[int], StateFunction]]
 
 
-def as_json(
+def save(
+    path: files.PathLike,
     variables: Sequence[Variable],
     actions: Sequence[str],
     horizon: int | None,
     stages: Iterable[tuple[range, Diagram]],
-) -> str:
-    numbers, nodes, steps = {x: i for i, x in enumerate(variables)}, dict[tuple[int, ...], int](), []
-    for span, diagram in stages:
-        leaves = [-1 if value is None else -3 - int(value) for value in diagram.values]
-        tested, inner = [numbers[x] for x in diagram.variables], list[int]()
-        for level, children in diagram.shape.meta.nodes():
-            node = (tested[level], *[inner[child] if child >= 0 else leaves[~child] for child in children])
-            inner.append(nodes.setdefault(node, len(nodes)))
-        steps.append([span.start, (inner or leaves)[-1]])
-    document = {
-        "format": FORMAT,
-        "version": VERSION,
-        "variables": [{"name": x.name, "values": encode_value(x.values)} for x in variables],
-        "actions": list(actions),
-        "horizon": horizon,
-        "steps": steps,
-        "nodes": list(nodes),
-    }
-    text = json.dumps(document, separators=(",", ":")) + "\n"
-    if len(text) > files.MAX_FILE_BYTES:
-        raise InputError(f"the policy is over the limit of {files.MAX_FILE_BYTES >> 20} MB for a file")
-    return text
+) -> None:
+    numbers = {x: i for i, x in enumerate(variables)}
+    nodes: dict[tuple[int, ...], int] = {}
+
+    def node(variable: Variable, children: list[int]) -> int:
+        return nodes.setdefault((numbers[variable], *children), len(nodes))
+
+    def leaf(action: Any) -> int:
+        return -1 if action is None else -3 - int(action)
+
+    steps = [[span.start, diagram.shape.fold(map(leaf, diagram.values), node)] for span, diagram in stages]
+    FORMAT.write(path, variables, actions=list(actions), horizon=horizon, steps=steps, nodes=list(nodes))
 
 
-def read(path: files.PathLike) -> Parts:
-    text = files.read_text(path)
-    try:
-        return _parts(files.parse_json(text))
-    except json.JSONDecodeError as error:
-        place = Place(str(path), error.lineno, error.colno)
-        raise InputError(
-            f"expected a policy in JSON (rules and CSV do not load): {error.msg}", place
-        ) from None
-    except InputError as error:
-        raise error.at(Place(str(path))) from None
-    except (RecursionError, ValueError):
-        raise InputError("a value is too long or too deeply nested", Place(str(path))) from None
+def load(path: files.PathLike) -> Parts:
+    return FORMAT.read(path, _parts)
 
 
-def _parts(document: Any) -> Parts:
-    if not isinstance(document, dict) or document.get("format") != FORMAT:
-        raise InputError(f'expected a policy, with "format": "{FORMAT}"')
-    if document.get("version") != VERSION:
-        raise InputError(
-            f"expected version {VERSION} of the policy format, found {document.get('version')!r:.40}"
-        )
-    variables = [decode_variable(item, rank) for rank, item in enumerate(list_under(document, "variables"))]
+def _parts(document: Document, variables: list[Variable]) -> Parts:
     actions, horizon = list_under(document, "actions"), document.get("horizon", "nothing")
-    for kind, names in (("variables", variables), ("actions", actions)):
-        if not all(isinstance(name, str) for name in names) or len(set(names)) < len(names):
-            raise InputError(f"expected {kind} with different names")
+    if not all(isinstance(name, str) for name in actions) or len(set(actions)) < len(actions):
+        raise InputError("expected actions with different names")
     if horizon is not None and not (type(horizon) is int and horizon >= 0):
         raise InputError(f'expected null or a number of steps under "horizon", found {horizon!r:.40}')
 

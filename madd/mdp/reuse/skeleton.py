@@ -12,7 +12,7 @@ from madd.base.structure import MADD, MMADD
 from madd.base.variables import BOOLEAN, Variable
 from madd.mdp.distribution import Distribution
 from madd.mdp.model import MDP, Action
-from madd.mdp.network import DRAW_RANK, Network, draw, is_draw
+from madd.mdp.network import Network, draw, draw_number, is_draw
 from madd.meta.diagram import Diagram
 from madd.meta.numbers import Number, divide, exact
 from madd.meta.operators import objects
@@ -69,7 +69,7 @@ class Skeleton:
         sketches: dict[Sketch, int] = {}
 
         def column(x: Variable) -> int:
-            return len(mdp.variables) + int(x.rank - DRAW_RANK) if is_draw(x) else int(x.rank)
+            return len(mdp.variables) + draw_number(x) if is_draw(x) else int(x.rank)
 
         def sketching(leaf: Callable[[Any], tuple[Row, Iterable[int]]]) -> Callable[[Iterable[Diagram]], Row]:
             @cache

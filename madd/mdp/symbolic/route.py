@@ -7,7 +7,6 @@ from itertools import accumulate
 import numpy as np
 
 from madd.base.structure import MADD, Indices
-from madd.mdp.distribution import Distribution
 from madd.mdp.network import Network
 from madd.mdp.problem import Problem
 from madd.mdp.route import NO_ACTION, ROUNDING, TIE, DiagramFunction, nearly
@@ -113,11 +112,7 @@ class Symbolic:
         return value + amount
 
     def mean(self, value: Diagram) -> float:
-        uniform = {
-            x: Diagram.constant(Distribution((i, 1 / x.arity) for i in range(x.arity)))
-            for x in value.variables
-        }
-        return float(expected(Network(uniform), value).values[0])
+        return float(expected(Network.uniform(value.variables), value).values[0])
 
     def at_start(self, value: Diagram) -> float:
         assert self.problem.mdp.initial is not None

@@ -1,0 +1,112 @@
+"""What the stored forms of diagrams and policies share: a JSON object with a format, a version and variables."""
+
+import json
+import math
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from numbers import Integral, Rational
+from typing import Any, TypeVar
+
+import numpy as np
+
+from madd.base.variables import Variable
+from madd.runtime import files
+from madd.runtime.errors import InputError, Place
+
+Document = dict[str, Any]
+Content = TypeVar("Content")
+
+
+@dataclass(frozen=True)
+class Format:
+    """The format "madd-" + `noun`. The `hint` is for those who offer a file that is no JSON."""
+
+    noun: str
+    version: int
+    hint: str = ""
+
+    def write(self, path: files.PathLike, variables: Sequence[Variable], **fields: Any) -> None:
+        document = {
+            "format": f"madd-{self.noun}",
+            "version": self.version,
+            "variables": [{"name": x.name, "values": encode_value(x.values)} for x in variables],
+            **fields,
+        }
+        text = json.dumps(document, separators=(",", ":")) + "\n"
+        if len(text) > files.MAX_FILE_BYTES:
+            raise InputError(
+                f"the {self.noun} is over the limit of {files.MAX_FILE_BYTES >> 20} MB for a file"
+            )
+        files.write_text(path, text)
+
+    def read(self, path: files.PathLike, content: Callable[[Document, list[Variable]], Content]) -> Content:
+        """What `content` makes of the document and its variables, ranked from 0. Errors name the file."""
+        text = files.read_text(path)
+        try:
+            document = json.loads(text)
+            return content(document, self._variables(document))
+        except json.JSONDecodeError as error:
+            place = Place(str(path), error.lineno, error.colno)
+            raise InputError(f"expected JSON{self.hint}: {error.msg}", place) from None
+        except InputError as error:
+            raise error.at(Place(str(path))) from None
+        except (RecursionError, ValueError):
+            raise InputError("a value is too long or too deeply nested", Place(str(path))) from None
+
+    def _variables(self, document: Any) -> list[Variable]:
+        if not isinstance(document, dict) or document.get("format") != f"madd-{self.noun}":
+            raise InputError(f'expected a stored {self.noun}, with "format": "madd-{self.noun}"')
+        if (version := document.get("version")) != self.version:
+            raise InputError(
+                f"expected version {self.version} of the {self.noun} format, found {version!r:.40}"
+            )
+        variables = [_variable(item, rank) for rank, item in enumerate(list_under(document, "variables"))]
+        if len(set(variables)) < len(variables):
+            raise InputError("expected variables with different names")
+        return variables
+
+
+def _variable(item: Any, rank: int) -> Variable:
+    match item:
+        case {"name": str(name), "values": list(values)}:
+            return Variable(name, decode_value(values), rank)
+    raise InputError(f'expected a variable with a "name" and "values", found {item!r:.40}')
+
+
+def list_under(document: Document, key: str) -> list[Any]:
+    if not isinstance(document.get(key), list):
+        raise InputError(f'expected a list under "{key}", found {document.get(key)!r:.40}')
+    return document[key]
+
+
+def encode_value(value: Any) -> Any:
+    if isinstance(value, np.generic):
+        value = value.item()
+    if value is None or isinstance(value, (bool, str)):
+        return value
+    if isinstance(value, float) and not math.isnan(value):
+        return value if math.isfinite(value) else {"infinity": 1 if value > 0 else -1}
+    if isinstance(value, Integral):
+        return int(value)
+    if isinstance(value, Rational):
+        return {"fraction": f"{value.numerator}/{value.denominator}"}
+    if isinstance(value, tuple):
+        return [encode_value(item) for item in value]
+    raise InputError(f"cannot store {value!r}: expected a number, text, None or a tuple of those")
+
+
+def decode_value(item: Any) -> Any:
+    match item:
+        case float() if math.isfinite(item):
+            return item
+        case None | int() | str():
+            return item
+        case list():
+            return tuple(map(decode_value, item))
+        case {"infinity": 1 | -1 as sign}:
+            return sign * math.inf
+        case {"fraction": str(text)} if re.fullmatch(r"-?\d+/[1-9]\d*", text):
+            return Fraction(text)
+    raise InputError(f"expected a value, found {item!r:.40}")
