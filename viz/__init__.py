@@ -3,7 +3,6 @@
 import lazy_loader
 
 from madd.runtime.interrupts import sparing_imports
-
 from viz import notebook
 
 # The names in __init__.pyi load on first use, so that importing this package does not import matplotlib.
