@@ -114,12 +114,10 @@ class Engine:
                     self.cudd.Cudd_Ref(node.address)
             finally:
                 self._busy = False
-                if self._poll.stopping:
-                    watch = self._watch
+                if self._poll.stopping:  # tidying up takes time, so it waits for the next operation
                     self.released += result
                     del result[:]
-                    self._resume()
-                    watch.raise_if_tripped()
+                    self._watch.raise_if_tripped()
         if not node.address:
             raise MaddError(f"CUDD failed in {routine.__name__}")
         return node
