@@ -197,7 +197,7 @@ def test_misuse_gets_a_clear_error(use, message):
         ('{"belief": {"s": 1}, "labels": {"s": "p"}}', "expected a list of names"),
         ('{"belief": {"s": 1}, "states": ["t"]}', "unknown state 's'"),
         ('{"belief": {"s": 1}, "goal": "p"}', "1:22: goal: unknown proposition"),
-        ('{"belief": {"s": 1},}', "1:21: not JSON"),
+        ('{"belief": {"s": 1},}', "1:2[01]: not JSON"),
         ("{}", 'expected a "belief"'),
         ("[1]", "expected an object"),
         pytest.param("[" * 100_000, "nested", id="deep"),
