@@ -224,7 +224,9 @@ class Database:
 
     def _connect(self) -> sqlite3.Connection:
         _connected.add(self)
-        sql = self._connection = sqlite3.connect(self.path, 0, isolation_level=None, check_same_thread=False)
+        sql = self._connection = sqlite3.connect(
+            self.path, timeout=0, isolation_level=None, check_same_thread=False
+        )
         sql.executescript("PRAGMA trusted_schema = OFF; PRAGMA foreign_keys = ON; PRAGMA secure_delete = OFF")
         if not self.path.stat().st_size:
             # Compiling the second pragma is enough. Running it would commit a header that is not yet ours.
