@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from madd.runtime.kernels import Kernel, allocating_helper, helper, stopped, zeros
+from madd.runtime.kernels import PIECE, Kernel, allocating_helper, helper, large_zeros, stopped, zeros
 
 Ints = Any  # an array when compiled, a list when interpreted
 
@@ -209,7 +209,11 @@ def product(
 
     Returns whether that fitted, the result's levels and children, and its slots' tuples end to end.
     """
-    heap, buckets, reach = zeros(capacity), zeros(capacity // 2), sum(arities) + len(arities) + 1
+    heap, buckets = large_zeros(watch, capacity), large_zeros(watch, capacity // 2)
+    if capacity > PIECE and stopped(watch):
+        none = _listing(zeros(_COUNTERS), 0, _NODE)
+        return False, none, none[1]
+    reach = sum(arities) + len(arities) + 1
     cursors, stack, built = zeros(len(sizes) * copies), zeros(3 * len(arities)), zeros(reach)
     heap[_USED] = _COUNTERS
     _load(heap, levels, children, sizes, arities, cursors, zeros(len(levels) + reach))
@@ -249,7 +253,11 @@ def regress(
     Leaves past the `slots` given ones are mixtures: a row, then a leaf for each branch. Returns what
     `product` does, and the offsets and items of the mixtures.
     """
-    heap, buckets, reach = zeros(capacity), zeros(capacity // 2), sum(arities) + len(arities) + 1
+    heap, buckets = large_zeros(watch, capacity), large_zeros(watch, capacity // 2)
+    if capacity > PIECE and stopped(watch):
+        none = _listing(zeros(_COUNTERS), 0, _NODE)
+        return False, none, none[1], none
+    reach = sum(arities) + len(arities) + 1
     cursors, stack, built = zeros(sum(branches) + 1), zeros(3 * len(arities)), zeros(reach)
     guides, results = zeros(len(guide_sizes)), zeros(len(levels) + 1)
     heap[_USED], heap[_LEAVES] = _COUNTERS, slots

@@ -16,6 +16,7 @@ from madd.runtime import limits
 from madd.runtime.clock import setting_up
 
 PATIENCE = 0.25
+PIECE = 2**22  # integers that are cleared between two polls
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -55,6 +56,20 @@ def zeros(count: int) -> Any:
     return [0] * count
 
 
+def large_zeros(watch: int, count: int) -> Any:
+    """Scratch space that may take seconds to clear. It is of no use once the kernel is `stopped`."""
+    return zeros(count)
+
+
+def _clear_in_pieces(watch: int, count: int) -> Any:
+    space = np.empty(count, np.int32)
+    for start in range(0, count, PIECE):
+        if start and stopped(watch):
+            break
+        space[start : start + PIECE] = 0
+    return space
+
+
 def stopped(watch: int) -> bool:
     """Whether a kernel must return at once, with any result of the right type."""
     limits.check()
@@ -79,6 +94,7 @@ def _numba() -> Any:
 
     overload(stopped, strict=False)(lambda watch: lambda watch: poll(watch) != 0)  # type: ignore[call-arg]
     overload(zeros, strict=False)(lambda count: lambda count: np.zeros(count, np.int32))
+    overload(large_zeros, strict=False)(lambda watch, count: _clear_in_pieces)
     return numba
 
 
