@@ -5,9 +5,10 @@ from .base.variables import Variable
 from .formats.load import load
 from .formats.rddl.agent import Agent
 from .formats.save import save
-from .mdp.building.arrays import from_arrays, from_gymnasium
+from .mdp.building.arrays import from_arrays
 from .mdp.building.builder import Builder
 from .mdp.building.terms import apply, where
+from .mdp.building.toy_text import from_gymnasium
 from .mdp.classes.results import Sensitivities, Sweep
 from .mdp.classes.slots import open_slots
 from .mdp.classes.sweeping import sensitivities, sweep

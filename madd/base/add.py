@@ -291,7 +291,7 @@ class ADD:
 
     def __repr__(self) -> str:
         shape, values = self.split()
-        return f"ADD({shape.meta.sketch(shape.variables, lambda slot: graphs.show(values[slot]))})"
+        return f"ADD({shape.meta.sketch(shape.variables, lambda slot: graphs.leaf_text(values[slot]))})"
 
 
 class VariableADD(ADD):
@@ -332,7 +332,7 @@ class VariableADD(ADD):
             own = {value: position for position, value in enumerate(self.to_numpy(self).tolist())}
             positions = manager.constant(replacement).map(lambda value: own.get(value, -1))
             if positions.min() < 0:
-                stray = graphs.show(replacement(positions.argmin()))
+                stray = graphs.leaf_text(replacement(positions.argmin()))
                 raise InputError(
                     f"what replaces '{variable}' takes the value {stray}, which it does not have"
                 )

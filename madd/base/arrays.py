@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from madd.base.layers import canonical, distinct_rows
+from madd.base.layers import Stacking
 from madd.base.structure import MADD, Indices
 from madd.base.variables import Variable
 from madd.runtime import limits
@@ -44,18 +44,10 @@ def from_numpy(table: NDArray[Any], variables: Sequence[Variable]) -> tuple[MADD
     limits.reserve(48 * table.size, "reading a table")
     axes = sorted(range(len(variables)), key=lambda axis: (variables[axis].rank, variables[axis]))
     values, slots = np.unique(table.transpose(axes).ravel(), return_inverse=True)
-    nodes, count = ~slots, 0
-    levels: list[Indices] = [slots[:0]]
-    children: list[Indices] = [slots[:0]]
+    nodes: Indices = ~slots
+    stacking = Stacking([variables[axis] for axis in axes])
     for level, axis in reversed(list(enumerate(axes))):
         limits.check("reading a table")
-        rows = nodes.reshape(-1, sizes[axis])
-        nodes, needed = rows[:, 0].copy(), (rows != rows[:, :1]).any(axis=1)
-        distinct, positions = distinct_rows(rows[needed])
-        nodes[needed] = count + positions
-        count += len(distinct)
-        levels.append(np.full(len(distinct), level))
-        children.append(distinct.ravel())
-    ordered = [variables[axis] for axis in axes]
-    shape, leaves = canonical(ordered, np.concatenate(levels), np.concatenate(children), int(nodes[0]))
+        nodes = stacking.add(level, nodes.reshape(-1, sizes[axis]))
+    shape, leaves = stacking.finished(int(nodes[0]))
     return shape, values[leaves]

@@ -9,21 +9,17 @@ from madd.runtime import limits
 from madd.runtime.clock import setting_up
 
 
-def show(value: object) -> str:
-    """A leaf's value, as briefly as it can be written exactly."""
+def leaf_text(value: object) -> str:
+    """A leaf's value, as briefly as it can be written without rounding."""
     return repr(float(value)).removesuffix(".0") if isinstance(value, float) else str(value)
 
 
 def _named(shape: MADD | MMADD) -> MADD:
-    if isinstance(shape, MADD):
-        return shape
-    return MMADD(shape.arities, shape.levels, shape.children).bind(
-        [f"x{i + 1}" for i in range(len(shape.arities))]
-    )
+    return shape if isinstance(shape, MADD) else shape.anonymous()
 
 
 def _labels(shape: MADD, values: Any) -> list[str]:
-    return [f"v{slot + 1}" for slot in range(shape.slots)] if values is None else list(map(show, values))
+    return [f"v{slot + 1}" for slot in range(shape.slots)] if values is None else list(map(leaf_text, values))
 
 
 def _edges(shape: MADD) -> Iterator[tuple[int, int, list[Hashable]]]:

@@ -37,6 +37,29 @@ def distinct_rows(rows: Indices) -> tuple[Indices, Indices]:
     return distinct.view(np.int32).reshape(-1, rows.shape[1]), positions
 
 
+class Stacking:
+    """Builds a reduced diagram from the bottom up, with all the nodes of a level at once."""
+
+    def __init__(self, variables: Sequence[Variable]) -> None:
+        self._variables, self._count = variables, 0
+        self._levels: list[Indices] = [np.empty(0, int)]
+        self._children: list[Indices] = [np.empty(0, int)]
+
+    def add(self, level: int, rows: Indices) -> Indices:
+        """The node that tests this level above each row of children, or their one child if they are alike."""
+        nodes, needed = rows[:, 0].copy(), (rows != rows[:, :1]).any(axis=1)
+        distinct, positions = distinct_rows(rows[needed])
+        nodes[needed] = self._count + positions
+        self._count += len(distinct)
+        self._levels.append(np.full(len(distinct), level))
+        self._children.append(distinct.ravel())
+        return nodes
+
+    def finished(self, root: int) -> tuple[MADD, Indices]:
+        """The canonical structure, and the leaf behind each of its slots."""
+        return canonical(self._variables, np.concatenate(self._levels), np.concatenate(self._children), root)
+
+
 def canonical(variables: Sequence[Variable], levels: Any, children: Any, root: int) -> tuple[MADD, Indices]:
     """What `trace` gives for a reduced, ordered graph, given as an MMADD's arrays in any numbering."""
     if root < 0:

@@ -5,7 +5,7 @@ import json
 import math
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -53,8 +53,7 @@ class Reading:
         loaded = (loader or load)(
             model, domain=self.domain, problem=self.problem, parameters=self.parameters, **more
         )
-        for note in getattr(loaded, "notes", ()):
-            print(f"note: {note}", file=sys.stderr)
+        tell(getattr(loaded, "notes", ()))
         return loaded
 
 
@@ -142,6 +141,11 @@ def _plain(value: Any) -> Any:
     if isinstance(value, float):
         return value if math.isfinite(value) else str(value)
     return value if value is None or isinstance(value, int | str) else str(value)
+
+
+def tell(notes: Iterable[str]) -> None:
+    for note in notes:
+        print(f"note: {note}", file=sys.stderr)
 
 
 def table(rows: dict[str, Any]) -> str:

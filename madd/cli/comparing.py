@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from madd.cli.command import OUTPUT, Answer, Model, Reading, columns, command, group, table
+from madd.cli.command import OUTPUT, Answer, Model, Reading, command, group, table
 from madd.cli.knowledge import Kb, knowledge_base
 from madd.cli.workers import Jobs, Scheduler, executor_for
 from madd.runtime import limits
 from madd.runtime.clock import Stopwatch, setting_up
 from madd.runtime.errors import InputError
+from madd.runtime.text import columns
 
 if TYPE_CHECKING:
     from madd.similarity import Comparison, Similarities, Transfer

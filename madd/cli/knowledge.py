@@ -14,6 +14,7 @@ from madd.runtime.limits import MEGABYTE
 
 if TYPE_CHECKING:
     from madd.meta.knowledge import KnowledgeBase
+    from madd.meta.memory import Counts
 
 commands = group("Look after the files that --kb writes.")
 
@@ -36,6 +37,11 @@ def knowledge_base(path: Path | None) -> Iterator["KnowledgeBase | None"]:
 
     with KnowledgeBase(path, report=_warn).in_use() as kb:
         yield kb
+
+
+def reuse(counts: "Counts") -> dict[str, int]:
+    """What JSON holds under "abr"."""
+    return {"computed": counts.computed, "reused": counts.reused}
 
 
 def _warn(trouble: str) -> None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from madd.cli.command import Answer, Model, Reading, command, group, table
-from madd.cli.knowledge import Kb, knowledge_base
+from madd.cli.knowledge import Kb, knowledge_base, reuse
 from madd.runtime.errors import InputError, Place
 from madd.runtime.files import read_text
 
@@ -178,9 +178,7 @@ def _read_plan(text: str) -> tuple[str, ...]:
 
 
 def _reuse(known: Any) -> dict[str, Any]:
-    return (
-        {} if known is None else {"abr": {"computed": known.counts.computed, "reused": known.counts.reused}}
-    )
+    return {} if known is None else {"abr": reuse(known.counts)}
 
 
 def _exact(value: Any) -> str | None:

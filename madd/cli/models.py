@@ -1,6 +1,12 @@
-"""Commands that look at models."""
+"""Commands that describe, convert and list models."""
 
-from madd.cli.command import Answer, Model, Reading, command, group, table
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from madd.cli.command import OUTPUT, Answer, Model, Reading, command, group, table, tell
+from madd.cli.solving import Discount, Horizon, Objective
 
 commands = group("")
 
@@ -40,6 +46,38 @@ def info(model: Model, reading: Reading) -> Answer:
         ),
     }
     return Answer(data, table(rows))
+
+
+@command(commands)
+def convert(
+    model: Model,
+    out: Annotated[
+        Path,
+        typer.Argument(metavar="OUT", help="A file that ends in .spudd, .dat, .prism, .nm or .pm."),
+        OUTPUT,
+    ],
+    reading: Reading,
+    format: Annotated[
+        str | None, typer.Option(metavar="NAME", help="spudd or prism, whatever the suffix.")
+    ] = None,
+    objective: Objective = None,
+    horizon: Horizon = None,
+    discount: Discount = None,
+) -> Answer:
+    """Write a model as SPUDD or PRISM, to check its value with another tool."""
+    from madd.formats.save import save
+
+    mdp = reading.load(model)
+    export = save(mdp, out, format=format, objective=objective, horizon=horizon, discount=discount)
+    tell(export.notes)
+    data = {
+        "model": mdp.name,
+        "file": out,
+        "property": export.property,
+        "sign": export.sign,
+        "notes": export.notes,
+    }
+    return Answer(data, table({"wrote": f"{out} ({len(export.text):,} bytes)", "property": export.property}))
 
 
 @command(commands)

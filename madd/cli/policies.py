@@ -1,13 +1,11 @@
-"""`madd simulate`, `madd evaluate` and `madd convert`."""
+"""`madd simulate` and `madd evaluate`."""
 
-import sys
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from madd.cli.command import OUTPUT, Answer, Model, Reading, command, group, table
+from madd.cli.command import Answer, Model, Reading, command, group, table, tell
 from madd.cli.solving import Discount, Horizon, Objective, Tolerance, describe, rounded
 from madd.runtime import limits
 from madd.runtime.errors import InputError, LimitReached, TimeLimit
@@ -86,7 +84,7 @@ def simulate(
             f"{found.unfinished:,} episodes were cut off after {found.steps.max():,} steps; the mean counts what "
             "they had earned by then, and the interval allows for the rest (see --max-steps)"
         )
-    _tell(notes)
+    tell(notes)
     keys = (
         "objective",
         "horizon",
@@ -159,40 +157,3 @@ def evaluate(
         "error bound": f"{found.error_bound:.1e}",
     }
     return Answer(data, table(rows))
-
-
-@command(commands)
-def convert(
-    model: Model,
-    out: Annotated[
-        Path,
-        typer.Argument(metavar="OUT", help="A file that ends in .spudd, .dat, .prism, .nm or .pm."),
-        OUTPUT,
-    ],
-    reading: Reading,
-    format: Annotated[
-        str | None, typer.Option(metavar="NAME", help="spudd or prism, whatever the suffix.")
-    ] = None,
-    objective: Objective = None,
-    horizon: Horizon = None,
-    discount: Discount = None,
-) -> Answer:
-    """Write a model as SPUDD or PRISM, to check its value with another tool."""
-    from madd.formats.save import save
-
-    mdp = reading.load(model)
-    export = save(mdp, out, format=format, objective=objective, horizon=horizon, discount=discount)
-    _tell(export.notes)
-    data = {
-        "model": mdp.name,
-        "file": out,
-        "property": export.property,
-        "sign": export.sign,
-        "notes": export.notes,
-    }
-    return Answer(data, table({"wrote": f"{out} ({len(export.text):,} bytes)", "property": export.property}))
-
-
-def _tell(notes: Iterable[str]) -> None:
-    for note in notes:
-        print(f"note: {note}", file=sys.stderr)

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from madd.cli.command import OUTPUT, Answer, Model, Reading, command, group, table
-from madd.cli.knowledge import Kb, knowledge_base
+from madd.cli.knowledge import Kb, knowledge_base, reuse
 from madd.runtime.clock import Stopwatch
 
 commands = group("")
@@ -75,7 +75,7 @@ def solve(
         "error_bound": found.error_bound,
         "route": found.route,
         "iterations": len(found.changes),
-        "abr": {"computed": found.abr.computed, "reused": found.abr.reused},
+        "abr": reuse(found.abr),
         "seconds": {"read": read, "solve": found.seconds},
     }
     rows = {

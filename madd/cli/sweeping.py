@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from madd.cli.command import OUTPUT, Answer, Model, Reading, command, group
-from madd.cli.knowledge import Kb, knowledge_base
+from madd.cli.knowledge import Kb, knowledge_base, reuse
 from madd.cli.solving import Discount, Horizon, Objective, Tolerance
 from madd.cli.workers import Jobs, Scheduler, executor_for
 from madd.runtime.clock import Stopwatch, setting_up
@@ -81,7 +81,7 @@ def sweep(
         "points": [point(row) for row in range(len(found))],
         "switches": [{"before": point(a), "after": point(b)} for a, b in switches],
         "error_bound": found.error_bound,
-        "abr": {"computed": found.abr.computed, "reused": found.abr.reused},
+        "abr": reuse(found.abr),
         "seconds": {"read": read, "solve": found.seconds},
     }
     table = found.columns()

@@ -46,9 +46,7 @@ class Route(Protocol):
     name: str
     problem: Problem
     noise: float  # bounds the error of one backup, relative to the largest number in it
-    stakes: tuple[
-        float, float
-    ]  # bound the sums of one step's positive reward terms, and of its negative ones
+    stakes: tuple[float, float]  # bound the sums of a step's positive reward terms, and of its negative ones
 
     def start(self) -> Any:
         """The value with no steps to go."""

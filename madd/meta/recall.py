@@ -33,7 +33,7 @@ def cofactors(shape: MADD, variable: Variable) -> tuple[MADD, Indices]:
     key = ("cofactors", meta.digest, level)
     fit = validation.of_restriction(meta, (level,), variable.arity)
     found = memory.current().recall(key, lambda: expand.cofactors(meta, level), shape.variables, fit)
-    return named(found, shape.variables), found.sources
+    return _named(found, shape.variables), found.sources
 
 
 def restrict(shape: MADD, positions: Mapping[str, int]) -> tuple[MADD, Indices]:
@@ -43,7 +43,7 @@ def restrict(shape: MADD, positions: Mapping[str, int]) -> tuple[MADD, Indices]:
     key = ("restrict", meta.digest, tuple(picks.items()))
     fit = validation.of_restriction(meta, picks)
     found = memory.current().recall(key, lambda: expand.restrict(meta, picks), shape.variables, fit)
-    return named(found, shape.variables), found.sources[0]
+    return _named(found, shape.variables), found.sources[0]
 
 
 def merge(shape: MADD, labels: Indices) -> tuple[MADD, Indices]:
@@ -52,7 +52,7 @@ def merge(shape: MADD, labels: Indices) -> tuple[MADD, Indices]:
     key = ("merge", meta.digest, memory.digest(labels))
     fit = validation.of_merge(meta, labels)
     found = memory.current().recall(key, lambda: expand.merge(meta, labels), shape.variables, fit)
-    return named(found, shape.variables), found.sources[0]
+    return _named(found, shape.variables), found.sources[0]
 
 
 def regress(shape: MADD, guides: Sequence[MADD], supports: Supports) -> tuple[MADD, Mixture]:
@@ -62,8 +62,8 @@ def regress(shape: MADD, guides: Sequence[MADD], supports: Supports) -> tuple[MA
     key = ("regress", meta.digest, tuple([guide.digest for guide in metas]), places, supports)
     fit = validation.of_regression(meta, metas, places, supports)
     found = memory.current().recall(key, lambda: expand.regress(meta, metas, places, supports), order, fit)
-    return named(found, order), found.mixture
+    return _named(found, order), found.mixture
 
 
-def named(expansion: Expansion | Regression, order: Order) -> MADD:
+def _named(expansion: Expansion | Regression, order: Order) -> MADD:
     return MADD(expansion.result, tuple([order[place] for place in expansion.places]))

@@ -24,13 +24,10 @@ def recurring(diagram: Any, order: int = 2) -> list[Recurrence]:
     """The MADDs (order 2) or MMADDs (order 3) that several nodes of a diagram are instances of, largest first."""
     if order not in (2, 3):
         raise InputError(f"expected order 2 or 3, found {order}")
-    shape = (
-        diagram.anonymous()
-        if isinstance(diagram, MMADD)
-        else diagram
-        if isinstance(diagram, MADD)
-        else diagram.split()[0]
-    )
+    if isinstance(diagram, MMADD):
+        shape = diagram.anonymous()
+    else:
+        shape = diagram if isinstance(diagram, MADD) else diagram.split()[0]
     nodes = shape.meta.nodes()
 
     # Only nodes whose unfolded trees agree can match, which spares most of them the cutting out.

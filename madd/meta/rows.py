@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from madd.base.layers import distinct_rows
-from madd.base.structure import MADD, MMADD, Indices
+from madd.base.layers import Stacking
+from madd.base.structure import MADD, Indices
 from madd.base.variables import Variable
-from madd.meta import expand, recall
 from madd.meta.diagram import Diagram
 from madd.meta.mixture import Vector, offsets
 from madd.runtime import limits
@@ -83,32 +82,22 @@ def slots_at(shape: MADD, variables: Sequence[Variable], matrix: Indices) -> Ind
 def from_rows(
     variables: Sequence[Variable], matrix: Indices, values: Vector, elsewhere: Any = None
 ) -> Diagram:
-    """The diagram with `values[i]` at the distinct rows `matrix[i]`. The variables come in rank order."""
+    """The diagram with `values[i]` at one or more distinct rows `matrix[i]`. Variables come in rank order."""
     distinct, inverse = np.unique(values, return_inverse=True)
     order = np.lexsort(matrix.T[::-1]) if len(variables) else np.arange(len(matrix))
-    matrix, nodes, absent = matrix[order], ~inverse[order], ~len(distinct)
+    matrix, absent = matrix[order], ~len(distinct)
+    nodes: Indices = ~inverse[order]
     parting = np.full(len(matrix), -1)  # the first column in which a row differs from the one before
     if len(matrix) > 1:
         parting[1:] = (matrix[1:] != matrix[:-1]).argmax(axis=1)
-    rows, count = np.arange(len(matrix)), 0
-    levels, children = [np.empty(0, int)], [np.empty(0, int)]
+    rows, stacking = np.arange(len(matrix)), Stacking(variables)
     for level in reversed(range(len(variables))):
         leads = parting[rows] < level
         limits.reserve(32 * int(leads.sum()) * variables[level].arity, "building a diagram")
         branches = np.full((leads.sum(), variables[level].arity), absent)
         branches[leads.cumsum() - 1, matrix[rows, level]] = nodes
-        rows, nodes = rows[leads], branches[:, 0].copy()
-        tests = (branches != branches[:, :1]).any(axis=1)
-        unique, numbers = distinct_rows(branches[tests])
-        nodes[tests] = count + numbers
-        count += len(unique)
-        levels.append(np.full(len(unique), level))
-        children.append(unique.ravel())
-    if not count:
-        return Diagram(MADD(MMADD((), (), ()), ()), distinct[:1])
-    graph = MMADD([x.arity for x in variables], np.concatenate(levels), np.concatenate(children))
-    canonical = expand.restrict(graph, {})
-    slots = canonical.sources[0]
+        rows, nodes = rows[leads], stacking.add(level, branches)
+    shape, slots = stacking.finished(int(nodes[0]))
     if slots.max() == len(distinct):
         distinct = np.append(distinct.astype(object), np.array([elsewhere], object))
-    return Diagram(recall.named(canonical, tuple(variables)), distinct[slots]).simplify()
+    return Diagram(shape, distinct[slots]).simplify()

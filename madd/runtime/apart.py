@@ -22,9 +22,8 @@ _PROGRAM = (
     "import sys; sys.path[:] = sys.argv[2:]; from madd.runtime.apart import _serve; _serve(int(sys.argv[1]))"
 )
 
-_idle: defaultdict[int, list["_Worker"]] = defaultdict(
-    list
-)  # by owner, as a forked process must not share them
+# By owner, as a forked process must not share them.
+_idle: defaultdict[int, list["_Worker"]] = defaultdict(list)
 
 
 def apart(doing: str, function: Callable[..., T], *arguments: Any) -> T:

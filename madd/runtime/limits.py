@@ -158,7 +158,7 @@ def _while(doing: str) -> str:
 class Watch:
     """A C function `int (void *)` that native code polls, and that answers 1 when it should stop.
 
-    An exception cannot pass through C, so the reason for stopping waits in `error`. Each poll runs
+    An exception cannot pass through C, so the reason for stopping is kept for later. Each poll runs
     `look`, which raises to ask for a stop; from then on the answer is what `stop` returns.
     """
 
@@ -168,10 +168,6 @@ class Watch:
         next(answers)
         self.callback = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)(answers.send)
         self.address: int = ctypes.cast(self.callback, ctypes.c_void_p).value or 0
-
-    @property
-    def tripped(self) -> bool:
-        return bool(self._errors)
 
     def raise_if_tripped(self) -> None:
         if self._errors:

@@ -5,12 +5,13 @@ from typer.testing import CliRunner
 
 import madd
 from madd.cli import policies
+from madd.cli.app import app
 
 NAVIGATION = "ippc2011:Navigation:1"
 
 
 def run(*arguments, status=0):
-    done = CliRunner().invoke(policies.commands, [*map(str, arguments)], catch_exceptions=False)
+    done = CliRunner().invoke(app, [*map(str, arguments)], catch_exceptions=False)
     assert done.exit_code == status, done.output
     return done
 

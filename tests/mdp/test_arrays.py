@@ -4,7 +4,8 @@ import pytest
 from scipy.sparse import coo_matrix, csr_array
 
 import madd
-from madd.mdp.building.arrays import from_arrays, from_gymnasium
+from madd.mdp.building.arrays import from_arrays
+from madd.mdp.building.toy_text import from_gymnasium
 from madd.mdp.policies.evaluation import evaluate
 
 RANDOM = np.random.default_rng(0)

@@ -24,3 +24,6 @@ class Agent(BaseAgent):
         action = self.policy(gym_state(self.policy.variables, state), self._step)
         self._step += 1
         return {} if action is None else gym_action(action)
+
+    def __repr__(self) -> str:
+        return f"Agent({self.policy!r}, at step {self._step})"

@@ -8,9 +8,8 @@ from madd.formats.rddl.terms import Term, operands
 from madd.meta.numbers import divide, mpq
 
 Interval = tuple[Any, Any]
-Inequality = tuple[
-    dict[Term | None, Any], bool
-]  # a weighted sum is below zero, or if not strict, at most zero
+# A weighted sum is below zero, or if not strict, at most zero.
+Inequality = tuple[dict[Term | None, Any], bool]
 
 UNBOUNDED = (-math.inf, math.inf)
 _ROUNDS = 8

@@ -1,7 +1,6 @@
-"""Flat models, as one variable with a value for each state: from matrices, and from Gymnasium's tables."""
+"""Flat models, as one variable with a value for each state, from matrices."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Any
 
@@ -19,8 +18,6 @@ from madd.runtime import progress
 from madd.runtime.errors import InputError, naming
 
 VARIABLE = "state"
-END = "end"  # the state that a Gymnasium transition with the flag `terminated` leads to
-
 _SINGLE_SLACK = 1e-5  # how far probabilities in single precision may miss a sum of 1
 
 
@@ -91,86 +88,10 @@ def from_arrays(
     )
 
 
-def from_gymnasium(
-    source: Any,
-    discount: Any = 1,
-    *,
-    horizon: int | None = None,
-    initial: Any = None,
-    goal: Iterable[int] | None = None,
-    actions: Sequence[str] | None = None,
-) -> MDP:
-    """A toy-text environment, or its table: `P[state][action]` lists (probability, next, reward, terminated).
-
-    A transition that terminates leads to the added state "end", unless it enters one of the `goal` states.
-    An environment gives its initial distribution too, but not the time limit of its wrapper.
-    """
-    environment = getattr(source, "unwrapped", source)
-    table = getattr(environment, "P", environment)
-    goal = None if goal is None else list(goal)
-    size, goals = (
-        len(_entries(table, "a table P[state][action], or an environment that has one")),
-        set(goal or ()),
-    )
-    rows = []
-    for state, choices in _entries(table, "a table"):
-        for action, outcomes in _entries(choices, f"the actions of state {state}"):
-            try:
-                for p, successor, reward, terminated in outcomes:
-                    if not (0 <= state < size and 0 <= successor < size and action >= 0) or successor % 1:
-                        raise ValueError
-                    ends = terminated and successor not in goals
-                    rows.append(
-                        (state, action, size if ends else successor, float(p), float(p) * float(reward))
-                    )
-            except (TypeError, ValueError):
-                raise InputError(
-                    f"state {state!r}, action {action!r}: expected a list of (probability, next state, reward, "
-                    f"terminated), with states from 0 to {size - 1}, found {outcomes!r:.60}"
-                ) from None
-    if not rows:
-        raise InputError("expected a table with transitions, found none")
-    origins, choices, successors, chances, earned = map(np.array, zip(*rows))
-    shape, square = (size + 1, int(choices.max()) + 1), (size + 1, size + 1)
-    rewards, applicable = np.zeros(shape), np.zeros(shape, bool)
-    np.add.at(rewards, (origins, choices), earned)
-    applicable[origins, choices] = applicable[size] = True
-    matrices = [
-        csr_array(
-            (np.append(chances[own], 1), (np.append(origins[own], size), np.append(successors[own], size))),
-            square,
-        )
-        for own in (choices == action for action in range(shape[1]))
-    ]
-    initial = getattr(environment, "initial_state_distrib", None) if initial is None else initial
-    if np.ndim(initial) == 1 and len(initial) == size:
-        initial = np.append(initial, np.zeros(1, np.asarray(initial).dtype))
-    mdp = from_arrays(
-        matrices,
-        rewards,
-        discount,
-        horizon=horizon,
-        initial=initial,
-        goal=goal,
-        terminal=[END],
-        applicable=applicable,
-        states=[*range(size), END],
-        actions=actions,
-    )
-    return replace(mdp, name=getattr(getattr(source, "spec", None), "id", "gymnasium"))
-
-
-def _entries(given: Any, wanted: str) -> list[tuple[Any, Any]]:
-    if not isinstance(given, Mapping | list | tuple):
-        raise InputError(f"expected {wanted}, found {type(given).__name__}")
-    return list(given.items() if isinstance(given, Mapping) else enumerate(given))
-
-
 def _is_stack(given: Any) -> bool:
     """Whether this is a matrix for each action."""
-    if not (isinstance(given, list | tuple) or (isinstance(given, np.ndarray) and given.ndim)) or not len(
-        given
-    ):
+    is_sequence = isinstance(given, list | tuple) or (isinstance(given, np.ndarray) and given.ndim > 0)
+    if not is_sequence or not len(given):
         return False
     if isinstance(given, np.ndarray) and given.dtype != object:
         return given.ndim == 3

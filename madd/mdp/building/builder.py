@@ -272,6 +272,11 @@ class Builder:
                     merged[x] = where(outcomes.which == i, each[x], merged[x])
         return merged
 
+    def __repr__(self) -> str:
+        return (
+            f"Builder({self.name!r}, {len(self._chances.variables)} variables, {len(self._actions)} actions)"
+        )
+
 
 def _pairs(given: Any) -> list[Any]:
     pairs = list(given) if isinstance(given, Iterable) else [given]

@@ -69,10 +69,8 @@ class Chances:
         for x in diagram.variables:
             if x in self._tables or x.endswith("'"):
                 raise InputError("expected a function of the present state, found chance or a next value")
-            if x not in self.variables or (x.rank, x.values) != (
-                (own := self.variables[x].variable).rank,
-                own.values,
-            ):
+            own = self.variables[x].variable if x in self.variables else None
+            if own is None or (x.rank, x.values) != (own.rank, own.values):
                 raise InputError(f"'{x}' belongs to another builder")
         return diagram
 

@@ -163,9 +163,8 @@ def _job(mdp: MDP, names: tuple[str, ...], gradient: bool, options: dict[str, An
     except InputError:
         if gradient or mdp.origin is None:
             raise
-        return Job(
-            mdp, options, names, gradient
-        )  # the parameter decides the structure, so each point is read
+        # The parameter decides the structure, so each point is read.
+        return Job(mdp, options, names, gradient)
     problem = Problem.of_class(family, **options)
     everywhere = family.initial is None
     choices = count_states(relevant_variables(problem.mdp)) * len(family.actions)

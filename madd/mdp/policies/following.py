@@ -130,13 +130,9 @@ def _of_function(mdp: MDP, function: Callable[..., Any], number: Callable[[Any],
     def ask(row: Indices, step: int) -> int:
         limits.check("asking the policy")
         state = state_of(mdp.variables, row)
-        return number(
-            function(state, step)
-            if by_position
-            else function(state, step=step)
-            if by_name
-            else function(state)
-        )
+        if by_position:
+            return number(function(state, step))
+        return number(function(state, step=step) if by_name else function(state))
 
     return Chooser(
         lambda states, step: np.array([ask(row, step) for row in states], int),
