@@ -45,7 +45,7 @@ class Format:
         """What `content` makes of the document and its variables, ranked from 0. Errors name the file."""
         text = files.read_text(path)
         try:
-            document = json.loads(text)
+            document = files.parse_json(text)
             return content(document, self._variables(document))
         except json.JSONDecodeError as error:
             place = Place(str(path), error.lineno, error.colno)

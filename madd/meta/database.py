@@ -82,6 +82,11 @@ class Database:
 
     def __init__(self, path: PathLike) -> None:
         self.place = Place(os.fspath(path))
+        if sqlite3.sqlite_version_info < (3, 37):  # it would call the STRICT tables damaged
+            reason = (
+                f"a knowledge base needs SQLite 3.37 or later, but this Python has {sqlite3.sqlite_version}"
+            )
+            raise InputError(reason, self.place)
         self.path = Path(os.path.realpath(os.path.expanduser(path)))
         self._connection: sqlite3.Connection | None = None
         self._kept_waiting = False

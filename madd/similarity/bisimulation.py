@@ -15,7 +15,7 @@ from madd.base.structure import Indices
 from madd.mdp.matching.form import TOLERANCE
 from madd.mdp.matching.graph import mix
 from madd.meta.mixture import Vector, offsets
-from madd.runtime import progress
+from madd.runtime import limits, progress
 from madd.similarity.listing import Listing
 
 DOING = "merging states"
@@ -54,6 +54,7 @@ class Lumped:
 
 def refinements(listings: Sequence[Listing]) -> Iterator[list[Lumped]]:
     """Ever finer partitions of all the models' states together. The last is the coarsest bisimulation."""
+    limits.reserve(96 * sum(len(each.owners) for each in listings), DOING)
     firsts = offsets([len(each) for each in listings])
     first_choices = offsets([len(each.owners) for each in listings])
     owners = np.concatenate([each.owners + first for each, first in zip(listings, firsts)])
@@ -79,6 +80,7 @@ def refinements(listings: Sequence[Listing]) -> Iterator[list[Lumped]]:
 
 def _split(classes: Indices, numbers: Vector) -> Indices:
     """The classes, split wherever their sorted numbers have a gap."""
+    limits.reserve(48 * len(classes), DOING)
     order = np.lexsort((numbers, classes))
     new = np.zeros(len(order), bool)
     new[1:] = (np.diff(classes[order]) != 0) | (np.diff(numbers[order]) > TOLERANCE)

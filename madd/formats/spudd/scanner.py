@@ -5,6 +5,7 @@ from functools import cache
 
 import numpy as np
 
+from madd.runtime import limits
 from madd.runtime.errors import InputError, Place
 
 _TOKEN = re.compile(r'\s*("[^"\n]*"|\[\s*[+*]|[()\[\]]|[^\s()\[\]]+|$)')
@@ -19,6 +20,7 @@ class Scanner:
 
     def __init__(self, text: str, file: str) -> None:
         self.file = file
+        limits.reserve(5 * len(text) + 48 * (text.count("(") + text.count("[")), "reading the model")
         self.text = _COMMENT.sub(lambda match: match[1] or "", text) if "//" in text else text
         bare = _QUOTED.sub(lambda match: " " * len(match[0]), self.text)  # a name's brackets pair with none
         characters = np.frombuffer(bare.encode("ascii", "replace"), np.uint8)
