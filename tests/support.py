@@ -1,10 +1,13 @@
-"""Helpers for all tests: the reference tables, and the command line as a user runs it."""
+"""Helpers for all tests: the reference tables, the command line as a user runs it, and Ctrl-C."""
 
 import csv
 import json
 import os
+import signal
 import subprocess
 import sys
+import threading
+from contextlib import contextmanager
 from pathlib import Path
 
 
@@ -30,3 +33,15 @@ def answer(*arguments):
     done = run(*arguments, "--json")
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)
+
+
+@contextmanager
+def ctrl_c(seconds):
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    timer = threading.Timer(seconds, signal.pthread_kill, [threading.get_ident(), signal.SIGINT])
+    try:
+        timer.start()
+        yield
+    finally:
+        timer.join()
+        signal.signal(signal.SIGINT, previous)

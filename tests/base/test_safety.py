@@ -15,6 +15,7 @@ from madd import InputError, LimitReached, MaddError, Manager, MemoryLimit, Time
 from madd.base import cudd
 from madd.base.guards import MAX_BITS
 from tests.base.support import far_apart, leaked_nodes
+from tests.support import ctrl_c
 
 
 @contextlib.contextmanager
@@ -27,18 +28,6 @@ def alarm(seconds, handler):
     finally:
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
         signal.signal(signal.SIGVTALRM, previous)
-
-
-@contextlib.contextmanager
-def ctrl_c(seconds):
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    timer = threading.Timer(seconds, signal.pthread_kill, [threading.get_ident(), signal.SIGINT])
-    try:
-        timer.start()
-        yield
-    finally:
-        timer.join()
-        signal.signal(signal.SIGINT, previous)
 
 
 def work(m, a, b, turn):

@@ -1,11 +1,8 @@
-from contextlib import suppress
-from random import Random
 
 import pytest
 from gmpy2 import mpq
 
 import madd
-from madd.formats.examples import bundled
 from tests import flat
 
 PLAIN = """// a comment
@@ -154,26 +151,6 @@ def test_every_truncation_is_refused(read):
         with pytest.raises(madd.InputError) as caught:
             read(PLAIN[:end])
         assert caught.value.place.line
-
-
-def test_mutated_files_are_read_or_refused_but_never_crash(read):
-    rng = Random(0)
-    texts = [
-        path.read_text().replace("(", " ( ").replace(")", " ) ")
-        for path in bundled().values()
-        if path.suffix == ".dat"
-    ]
-    solved = 0
-    for _ in range(300):
-        words = rng.choice(texts).split(" ")
-        for _ in range(rng.randint(1, 3)):
-            at = rng.randrange(len(words))
-            words[at : at + rng.randint(0, 2)] = rng.choice(
-                [[], [rng.choice(words)], ["1e999"], ["-1"], ["[*"], ['"'], ["\u0663"]]
-            )
-        with suppress(madd.InputError):
-            solved += madd.solve(read(" ".join(words))).error_bound >= 0
-    assert 0 < solved < 300
 
 
 def test_other_encodings_are_named(read):

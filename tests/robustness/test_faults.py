@@ -1,0 +1,118 @@
+import gc
+import multiprocessing
+import os
+import signal
+import subprocess
+import sys
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+
+import cpp
+import madd
+from madd.mdp.explicit.linear import fixed_point
+from madd.runtime.clock import setting_up
+from tests.robustness.work import answer, pigeons, ring, tangled_chain
+from tests.support import ctrl_c
+
+
+def factoring(size):
+    step, earned, _ = tangled_chain(size)
+    return partial(fixed_point, step, earned, np.zeros(size))
+
+
+def simulating():
+    model = ring(3, 1000)
+    return partial(madd.simulate, model, madd.solve(model).policy, episodes=10**6)
+
+
+LONG = {
+    "explore": lambda: partial(madd.solve, ring(22)),
+    "iterate": lambda: partial(madd.solve, ring(3, 10**9)),
+    "cudd": lambda: partial(madd.solve, ring(22), method="first-order"),
+    "factor": lambda: factoring(3000),
+    "sweep": lambda: partial(madd.sweep, ring(8), {"fail": np.linspace(0.1, 0.2, 10**5)}),
+    "simulate": simulating,
+    "decide": lambda: partial(cpp.decide, pigeons(12)),
+    "z3": lambda: partial(cpp.check_proof, f"1. ~({pigeons(14)}) by TAUT"),
+}
+
+
+@pytest.mark.parametrize("name", LONG)
+def test_ctrl_c_ends_long_work_and_later_answers_are_right(name):
+    expected, job = answer(0), LONG[name]()
+    with pytest.raises(KeyboardInterrupt), ctrl_c(0.2):
+        job()
+    assert answer(0) == expected
+
+
+def test_ctrl_c_waits_for_the_end_of_an_import(tmp_path, monkeypatch):
+    (tmp_path / "fragile.py").write_text("import signal\nsignal.raise_signal(signal.SIGINT)\nwhole = True\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts out deaf to it
+    with pytest.raises(KeyboardInterrupt), setting_up():
+        import_module("fragile")
+    assert sys.modules.pop("fragile").whole
+
+
+def test_a_large_factorisation_is_right_and_its_process_ends_at_a_limit():
+    assert factoring(2000)() == pytest.approx(tangled_chain(2000)[2], abs=1e-12)
+    before = set(psutil.Process().children())
+    with pytest.raises(madd.MemoryLimit), madd.limits(megabytes=30):
+        factoring(3000)()
+    assert set(psutil.Process().children()) < before
+
+
+def test_threads_and_processes_give_the_answers_of_one():
+    turns = range(6)
+    expected = list(map(answer, turns))
+    assert len(set(expected)) == len(turns)
+    for pool in (ThreadPoolExecutor(3), ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))):
+        with pool:
+            assert list(pool.map(answer, turns)) == expected
+
+
+def test_solving_again_and_again_leaves_nothing_behind():
+    def blocks(turns):
+        for turn in turns:
+            madd.solve(ring(2, 3).bind({"fail": turn / 1000}))
+        gc.collect()
+        return sys.getallocatedblocks()
+
+    before = blocks(range(1, 50))
+    assert blocks(range(50, 250)) - before < 200
+
+
+def test_answers_do_not_depend_on_the_hash_seed():
+    program = [sys.executable, "-c", "from tests.robustness.work import answer; print(answer(1))"]
+    root, environment = Path(__file__).parents[2], os.environ | {"PYTHONHASHSEED": "1"}
+    assert subprocess.check_output(program, cwd=root, env=environment, text=True).strip() == answer(1)
+
+
+def test_a_path_serves_as_a_knowledge_base(tmp_path):
+    assert [madd.solve(ring(3), kb=tmp_path / "kb").abr.computed for _ in range(2)] == [1, 0]
+
+
+@pytest.mark.parametrize(
+    ("misuse", "message"),
+    [
+        (lambda: madd.solve(ring(2), kb=True), "expected a KnowledgeBase"),
+        (lambda: madd.sweep(ring(2), {"fail": [0.1]}, method="meta"), "unknown option 'method'"),
+        (lambda: madd.sensitivities(ring(2), horizn=3), "did you mean 'horizon'"),
+        (lambda: product()([None, 1], [0, 0]), "found None"),
+        (lambda: product()(np.array([{}, 1]), [2, 2]), "needs numbers"),
+    ],
+)
+def test_misuse_gets_a_clear_error(misuse, message):
+    with pytest.raises(madd.InputError, match=message):
+        misuse()
+
+
+def product():
+    shape = madd.Manager().variable("p").split()[0]
+    return madd.KnowledgeBase().apply("*", shape, shape)
