@@ -15,6 +15,7 @@ from madd.runtime.clock import setting_up
 from madd.runtime.errors import LimitReached
 
 _POLL = 0.01  # seconds
+_BATCH = 2000  # lines
 _CONNECTIVES: dict[type, str] = {Not: "not", And: "and", Or: "or", Implies: "=>", Iff: "="}
 
 
@@ -56,14 +57,13 @@ class Problem:
         context = z3.Context()
         solver = z3.SimpleSolver(context)
         solver.set(ctrl_c=False)
-
-        def check() -> Any:
-            solver.from_string("\n".join(self._lines))
-            return solver.check()
+        for start in range(0, len(self._lines), _BATCH):  # z3's parser cannot be interrupted
+            limits.check("solving constraints")
+            solver.from_string("\n".join(self._lines[start : start + _BATCH]))
 
         # z3 works in another thread, so that this one stays free to watch the limits and get signals.
         with ThreadPoolExecutor(1) as pool:
-            outcome = pool.submit(check)
+            outcome = pool.submit(solver.check)
             try:
                 while wait([outcome], _POLL).not_done:
                     limits.check("solving constraints")
