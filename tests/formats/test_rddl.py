@@ -260,6 +260,12 @@ def test_an_episode_ends_where_it_breaks_an_invariant(read):
     assert "model.rddl:7:20: this invariant is broken" in mdp.notes[0]
 
 
+def test_an_invariant_is_enforced_beyond_the_reach_of_the_search(read, monkeypatch):
+    monkeypatch.setattr("madd.formats.rddl.undefined.MAX_CHOICES_FOR_INVARIANTS", 0)
+    mdp = read(cpfs="p' = true; q' = p;", reward="1", sections="state-invariants { ~(p ^ q); };")
+    assert solve(mdp).value == 2
+
+
 def test_a_table_past_the_limit_of_work_is_refused_with_its_place(read, monkeypatch):
     monkeypatch.setattr("madd.formats.rddl.drafts.MAX_WORK", 5000)
     things = ", ".join(f"t{i}" for i in range(12))

@@ -29,7 +29,8 @@ from madd.runtime.errors import InputError, MemoryLimit
 Gaps = Mapping[str, Sequence[Diagram]]  # for each action, diagrams that are Undefined where it is, and else 0
 
 MAX_CHOICES = 5_000_000  # pairs of a state and an action, in the search for a gap
-MAX_CHOICES_FOR_INVARIANTS = 100_000  # which are taken on trust beyond these
+MAX_CHOICES_FOR_INVARIANTS = 100_000  # in the search that spares a model the test of those that always hold
+_MAX_ENDING_NODES = 10_000
 MAX_MEGABYTES = 1000
 _CHOICES_PER_MOVE = 20  # what preparing a move counts for
 _CHOICES_PER_PIECE = 200  # what even the smallest piece of a search counts for
@@ -58,19 +59,27 @@ class Limited(MDP):
 
 
 def end_at_breaches(mdp: MDP, breaches: Sequence[Diagram]) -> MDP:
-    """The model whose episodes end, as pyRDDLGym's do, where it is seen to break an invariant.
+    """The model whose episodes end, as pyRDDLGym's do, where it breaks an invariant.
 
     `breaches` are like gaps, and Undefined where an invariant fails.
     """
     search = _Search(mdp, {action.name: breaches for action in mdp.actions}, MAX_CHOICES_FOR_INVARIANTS)
-    endings, notes = [] if mdp.terminal is None else [mdp.terminal], []
+    terminal, notes = mdp.terminal, list[str]()
     for cone, wanted in search.cones():
-        if search.budget < len(mdp.actions):
+        is_searched = search.budget >= len(mdp.actions)
+        doubt = search.doubt(cone, wanted) if is_searched else None
+        if is_searched and doubt is None:
+            continue
+        wider = reduce("|", [*([] if terminal is None else [terminal]), *map(search.indicator, wanted)], 0)
+        if doubt and doubt.is_certain:
+            notes = notes or [f"{doubt.error}; episodes end there"]
+        elif len(wider.shape.meta.levels) > _MAX_ENDING_NODES:
+            notes.append("some state-invariants are too entangled to enforce, and are trusted")
             break
-        if (doubt := search.doubt(cone, wanted)) and doubt.is_certain:
-            endings += map(search.indicator, wanted)
-            notes.append(f"{doubt.error}; episodes end there")
-    return replace(mdp, terminal=reduce("|", endings, 0), notes=(*mdp.notes, notes[0])) if notes else mdp
+        terminal = wider
+    if terminal is mdp.terminal and not notes:
+        return mdp
+    return replace(mdp, terminal=terminal, notes=(*mdp.notes, *notes))
 
 
 def settle(mdp: MDP, gaps: Gaps, breaches: Sequence[Diagram]) -> MDP:
