@@ -40,9 +40,8 @@ def exact(value: Any) -> Number:
 
 def is_too_long(value: Number) -> bool:
     """Whether a product in a file has grown too long to go on with: each squaring doubles its digits."""
-    return (
-        isinstance(value, Rational) and max(abs(value.numerator), value.denominator) >> MAX_PRODUCT_BITS > 0
-    )
+    parts = (value.numerator, value.denominator) if isinstance(value, mpq | Fraction | int) else ()
+    return any(part.bit_length() > MAX_PRODUCT_BITS for part in parts)
 
 
 def fraction(value: Number) -> Fraction:
