@@ -54,6 +54,10 @@ class Belief(NamedTuple):
     uncertain: int
     factors: tuple[Factor, ...]
 
+    @property
+    def entropy(self) -> float:
+        return round(sum(factor.entropy for factor in self.factors), 9)
+
 
 Pieces = tuple[int, tuple[Factor, ...]]  # the bits that are surely set, and factors for the uncertain ones
 
@@ -61,13 +65,13 @@ Pieces = tuple[int, tuple[Factor, ...]]  # the bits that are surely set, and fac
 class Space:
     """The beliefs of a task. With a `cap`, a factor of more states is replaced by a sample of them."""
 
-    def __init__(self, task: "Task", cap: int | None = None) -> None:
+    def __init__(self, task: "Task", cap: int | None = None, room: int = MAX_STATES) -> None:
         self.task, self.cap, self.is_exact = task, cap, True
         self._forest, self._meter, self._random = task.forest, task.meter, Random(0)
         self._factors: WeakValueDictionary[Any, Factor] = WeakValueDictionary()
         self._steps: dict[Any, Any] = {}
         self._remembered = 0
-        self.room = MAX_STATES  # in a product of factors
+        self.room = room  # for the states of a first factor, or of a product
 
     @cached_property
     def start(self) -> Belief:
@@ -182,7 +186,7 @@ class Space:
                 if len(outcomes) > 1:
                     self._meter.spent += len(outcomes) / 2
                     require_room(len(weights))
-            self._meter.spent += (len(known) - before) * (3 + len(effect) / 2)
+            self._meter.spent += (len(known) - before) * effect.cost
             pieces = self._remember((effect, old), self._pieces(self._thinned(weights), writes, old))
         return _replaced(belief, old, mask, pieces)
 
@@ -235,7 +239,7 @@ class Space:
     def _listed(self, factor: SymbolicFactor) -> Weights:
         """The states of one of the checker's factors, extended by one variable at a time."""
         if self.cap is None:
-            require_room(factor.size)
+            require_room(factor.size, self.room)
         forest = self._forest
         root = forest.tree(factor.diagram)
         layers = [{root}]

@@ -23,7 +23,7 @@ class Ceiling:
     """`first` bounds the goal's mass from the first belief, and `of` from any other."""
 
     def __init__(self, space: Space) -> None:
-        self._space, self._task = space, space.task
+        self.space, self._task = space, space.task
         self.first: Bounds = [1]
         self.flat: Flat | None = None
         self.reachability: Vectors | None = None
@@ -53,7 +53,7 @@ class Ceiling:
     def relax(self) -> Search:
         """The bounds that need no list of states."""
         if self._task.goal.least:
-            self._tighten(self.heuristic.bounds(self._space.start))
+            self._tighten(self.heuristic.bounds(self.space.start))
             changes = []
             for operator in self._task.operators:
                 changes.append(self._change(operator))
@@ -61,30 +61,30 @@ class Ceiling:
                 if changes[-1] == 1:
                     return
             # A state outside the goal gets there only if some step of the plan changes that very state.
-            there = self._space.probability(self._space.start, self._task.wanted)
+            there = self.space.probability(self.space.start, self._task.wanted)
             self._tighten(list(accumulate(sorted(filter(None, changes), reverse=True), initial=there)))
 
     def relax_jointly(self) -> Search:
         """The relaxed task again, with small factors multiplied out: it then sees how they fail together."""
-        start, groups = self._space.start, list[list[Factor]]()
+        start, groups = self.space.start, list[list[Factor]]()
         for factor in sorted(start.factors, key=lambda factor: len(factor.states)):
             if groups and len(factor.states) * math.prod(len(f.states) for f in groups[-1]) <= MAX_JOINT:
                 groups[-1].append(factor)
             else:
                 groups.append([factor])
         if self._task.goal.least and len(groups) < len(start.factors):
-            joints = ((sum(f.mask for f in group), self._space.joint(group)) for group in groups)
+            joints = ((sum(f.mask for f in group), self.space.joint(group)) for group in groups)
             factors = tuple(Factor(mask, tuple(joint), tuple(joint.values())) for mask, joint in joints)
             self._tighten(self.heuristic.bounds(start._replace(factors=factors)))
         yield
 
     def flatten(self) -> Search:
-        flat = Flat(self._space)
+        flat = Flat(self.space)
         yield from flat.enumerate()
         self.flat = flat
 
     def reach(self, flat: Flat) -> Search:
-        start, least = flat.locate(self._space.start), math.inf
+        start, least = flat.locate(self.space.start), math.inf
         for cap in (1, FIRST_CAP):
             vectors = yield from flat.closure(cap)
             if (value := start.best(vectors)[0]) < least:
@@ -95,7 +95,7 @@ class Ceiling:
         self, flat: Flat, depth: Callable[[], float], cap: int = FIRST_CAP
     ) -> Iterator[tuple[Operator, ...] | None]:
         """Back vectors up as far as `depth()`, then again with more of them. Yield each best one's plan."""
-        start, cap = flat.locate(self._space.start), min(cap, flat.most_vectors)
+        start, cap = flat.locate(self.space.start), min(cap, flat.most_vectors)
         while True:
             vectors, values, lossy = flat.stopping(), list[Number](), False
             while True:
@@ -120,7 +120,7 @@ class Ceiling:
 
     def _change(self, operator: Operator) -> Number:
         """A bound on the first mass of the states that the operator can change."""
-        start = self._space.start
+        start = self.space.start
         self._task.meter.spent += 3
         if (case := operator.case(start.known, start.uncertain)) is None:
             return 0
@@ -129,7 +129,7 @@ class Ceiling:
             factors = [factor for factor in start.factors if factor.mask & scope]
             if math.prod(len(factor.states) for factor in factors) > MAX_JOINT:
                 return 1
-            joint = self._space.joint(factors)
+            joint = self.space.joint(factors)
             self._task.meter.spent += len(joint)
             still = sum(
                 weight

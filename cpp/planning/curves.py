@@ -50,11 +50,14 @@ class Curve:
             start = bisect_left(self.entries, entry.length, key=_length)
             self.entries[start : bisect_right(self.entries, entry.probability, key=_probability)] = [entry]
 
-    def times(self, other: "Curve") -> "Curve":
-        """The best ways to divide the steps between two independent goals."""
+    def times(self, other: "Curve", least: Number) -> "Curve":
+        """The best ways to divide the steps between two independent goals. Below `least`, only the best."""
+        mine, theirs = (
+            [e for e in c.entries if e.probability >= least] or c.entries[-1:] for c in (self, other)
+        )
         pairs = (
             Entry(a.length + b.length, a.probability * b.probability, a.parts + b.parts)
-            for a in self.entries
-            for b in other.entries
+            for a in mine
+            for b in theirs
         )
         return Curve(pairs, self._horizon)

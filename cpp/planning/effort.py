@@ -1,6 +1,8 @@
 """Sharing time between searches. Effort is counted, not timed, so that a problem always gets the same plan."""
 
+import gc
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from madd.runtime import limits
@@ -20,6 +22,17 @@ def require_room(states: int, room: int = MAX_STATES) -> None:
         raise TooLarge
     if states > 1_000:
         limits.reserve(200 * states, "searching for a plan")
+
+
+@contextmanager
+def rare_collections() -> Iterator[None]:
+    """A search keeps most of what it makes, so looking for garbage cycles as often as usual is a waste."""
+    before = gc.get_threshold()
+    gc.set_threshold(before[0] and 200_000, *before[1:])
+    try:
+        yield
+    finally:
+        gc.set_threshold(*before)
 
 
 @dataclass

@@ -72,7 +72,7 @@ class Flat:
                             states.append(new)
                         row.append((numbers[new], mpq(weight, effect.scale)))
                     transitions += len(row)
-                    self._meter.spent += 3 + 2 * len(row) + len(effect) / 4
+                    self._meter.spent += 3 + 2 * len(row) + effect.cost / 2
             if len(states) > MAX_LISTED or transitions > MAX_TRANSITIONS:
                 raise TooLarge
             yield

@@ -45,6 +45,11 @@ def by_knowledge(signs: Signs) -> tuple[float, ...]:
     return round(signs.entropy - signs.closeness + signs.waste, 9), signs.estimate.length
 
 
+def by_entropy(signs: Signs) -> tuple[float, ...]:
+    """Find out where one is, even if that leads away from the goal, and only then head for it."""
+    return round(signs.entropy + signs.waste, 9), round(signs.estimate.mean, 9)
+
+
 def by_novelty(signs: Signs) -> tuple[float, ...]:
     """On a plateau, try first what has not been seen there."""
     return signs.waste > 0, not signs.is_novel, *by_length(signs)
@@ -55,11 +60,12 @@ class Style(NamedTuple):
 
     orders: tuple[Order, ...]
     worlds: Literal["all", "likely", "nearest"]
+    repeats: bool = False  # whether the last action is the first to be tried again
 
 
 STYLES = (
     Style((by_length, by_novelty), "likely"),
-    Style((by_mean, by_knowledge, by_novelty), "all"),
+    Style((by_mean, by_knowledge, by_entropy, by_novelty), "all", repeats=True),
     Style((by_length, by_novelty), "nearest"),
 )
 
@@ -135,22 +141,23 @@ class Greedy:
             return
         self._first = first = self._first or estimate
         waste = self._waste(estimate.hope, first)
-        entropy = sum(factor.entropy for factor in belief.factors)
+
         signs, tick = (
             Signs(
                 estimate,
                 waste,
                 closeness(self._space, belief),
-                entropy,
+                belief.entropy,
                 path.length,
                 self._is_novel(belief, estimate.length),
             ),
             next(self._ticks),
         )
         self._space.task.meter.spent += 40
+        helpful = [path.last, *estimate.helpful] if path.last and self._style.repeats else estimate.helpful
         for i, order in enumerate(self._style.orders):
             key = order(signs)
-            heappush(self._queues[2 * i], (key, tick, belief, path, iter(estimate.helpful)))
+            heappush(self._queues[2 * i], (key, tick, belief, path, iter(helpful)))
             heappush(self._queues[2 * i + 1], (key, tick, belief, path, self._choices(belief)))
             if order is not by_novelty and key[:1] < self._least.setdefault(order, key)[:1]:
                 self._least[order] = key

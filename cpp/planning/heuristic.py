@@ -80,9 +80,9 @@ class Heuristic:
         self._task.meter.spent += 30 + 40 * len(sizes) + sum(sizes)
         for factor in belief.factors:
             facts, truths = self._truths(factor.mask, factor.states)
-            worlds = np.repeat(truths.any(axis=1)[:, None], 64 * words, axis=1)
-            worlds[:, offset : offset + len(factor.states)] = truths
-            labels[facts], offset = _packed(worlds), offset + len(factor.states)
+            table = np.repeat(truths.any(axis=1)[:, None], 64 * words, axis=1)
+            table[:, offset : offset + len(factor.states)] = truths
+            labels[facts], offset = _packed(table), offset + len(factor.states)
         arrivals = self._relaxation.explore(
             labels, np.zeros(64 * words), self._task.reading == "certain", False
         )[-1]

@@ -3,10 +3,11 @@
 import math
 from collections.abc import Sequence
 from functools import cached_property
+from operator import itemgetter
 from typing import NamedTuple
 
 from cpp.planning.effort import require_room
-from cpp.planning.trees import Condition, Field, Forest, Tree, linked
+from cpp.planning.trees import Condition, Field, Forest, Tree, bits, linked
 from madd.mdp.distribution import Distribution
 from madd.meta.numbers import Number
 
@@ -32,20 +33,22 @@ class Effect:
             self.reads |= tree.reads
         self.reads &= (1 << forest.width) - 1
         self.scale = math.prod(tree.scale for _, tree in (*tables, *draws))  # the sum of a state's weights
-        zero = forest.leaf(Distribution.certain(0))
-        # Most tables only delete an atom, and so need no look while it is false.
-        self._tables = [
-            (
-                field.mask if forest.restrict(tree, field.mask, 0) is zero and tree.reads else 0,
-                field.shift,
-                tree,
-            )
-            for field, tree in tables
-        ]
-        self.known: dict[int, Outcomes] = {}  # by `state & reads`
 
-    def __len__(self) -> int:
-        return len(self._tables) + len(self._draws)
+        # A table that gives 0 while all that it reads is 0 needs a look only if one of those bits is set.
+        zero = forest.leaf(Distribution.certain(0))
+        self._always: list[Table] = []
+        self._woken: dict[int, list[Table]] = {}
+        for table in tables:
+            field, tree = table
+            if forest.restrict(tree, tree.reads, 0) is not zero:
+                self._always.append(table)
+                continue
+            only_deletes = tree.reads & field.mask and forest.restrict(tree, field.mask, 0) is zero
+            for shift in bits(field.mask if only_deletes else tree.reads):
+                self._woken.setdefault(shift, []).append(table)
+        self._wakers = sum(1 << shift for shift in self._woken)
+        self.cost = 6 + 2 * len(draws) + len(self._always) / 2 + min(len(tables), 10)  # of one new state
+        self.known: dict[int, Outcomes] = {}  # by `state & reads`
 
     def outcomes(self, state: int) -> Outcomes:
         state &= self.reads
@@ -64,14 +67,14 @@ class Effect:
         weights: dict[int, int] = {}
         for world, weight in worlds:
             sure, branches = 0, [(0, weight)]
-            for own, shift, tree in self._tables:
-                if world & own or not own:
-                    row = tree.at(world)
-                    if len(row.support) == 1:
-                        sure |= row.support[0] << shift
-                    else:
-                        require_room(len(weights) + len(branches) * len(row.support))
-                        branches = [(new | i << shift, p * q) for new, p in branches for i, q in row.items()]
+            woken = {table for shift in bits(world & self._wakers) for table in self._woken[shift]}
+            for (shift, _), tree in (*self._always, *sorted(woken, key=itemgetter(0))):
+                row = tree.at(world)
+                if len(row.support) == 1:
+                    sure |= row.support[0] << shift
+                else:
+                    require_room(len(weights) + len(branches) * len(row.support))
+                    branches = [(new | i << shift, p * q) for new, p in branches for i, q in row.items()]
             for new, p in branches:
                 weights[new | sure] = weights.get(new | sure, 0) + int(p)
         return tuple(weights.items())

@@ -1,22 +1,21 @@
 """From a request for a plan to an answer that the checker has confirmed."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from copy import copy
 from dataclasses import replace
-
 from fractions import Fraction
 from numbers import Integral
 from typing import Any
 
-from cpp.belief import Belief
-from cpp.formula import Formula, FormulaLike, Plan, as_formula
+from cpp.formula import Formula, FormulaLike, as_formula
 from cpp.loading import load
 from cpp.model import Model
-from cpp.planning.curves import Curve, Entry
+from cpp.planning.certifier import Certifier
+from cpp.planning.curves import Curve
+from cpp.planning.effort import rare_collections
 from cpp.planning.goals import Goal
-from cpp.planning.operators import Operator, Path
 from cpp.planning.portfolio import Portfolio
 from cpp.planning.result import PlanResult, Status
 from cpp.planning.task import Task
@@ -49,7 +48,7 @@ def plan(
     """
     model = model if isinstance(model, Model) else load(model)
     watch, wanted = Stopwatch(), _threshold(model, threshold, horizon)
-    with limits.limits(time_limit, memory_limit):
+    with limits.limits(time_limit, memory_limit), rare_collections():
         found = _answer(model, model.goal if goal is None else as_formula(goal), wanted, horizon, shortest)
     return replace(found, seconds=watch.seconds)
 
@@ -58,13 +57,14 @@ def _answer(
     model: Model, goal: Formula | None, threshold: Number | None, horizon: int | None, shortest: bool
 ) -> PlanResult:
     with _grace():
-        checker = _Certifier(model, goal)
+        checker = Certifier(model, goal)
     portfolio, reason = None, TOO_LARGE
     try:
         if threshold is None or checker.best.reaching(threshold) is None:
             task = Task(Goal(model, goal))
             if task.goal.as_threshold and (threshold == 1 or not task.may_lose_mass):
                 return _by_threshold(task, *task.goal.as_threshold, checker, threshold, horizon, shortest)
+            checker.shares_beginnings = threshold is None and task.is_whole
             portfolio = Portfolio(
                 task, threshold, math.inf if horizon is None else horizon, shortest, checker.probability
             )
@@ -74,7 +74,8 @@ def _answer(
         reason = str(error)
         if portfolio is not None:
             with suppress(LimitReached), _grace():
-                portfolio.review()
+                checker.confirm(portfolio, threshold)
+                list(portfolio.review())
                 checker.confirm(portfolio, threshold)
     if portfolio is None:
         return _result(checker.best, lambda steps: 1, 0, threshold, horizon, shortest, reason)
@@ -87,7 +88,7 @@ def _by_threshold(
     task: Task,
     body: Formula,
     number: Fraction,
-    checker: "_Certifier",
+    checker: Certifier,
     threshold: Number | None,
     horizon: int | None,
     shortest: bool,
@@ -165,46 +166,3 @@ def _threshold(model: Model, given: Any, horizon: Any) -> Number | None:
     if not 0 <= (threshold := exact(given)) <= 1:
         raise InputError(f"expected a threshold from 0 to 1, found {given}")
     return threshold
-
-
-def _names(paths: Sequence[Path]) -> Plan:
-    return tuple(operator.name for path in paths for operator in path.operators())
-
-
-class _Certifier:
-    """Asks the checker about plans. `best` holds only what it has said."""
-
-    def __init__(self, model: Model, goal: Formula | None) -> None:
-        self._model, self._goal = model, goal
-        self._known: dict[Plan, Number] = {(): exact(model.probability((), goal))}
-        self._trail: list[tuple[str, Belief]] = []  # the last plan, whose beginning the next may share
-        self.best = Curve([Entry(0, self._known[()])])
-
-    def probability(self, operators: Sequence[Operator]) -> Number:
-        return self._probability(tuple(operator.name for operator in operators))
-
-    def confirm(self, portfolio: Portfolio, threshold: Number | None) -> None:
-        """Check the plans that will be reported, the most important first."""
-        entries = portfolio.best.entries[::-1]
-        if threshold is not None:
-            entries = [] if portfolio.fewest_steps == math.inf else [portfolio.answer or entries[0]]
-        for entry in entries:
-            if self.add(names := _names(entry.parts)) != entry.probability:
-                raise AssertionError(f"the search and the checker disagree on the plan {' '.join(names)}")
-
-    def add(self, names: Plan) -> Number:
-        probability = self._probability(names)
-        self.best.add(Entry(len(names), probability, names))
-        return probability
-
-    def _probability(self, names: Plan) -> Number:
-        if names not in self._known:
-            model, trail = self._model, self._trail
-            shared = next(
-                (i for i, (name, step) in enumerate(zip(names, trail)) if name != step[0]), len(names)
-            )
-            del trail[shared:]
-            for name in names[len(trail) :]:
-                trail.append((name, model.after([name], trail[-1][1] if trail else None)))
-            self._known[names] = model.chance(trail[-1][1], self._goal)
-        return self._known[names]

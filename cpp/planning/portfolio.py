@@ -1,15 +1,15 @@
 """All searches for one request, taking turns until the plans that they find meet the bounds that they prove."""
 
 import math
-from collections.abc import Callable, Sequence
-from functools import cached_property, reduce
+from collections.abc import Callable, Generator, Iterator, Sequence
+from functools import cached_property
 
 from gmpy2 import mpq
 
 from cpp.planning.beliefs import Space
 from cpp.planning.bounds import Ceiling
 from cpp.planning.curves import Curve, Entry
-from cpp.planning.effort import MAX_STATES, Schedule, Search
+from cpp.planning.effort import MAX_STATES, SLICE, Schedule, Search
 from cpp.planning.goals import chance
 from cpp.planning.greedy import STYLES, Greedy, Style
 from cpp.planning.operators import Operator, Path
@@ -18,7 +18,7 @@ from cpp.planning.sweep import Sweep
 from cpp.planning.symmetry import Symmetry
 from cpp.planning.task import Task
 from madd.meta.numbers import Number
-from madd.runtime import progress
+from madd.runtime import limits, progress
 
 TINY = mpq(1, 10**9)
 FIRST_CAP = 512  # states of a factor, beyond which greedy search goes on with a sample
@@ -45,6 +45,7 @@ class Portfolio:
         self._prospects = Curve([Entry(0, 1)])
         self._sweeps = [Sweep(part, threshold or 0, self._useful) for part in task.parts()]
         self._schedule = Schedule(task.meter)
+        self._has_shortened = False
         self._deadline = math.inf  # in effort, for improving on an answer
 
     @property
@@ -73,38 +74,48 @@ class Portfolio:
         for sweep in self._sweeps:
             sweep.join(self._schedule, 0.25 / len(self._sweeps))
         self._start_greedy()
-        next_review = 0.0
+        review, credit = self.review(), 0.0  # reviewing many parts is work too, and gets its share
+        answered = False
         while self._schedule and self._meter.spent < self._deadline:
             self._schedule.turn()
-            if self._meter.spent < next_review and self._schedule:
-                continue
-            before = self._meter.spent
-            self.review()
-            next_review = self._meter.spent + 8 * (self._meter.spent - before)
+            pause = self._meter.spent + (credit := min(credit, 0) + SLICE / 3)
+            if credit > 0 and all(self._meter.spent < pause for _ in review):
+                review = self.review()
+            credit = pause - self._meter.spent
             if self._is_settled():
                 return
             self._report()
-            if self.answer is not None and self._deadline == math.inf:
-                if self._threshold is None:
-                    self._deadline = 2 * self._meter.spent + PROVING_CURVE
-                elif not self._shortest:
-                    # Independent parts are small, so the exact search stands a good chance of finishing.
-                    self._deadline = 1.15 * self._meter.spent + POLISHING * (
-                        1 if len(self._sweeps) == 1 else 8
-                    )
-        self.review()
+            if self.answer is not None and not answered:
+                answered = True
+                self._schedule.add(self._polish(self.answer), 10)
+                self._deadline = self._last_effort()
+        if not self._schedule:
+            list(self.review())
 
-    def review(self) -> None:
+    def _last_effort(self) -> float:
+        """When to stop improving on the answer that has just come."""
+        if self._threshold is None:
+            return 2 * self._meter.spent + PROVING_CURVE
+        # Independent parts are small, so the exact search stands a good chance of finishing.
+        polishing = POLISHING if len(self._sweeps) == 1 else 8 * POLISHING
+        return math.inf if self._shortest else 1.15 * self._meter.spent + polishing
+
+    def review(self) -> Search:
         """Put together what is known about the independent parts."""
-
-        def times(a: Curve, b: Curve) -> Curve:
-            self._meter.spent += 2 * len(a.entries) * len(b.entries)
-            return a.times(b)
-
-        nothing = Curve([Entry(0, 1)], self._horizon)
-        for entry in reduce(times, (sweep.best for sweep in self._sweeps), nothing).entries:
+        self._prospects = yield from self._product(sweep.prospects(self._horizon) for sweep in self._sweeps)
+        for entry in (yield from self._product(sweep.best for sweep in self._sweeps)).entries:
             self.best.add(entry)
-        self._prospects = reduce(times, (sweep.prospects(self._horizon) for sweep in self._sweeps), nothing)
+
+    def _product(self, curves: Iterator[Curve]) -> Generator[None, None, Curve]:
+        product = Curve(next(curves).entries, self._horizon)
+        self._meter.spent += 3 * len(product.entries)
+        for curve in curves:
+            yield
+            limits.check("searching for a plan")
+            digits = mpq(product.entries[-1].probability).denominator.bit_length()
+            self._meter.spent += len(product.entries) * len(curve.entries) * (2 + digits / 300)
+            product = product.times(curve, self._threshold or 0)
+        return product
 
     def _is_settled(self) -> bool:
         if self._threshold is not None:
@@ -175,9 +186,9 @@ class Portfolio:
                 plan = path.operators()
                 probability = self._offer(space, plan)
                 if probability >= threshold:
-                    plan = self._shorten(space, plan, threshold, wanted)
+                    shorter = self._shorten(space, plan, threshold, wanted)
                     if self._threshold is None and space.is_exact:  # on down, for the shorter horizons
-                        self._shorten(space, plan, TINY, TINY)
+                        self._shorten(space, shorter, TINY, TINY)
                     return
                 if wanted == 1 or 2 * probability < threshold:
                     break
@@ -185,6 +196,13 @@ class Portfolio:
             if space.is_exact:
                 return
             cap *= 4
+
+    def _polish(self, answer: Entry) -> Search:
+        """Shorten a plan that the beam has found."""
+        if self._threshold is not None and not self._has_shortened:
+            plan = [operator for path in answer.parts for operator in path.operators()]
+            self._shorten(self._guides[0].space, plan, self._threshold, self._threshold)
+        yield
 
     def _offer(self, space: Space, plan: Sequence[Operator]) -> Number:
         if space.is_exact:
@@ -199,6 +217,7 @@ class Portfolio:
     def _shorten(
         self, space: Space, plan: Sequence[Operator], threshold: Number, wanted: Number
     ) -> Sequence[Operator]:
+        self._has_shortened = True
         shortener, drafts = Shortener(space, plan, wanted), []
         deadline = self._meter.spent + min(max(self._meter.spent, 3 * POLISHING), MOST_SHORTENING)
         for shorter in shortener.run():

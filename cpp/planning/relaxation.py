@@ -16,7 +16,9 @@ from cpp.planning.trees import Condition, Field, Tree, bits
 from madd.mdp.distribution import Distribution
 from madd.meta.numbers import Number
 from madd.runtime import limits
+from madd.runtime.kernels import PATIENCE, Kernel
 
+HEAVY = 1_500_000  # units of the kernel's work, for which loading it compiled pays
 UNLIKELY = 0.3  # an outcome with a lower probability is avoided if there is another way
 
 Literal = tuple[Field, int]
@@ -34,6 +36,7 @@ class Relaxation:
         self._ways: dict[Hashable, list[Way]] = {}
         self._branches: dict[Tree, dict[int | None, list[tuple[int, Tree]]]] = {}
         self._chances: dict[Tree, dict[int, float]] = {}
+        self._interpreted = 1e6 * PATIENCE  # the effort that may still go into uncompiled runs
         self.literals: dict[Literal, int] = {}
         self._writers: dict[Field, list[tuple[int, Tree]]] = {}
         for number, operator in enumerate(task.operators):
@@ -61,7 +64,12 @@ class Relaxation:
         labels[TRUE] = -1
         blank = np.zeros(max(self.facts, len(self._task.operators)) * words, np.int64)
         *results, work = explore(labels.ravel(), blank, words, weights, strict, waits, enough, *self._arrays)
-        self._task.meter.spent += 30 + (work + len(blank)) / 300
+        if work * results[0] > HEAVY:  # the plan's length is the least number of calls to come
+            Kernel.expect_heavy_use()
+            self._interpreted = 0
+        slow = min(self._interpreted, work / 5)
+        self._interpreted -= slow
+        self._task.meter.spent += 30 + (work + len(blank)) / 300 + slow
         return results
 
     def _number(self, fact: Hashable) -> int:

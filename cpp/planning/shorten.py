@@ -1,13 +1,15 @@
 """Making a plan shorter while it still reaches the threshold."""
 
 import math
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from heapq import heappop, heappush
 
 from cpp.planning.beliefs import Belief, Space
 from cpp.planning.goals import chance
 from cpp.planning.operators import Operator
 from madd.meta.numbers import Number
+
+LOOK_AHEAD, LOOK_AROUND = 40, 40  # steps of the plan, and operators to try, for one short cut
 
 Step = tuple[Operator, Belief]  # and the belief after it
 
@@ -34,7 +36,8 @@ class Shortener:
         while len(self._steps) < length:
             length = len(self._steps)
             yield from self._drop()
-            yield from self._bridge()
+            yield from self._at_each_step(self._bridge)
+            yield from self._at_each_step(self._short_cut)
 
     def _drop(self) -> Iterator[bool]:
         """Leave out the steps that cost nothing, and then those that cost the least for what they save."""
@@ -57,15 +60,34 @@ class Shortener:
                 else:
                     yield price < math.inf and self._take(steps)
 
-    def _bridge(self) -> Iterator[bool]:
-        """Replace two steps on the same variables by one, such as a detour by the direct way."""
+    def _at_each_step(self, change: Callable[[int], Generator[bool, None, bool]]) -> Iterator[bool]:
         i = 0
         while i < len(self._steps):
-            shorter = yield from self._bridge_from(i)
+            shorter = yield from change(i)
             i += not shorter
             yield shorter
 
-    def _bridge_from(self, i: int) -> Generator[bool, None, bool]:
+    def _short_cut(self, i: int) -> Generator[bool, None, bool]:
+        """Look around, breadth first, for a quicker way to one of the next beliefs."""
+        ahead = {belief: j for j, (_, belief) in enumerate(self._steps[i : i + LOOK_AHEAD], i + 1)}
+        start, tries = self._before(i), 0
+        ways: dict[Belief, tuple[Operator, ...]] = {start: ()}
+        queue = [start]
+        for belief in queue:
+            operators = self._space.task.candidates(belief.known, belief.uncertain)
+            if (tries := tries + len(operators)) > LOOK_AROUND:
+                break
+            for operator in operators:
+                if (after := self._space.after(belief, operator)) and after not in ways:
+                    way = ways[after] = (*ways[belief], operator)
+                    if ahead.get(after, 0) > i + len(way):
+                        return self._take(self._changed(i, ahead[after], way))
+                    queue.append(after)
+            yield False
+        return False
+
+    def _bridge(self, i: int) -> Generator[bool, None, bool]:
+        """Replace two steps on the same known variables by one, whatever comes between them."""
         space, steps = self._space, self._steps
         before, (first, middle) = self._before(i), steps[i]
         moved = before.known ^ middle.known
@@ -107,7 +129,9 @@ class Shortener:
         probability = self._chance(steps)
         if probability < self._threshold:
             return math.inf
-        return float(1 - probability / self.probability) / (len(self._steps) - len(steps))
+        return float(1 - probability / max(self.probability, self._threshold)) / (
+            len(self._steps) - len(steps)
+        )
 
     def _take(self, steps: list[Step]) -> bool:
         self._steps, self.probability = steps, self._chance(steps)

@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Callable, Hashable
-from functools import cached_property
+from functools import cached_property, partial
+from operator import itemgetter
+from typing import Any
 
 from cpp.planning.beliefs import Belief, Space
 from cpp.planning.bounds import Ceiling
@@ -28,7 +30,7 @@ class Sweep:
 
     def __init__(self, task: Task, threshold: Number, useful: Callable[[], float]) -> None:
         self.task, self._threshold, self._useful = task, threshold, useful
-        self.space = Space(task)
+        self.space = Space(task, room=MAX_LISTED)
         self.best, self.ceiling = Curve(), Ceiling(self.space)
         self.proved: float = -1
         self._dropped: Number = 0  # bounds what was passed over for falling below the threshold
@@ -73,8 +75,7 @@ class Sweep:
 
     def _search(self) -> Search:
         """Steps on very large factors cannot be interrupted, so other searches get their chance first."""
-        self.best.offer(chance(self.space, self.space.start), Path())
-        self.proved, self.space.room = 0, MAX_LISTED
+
         try:
             yield from self._widen()
         except TooLarge:
@@ -84,12 +85,13 @@ class Sweep:
             yield from self._widen()
 
     def _widen(self) -> Search:
-        width = 1
+        self.best.offer(chance(self.space, self.space.start), Path())
+        self.proved, width = max(self.proved, 0), 1
         while self.proved < self._useful():
             if self._useful() < math.inf:
                 self._depth = min(self._useful(), max(self._depth, 1_000))
             flat = self.ceiling.flat
-            for _ in self._pass(width):
+            for _ in self._passes(width):
                 if self.ceiling.flat is not flat:
                     break
                 yield
@@ -100,11 +102,20 @@ class Sweep:
             else:
                 self._depth *= 2
 
-    def _pass(self, width: int) -> Search:
+    def _passes(self, width: int) -> Search:
+        space, flat = self.space, self.ceiling.flat
+        promise = flat.promise if flat else partial(closeness, space)
+        yield from self._pass(width, promise)
+        if self.proved < self._depth < self._useful() == math.inf:
+            # The only way may be to find out first where one is, far from the goal.
+            yield from self._pass(
+                max(1, width // WIDENING), lambda belief: (-belief.entropy, promise(belief))
+            )
+
+    def _pass(self, width: int, rank: Callable[[Belief], Any]) -> Search:
         space, key = self.space, self._keys()
-        rank = flat.promise if (flat := self.ceiling.flat) else lambda belief: closeness(space, belief)
         children = [(space.start, Path())]
-        seen = dict([key(space.start)])
+        seen, ranks = dict([key(space.start)]), [rank(space.start)] * 4
         steps, complete, self._clipped = 0, True, False
         while children and steps < (depth := min(self._depth, self._useful())):
             layer: list[tuple[Belief, Path]] = []
@@ -115,7 +126,7 @@ class Sweep:
                         break
                     layer.append((belief, path))
                 yield
-            found: dict[Hashable, tuple[float, Belief, Path]] = {}
+            found: dict[Hashable, tuple[Any, Belief, Path]] = {}
             for belief, path in layer:
                 for operator in self.symmetry.choices(belief):
                     if child := space.after(belief, operator):
@@ -126,10 +137,16 @@ class Sweep:
                             found[name] = rank(child), child, longer
                             self.task.meter.spent += 12
                         yield
-            children = [child[1:] for child in sorted(found.values(), key=lambda child: -child[0])]
+            children = [child[1:] for child in sorted(found.values(), key=itemgetter(0), reverse=True)]
+            ranks += [rank(belief) for belief, _ in children[:1]]
             steps += 1
             if complete:
                 self.proved = max(self.proved, steps if children else depth if self._clipped else math.inf)
+            elif (
+                steps == self._depth < len(self.task.operators) + self.task.forest.width
+                and ranks[-1] > ranks[-4]
+            ):
+                self._depth += FIRST_DEPTH  # nothing is left to prove in this pass, and it is still gaining
 
     def _keys(self) -> Callable[[Belief], tuple[Hashable, Number]]:
         """Gives each belief a name and a mass. Of two with one name, the heavier does at least as well."""
@@ -155,7 +172,7 @@ class Sweep:
                     return (known, belief.factors), belief.mass
                 # With no slack, every state must meet its own bound, however light it is.
                 self._dropped = threshold
-            return (known, tight, *[factor.support for factor in belief.factors]), 1
+            return (known, tuple([factor.support for factor in belief.factors]), tight), 1
 
         return key
 

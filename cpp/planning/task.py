@@ -27,6 +27,7 @@ class Task:
         self.wanted = forest.condition(map(forest.tree, goal.wanted))
         # An agent learns from an action that might have failed, even if it changes nothing.
         variables, actions = _relevant(goal, goal.epistemic is not None and self.reading == "lose")
+        self.is_whole = len(variables) == len(model.mdp.variables)
         self.operators = [self._operator(action, variables) for action in actions]
         self.known = sum(
             part << forest.fields[x].shift

@@ -1,7 +1,6 @@
 """Exhaustive search over plans, and random tasks. The semantics is the logic's oracle, which enumerates paths."""
 
 from collections import Counter
-
 from functools import cache
 from itertools import accumulate, product
 

@@ -60,7 +60,7 @@ def test_certainty_is_decided_without_a_horizon(reading, epistemic):
 
 @tasks
 def test_search_beliefs_agree_with_the_oracle(reading, epistemic):
-    for model, paths, goal, curve in samples(reading, epistemic):
+    for model, paths, goal, _ in samples(reading, epistemic):
         space = Space(Task(Goal(model, goal)))
         for plan in product(space.task.operators, repeat=3):
             if belief := space.follow(plan):
@@ -79,7 +79,7 @@ def prepared(ceiling, cap):
 @tasks
 def test_bounds_never_fall_below_a_plan(reading, epistemic):
     tight = 0
-    for model, paths, goal, curve in samples(reading, epistemic):
+    for model, _, goal, curve in samples(reading, epistemic):
         for cap in (1, 50):
             ceiling = prepared(Ceiling(Space(Task(Goal(model, goal)))), cap)
             assert all(within(ceiling.first, n) >= best for n, best in enumerate(curve))
@@ -89,7 +89,7 @@ def test_bounds_never_fall_below_a_plan(reading, epistemic):
 
 @tasks
 def test_pruning_by_bounds_loses_no_plan(reading, epistemic):
-    for model, paths, goal, curve in samples(reading, epistemic):
+    for model, _, goal, curve in samples(reading, epistemic):
         for threshold in (0, exact(curve[2]), exact(curve[-1])):
             task = Task(Goal(model, goal))
             sweep, schedule = Sweep(task, threshold, lambda: HORIZON), Schedule(task.meter)

@@ -1,0 +1,55 @@
+"""Nothing is reported until the checker has confirmed it."""
+
+import math
+from collections.abc import Sequence
+
+from cpp.belief import Belief
+from cpp.formula import Formula, Plan
+from cpp.model import Model
+from cpp.planning.curves import Curve, Entry
+from cpp.planning.operators import Operator
+from cpp.planning.portfolio import Portfolio
+from madd.meta.numbers import Number, exact
+
+
+class Certifier:
+    """Asks the checker about plans. `best` holds only what it has said."""
+
+    def __init__(self, model: Model, goal: Formula | None) -> None:
+        self._model, self._goal = model, goal
+        self._known: dict[Plan, Number] = {(): exact(model.probability((), goal))}
+        self.shares_beginnings = False  # pays for a curve, unless the checker could leave variables out
+        self._trail: list[tuple[str, Belief]] = []  # the last plan, whose beginning the next may share
+        self.best = Curve([Entry(0, self._known[()])])
+
+    def probability(self, operators: Sequence[Operator]) -> Number:
+        return self._probability(tuple(operator.name for operator in operators))
+
+    def confirm(self, portfolio: Portfolio, threshold: Number | None) -> None:
+        """Check the plans that will be reported, the most important first."""
+        entries = portfolio.best.entries[::-1]
+        if threshold is not None:
+            entries = [] if portfolio.fewest_steps == math.inf else [portfolio.answer or entries[0]]
+        for entry in entries:
+            names = tuple(step.name for path in entry.parts for step in path.operators())
+            if self.add(names) != entry.probability:
+                raise AssertionError(f"the search and the checker disagree on the plan {' '.join(names)}")
+
+    def add(self, names: Plan) -> Number:
+        probability = self._probability(names)
+        self.best.add(Entry(len(names), probability, names))
+        return probability
+
+    def _probability(self, names: Plan) -> Number:
+        if names not in self._known and not self.shares_beginnings:
+            self._known[names] = exact(self._model.probability(names, self._goal))
+        if names not in self._known:
+            model, trail = self._model, self._trail
+            shared = next(
+                (i for i, (name, step) in enumerate(zip(names, trail)) if name != step[0]), len(names)
+            )
+            del trail[shared:]
+            for name in names[len(trail) :]:
+                trail.append((name, model.after([name], trail[-1][1] if trail else None)))
+            self._known[names] = model.chance(trail[-1][1], self._goal)
+        return self._known[names]
