@@ -74,7 +74,7 @@ def test_bad_arguments_exit_with_2(arguments, message):
 
 
 def test_a_limit_exits_with_3_and_the_bounds_so_far():
-    done = run(*LONG, "--time-limit", "1", "--json")
+    done = run(*LONG, "--time-limit", "3", "--json")
     printed = json.loads(done.stdout)
     assert done.returncode == 3 and 0 <= printed["lower"] <= printed["upper"] <= 4e9 + 4
     done = run("solve", "ippc2011:SysAdmin:10", "--memory-limit", "400")
