@@ -3,8 +3,9 @@
 import math
 from typing import TYPE_CHECKING, Any
 
+from madd.mdp.explicit.compiling import compile_backup
 from madd.mdp.explicit.precision import sharpened
-from madd.mdp.explicit.route import Explicit, compile_backup
+from madd.mdp.explicit.route import Explicit
 from madd.mdp.iteration import Outcome, to_convergence, to_horizon
 from madd.mdp.model import MDP
 from madd.mdp.problem import Problem

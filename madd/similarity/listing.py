@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from madd.base.structure import Indices
-from madd.mdp.explicit.explore import DOING, Exploration
+from madd.mdp.explicit.assembly import DOING
+from madd.mdp.explicit.explore import Exploration
 from madd.mdp.explicit.lowering import Lowering
 from madd.mdp.explicit.route import Explicit
 from madd.mdp.matching.form import TOLERANCE
@@ -21,12 +22,6 @@ from madd.runtime import limits
 from madd.runtime.clock import setting_up
 
 _CELLS_PER_STATE = 64  # the partial sums that a listing may hold for each state that it is allowed
-
-
-class _Counted(Exploration):
-    @property
-    def cells(self) -> int:
-        return sum(level.count for level in self._levels.values())
 
 
 class Lister:
@@ -62,7 +57,7 @@ class Lister:
             if initial is None
             else initial_states(initial, variables)[0]
         )
-        exploration = _Counted(dynamics, dynamics.layout.pack(first), depth)
+        exploration = Exploration(dynamics, dynamics.layout.pack(first), depth)
         for _ in exploration:
             if exploration.states > most or exploration.cells > most * _CELLS_PER_STATE:
                 return None

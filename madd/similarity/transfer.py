@@ -5,7 +5,7 @@ from collections import deque
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from madd.mdp.explicit.route import compile_backup
+from madd.mdp.explicit.compiling import compile_backup
 from madd.mdp.matching import align
 from madd.mdp.model import MDP
 from madd.mdp.network import Network

@@ -2,6 +2,10 @@
 
 An expression has many small parts that no model keeps. As linked nodes they share their subgraphs and stop
 at operands that settle a result, and need no canonical form: only a finished draft becomes a Diagram.
+
+This is a second apply beside `meta.diagram.combine`, for two reasons. That one pays for arrays, a digest and a
+look-up in the knowledge base at every operation, which on such small parts makes reading slower. And this one
+counts its work as it goes, so an expression that is too large is refused at the same point on every machine.
 """
 
 import math

@@ -11,7 +11,7 @@ import numpy as np
 from madd.mdp.classes.batch import Answer, Job
 from madd.mdp.classes.opening import natural_parameters, opened
 from madd.mdp.classes.results import Sensitivities, Sweep
-from madd.mdp.explicit.route import compile_backup
+from madd.mdp.explicit.compiling import compile_backup
 from madd.mdp.model import MDP
 from madd.mdp.problem import Problem
 from madd.mdp.relevance import relevant_variables

@@ -71,11 +71,16 @@ class Exploration:
     def states(self) -> int:
         return self._states.count
 
+    @property
+    def cells(self) -> int:
+        """The states and the partial expectations that have been found."""
+        return sum(numbering.count for numbering in self._levels.values())
+
     def __iter__(self) -> Iterator[None]:
         try:
             yield from self._search()
         except LimitReached as error:
-            sums = sum(numbering.count for level, numbering in self._levels.items() if level)
+            sums = self.cells - self.states
             error.args = (
                 f"{error}, with {self.states:,} states and {sums:,} partial expectations found so far",
             )

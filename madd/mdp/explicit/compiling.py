@@ -1,0 +1,41 @@
+"""The backup of a problem: from the knowledge base if one there serves, and else by exploring."""
+
+from collections.abc import Iterator
+
+from madd.mdp.explicit.backup import Backup
+from madd.mdp.explicit.explore import Exploration
+from madd.mdp.explicit.lowering import Lowering
+from madd.mdp.explicit.stored import of_backup
+from madd.mdp.problem import Problem
+from madd.mdp.relevance import relevant_variables
+from madd.mdp.states import all_states, initial_states
+from madd.meta import memory
+from madd.runtime.clock import Stopwatch
+
+
+def compile_backup(problem: Problem, everywhere: bool) -> Iterator[tuple[Lowering, Backup] | None]:
+    """Yield None now and then, so that the work can be abandoned, and at last the result."""
+    mdp, kb = problem.mdp, memory.current()
+    lowering = Lowering(mdp, relevant_variables(mdp))
+    dynamics, names = lowering.dynamics, lowering.variables
+    if everywhere or mdp.initial is None:
+        first = dynamics.layout.pack(all_states([x.arity for x in names]))
+    else:
+        first = dynamics.layout.pack(initial_states(mdp.initial, names)[0])
+
+    # A set of states that is closed under the actions serves any first states within it.
+    closed = ("listed", dynamics.digest)
+    cut = (*closed, memory.digest(first), problem.horizon)
+    known = kb.peek(closed, of_backup(lowering))
+    if known is not None and (known.find(first) >= 0).all():
+        backup = kb.find(closed, names, of_backup(lowering))
+    else:
+        backup = kb.find(cut, names, of_backup(lowering, first, problem.horizon))
+    if backup is None:
+        watch, exploration = Stopwatch(), Exploration(dynamics, first, problem.horizon, spill=True)
+        yield from exploration
+        backup = exploration.backup()
+        del exploration
+        supersedes = not backup.cut and (known is None or (backup.find(known.states) >= 0).all())
+        kb.store(closed if supersedes else cut, backup, names, watch.seconds)
+    yield lowering, backup
