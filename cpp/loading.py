@@ -8,7 +8,6 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
-from cpp import bundle
 from cpp.dynamics import Preconditions
 from cpp.explicit import KEYS, BadEntry, bad_entry
 from cpp.model import Model
@@ -44,8 +43,7 @@ def load(
         return Model(model.bind(parameters), preconditions)
     path = None if isinstance(model, Mapping) else explicit_file(os.fspath(model))
     if path is None and not isinstance(model, Mapping):
-        source = bundle.locate(os.fspath(model))
-        mdp = load_mdp(source, domain=domain, problem=problem, parameters=parameters, leave_open=leave_open)
+        mdp = load_mdp(model, domain=domain, problem=problem, parameters=parameters, leave_open=leave_open)
         return Model(mdp, preconditions)
     Request(parameters=parameters or {}, leave_open=tuple(leave_open)).refuse_parameters("JSON")
     if domain is not None or problem is not None:
@@ -55,12 +53,7 @@ def load(
 
 def explicit_file(name: str) -> Path | None:
     """The JSON file behind a model's name, or None if it names a factored model."""
-    if name.lower().startswith(examples.PREFIX):
-        example, own = name[len(examples.PREFIX) :].lower(), bundle.files(".json")
-        if example not in (known := own | bundle.files(".pddl") | examples.bundled()):
-            raise unknown("example", example, known)
-        return own.get(example)
-    path = Path(name)
+    path = examples.locate(name)
     if path.suffix.lower() == ".json" or (os.path.isfile(path) and _OPENING.match(read_text(path))):
         return path
     return None

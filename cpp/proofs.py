@@ -5,16 +5,14 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 
-from cpp import bundle
 from cpp.formula import Box, Comparison, Formula, Iff, Implies, Junction, Modal, Term
 from cpp.parser import parse
 from cpp.recursion import Recursion, each, recursive
 from cpp.rewriting import box, expansion
 from cpp.schemas import SCHEMAS
 from cpp.smt import Problem, inequality
-from madd.formats.examples import PREFIX
+from madd.formats import examples
 from madd.runtime import progress
 from madd.runtime.errors import InputError, Place, unknown
 from madd.runtime.files import PathLike, read_text
@@ -60,13 +58,8 @@ class Outcome:
 
 def read_proof(file: PathLike) -> Outcome:
     """Check the derivation in a file, or the bundled `example:NAME`."""
-    name, path = os.fspath(file), Path(file)
-    if name.lower().startswith(PREFIX):
-        example, files = name[len(PREFIX) :].lower(), bundle.files(".proof")
-        if example not in files:
-            raise unknown("derivation", example, files)
-        path = files[example]
-    return check_proof(read_text(path), name)
+    name = os.fspath(file)
+    return check_proof(read_text(examples.locate(name, ".proof", kind="derivation")), name)
 
 
 def check_proof(text: str, name: str = "proof") -> Outcome:

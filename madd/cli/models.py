@@ -83,11 +83,9 @@ def convert(
 @command(commands)
 def examples() -> Answer:
     """List the bundled models."""
-    import cpp
     from madd.formats.examples import PREFIX, bundled, describe
 
     found = {PREFIX + name: describe(path) for name, path in bundled().items()}
-    found |= {PREFIX + name: description for name, description in cpp.bundled().items()}
     return Answer({"examples": found}, table(found))
 
 

@@ -1,5 +1,6 @@
-"""The models that come with madd."""
+"""The models and derivations that come with madd."""
 
+import json
 from pathlib import Path
 
 from madd.runtime.errors import unknown
@@ -8,19 +9,25 @@ PREFIX = "example:"
 FOLDER = Path(__file__).parent.parent / "examples"
 
 
-def bundled(folder: Path = FOLDER) -> dict[str, Path]:
-    """The example files by name."""
-    return {path.stem: path for path in sorted(folder.iterdir()) if path.is_file()}
+def bundled(*suffixes: str) -> dict[str, Path]:
+    """The example files by name: those with these suffixes, or else all."""
+    files = (path for path in sorted(FOLDER.iterdir()) if path.is_file())
+    return {path.stem: path for path in files if not suffixes or path.suffix in suffixes}
 
 
-def locate(model: str) -> Path:
-    """The file that `example:NAME` stands for."""
-    name, files = model[len(PREFIX) :].lower(), bundled()
-    if name not in files:
-        raise unknown("example", name, files)
-    return files[name]
+def locate(name: str, *suffixes: str, kind: str = "example") -> Path:
+    """The file that a name stands for: a bundled one for `example:NAME`, and else the name is its path."""
+    if not name.lower().startswith(PREFIX):
+        return Path(name)
+    example, files = name[len(PREFIX) :].lower(), bundled(*suffixes)
+    if example not in files:
+        raise unknown(kind, example, files)
+    return files[example]
 
 
 def describe(path: Path) -> str:
-    """An example's first line, which is a comment that says what it is."""
-    return path.read_text(encoding="utf-8").partition("\n")[0].lstrip("/; ")
+    """What an example says that it is: in its first line, which is a comment, or in JSON under a key."""
+    text = path.read_text(encoding="utf-8")
+    return (
+        json.loads(text)["description"] if path.suffix == ".json" else text.partition("\n")[0].lstrip("/;# ")
+    )

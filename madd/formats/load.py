@@ -41,7 +41,7 @@ def load(
     name = os.fspath(model)
     if re.match(r"ippc\d+:", name, re.IGNORECASE):
         return _Source("rddl", name, None, request)()
-    path = examples.locate(name) if name.lower().startswith(examples.PREFIX) else Path(name)
+    path = examples.locate(name)
     text = read_text(path)
     try:
         return _Source(_format_of(path, text), text, path, request)()
@@ -85,5 +85,12 @@ def _format_of(path: Path, text: str) -> str:
             return kind
     if path.suffix.lower() in _SUFFIXES:
         return _SUFFIXES[path.suffix.lower()]
+    if path.suffix.lower() == ".proof":
+        raise InputError("this is a derivation, not a model; it is for `madd cpp proof` and cpp.read_proof")
+    if path.suffix.lower() == ".json" or code.startswith("{"):
+        raise InputError(
+            "expected a SPUDD, RDDL or PDDL model, found JSON; "
+            "an explicit model of the logic is for the `madd cpp` commands and cpp.load"
+        )
     found = repr(code.split()[0][:30]) if code else "an empty file"
     raise InputError(f"expected a SPUDD, RDDL or PDDL model, found {found}")

@@ -137,3 +137,14 @@ def test_an_output_never_replaces_an_input(arguments, tmp_path):
     path.write_text(text)
     done = run(*(path if each == "MODEL" else each for each in arguments), f"{tmp_path}/./model.dat")
     assert done.returncode == 2 and "named twice" in done.stderr and path.read_text() == text
+
+
+def test_the_planning_examples_are_models_for_every_command():
+    assert "flush" in answer("info", "example:bomb")["actions"]
+    assert answer("solve", "example:sandcastle", "--horizon", 2)["value"] > 0
+
+
+def test_files_of_the_logic_are_sent_to_its_commands():
+    for name in ("example:gripper", locate("example:icu1"), "example:monotony"):
+        done = run("solve", name)
+        assert done.returncode == 2 and "`madd cpp" in done.stderr

@@ -9,7 +9,6 @@ from random import Random
 
 import cpp
 import madd
-from cpp import bundle
 from madd.formats.examples import bundled
 from madd.formats.points import read_points
 from tests.robustness.mutations import mutated
@@ -25,7 +24,7 @@ class Format:
     written: Callable = lambda path: []
 
     def originals(self, folder):
-        files = [*bundled().values(), *bundle.files(self.suffix).values(), *sorted(SAMPLES.iterdir())]
+        files = [*bundled().values(), *sorted(SAMPLES.iterdir())]
         texts = [file.read_text(encoding="utf-8") for file in files if file.suffix == self.suffix]
         return texts + list(self.written(folder / "original"))
 
