@@ -40,8 +40,33 @@ def drawn(network: Network, variables: int) -> Belief:
             columns = [[row.support[0] for row in effects.pop(x).to_numpy()] for x in group]
             rows = (([column[i] for column in columns], p) for i, p in network.draws[draw].values[0].items())
             install(Factor.listed(tuple(group), rows), parts)
-    _advance(parts, Network(effects, network.draws))
+    _advance(parts, _after_copies(parts, Network(effects, network.draws)))
     return Belief(1, tuple(parts))
+
+
+def _after_copies(parts: list[Part], network: Network) -> Network:
+    """Draw each variable that merely copies a draw in that draw's place, and return the network that is left.
+
+    Draws rank below all variables, so a factor that held n of them beside their copies would take 2^n nodes.
+    """
+    copies = {
+        table.variables[0]: x
+        for x, table in network.effects.items()
+        if _is_decided(table) and x.arity == table.variables[0].arity and table == unchanged(*table.variables)
+    }
+    names: dict[Variable, Variable] = {}
+    for draw, table in network.draws.items():
+        if draw in copies and all(parent in names for parent in table.variables):
+            _advance(parts, _settled(Network({copies[draw]: table.rename(names)}), parts))
+            names[draw] = copies[draw]
+    if not names:
+        return network
+    done = {*names, *names.values()}
+    effects, draws = (
+        {x: table.rename(names) for x, table in tables.items() if x not in done}
+        for tables in (network.effects, network.draws)
+    )
+    return _settled(Network(effects, draws), parts)
 
 
 def _is_decided(table: Diagram) -> bool:

@@ -14,6 +14,7 @@ from cpp.factor import Factor
 from madd.mdp.distribution import Distribution
 from madd.mdp.network import Network
 from madd.meta.numbers import exact
+from madd.runtime import limits
 
 BOMB = """
 (define (domain bomb)
@@ -280,3 +281,21 @@ def test_steps_are_replayed_from_a_file_for_a_model_with_other_numbers(tmp_path)
             assert cpp.load(data).probability("a b") == Fraction(expected)
             counts.append(kb.counts.computed)
     assert counts[1] < counts[0] / 2
+
+
+@pytest.mark.parametrize("count", [3, 6, 40])
+def test_a_chain_of_clauses_gives_a_uniform_belief_over_its_solutions(tmp_path, count):
+    path = tmp_path / "chain.pddl"
+    path.write_text(
+        "(define (domain d) (:predicates (on ?l)) (:action off :parameters (?a) :effect (not (on ?a))))"
+        f"(define (problem p) (:domain d) (:objects {' '.join(f'l{i}' for i in range(count))})"
+        f"(:init {' '.join(f'(or (on l{i}) (on l{i + 1}))' for i in range(count - 1))}) (:goal (on l0)))"
+    )
+    solutions = [1, 2]  # of chains of 0, 1, 2, ... atoms
+    while len(solutions) <= count:
+        solutions.append(solutions[-1] + solutions[-2])
+    with limits.turn(20):
+        model = cpp.load(path)
+    assert model.belief.size == solutions[count]
+    assert list(model.likeliest(1).values()) == [Fraction(1, solutions[count])]
+    assert model.probability("") == Fraction(solutions[count - 1], solutions[count])
