@@ -62,7 +62,7 @@ def _maker(thing: Any) -> tuple[Callable[..., Scene], list[str]]:
     if not (isinstance(thing, list | tuple | Mapping) and thing):
         raise InputError(
             f"cannot draw this {type(thing).__name__}; expected a diagram, an ABR, a model, a solution, "
-            "a sweep, a comparison, a trace, or a list of these"
+            "a sweep, a comparison, a trace, a plan's result, or a list of these"
         )
     makers = list(map(_maker, thing.values() if isinstance(thing, Mapping) else thing))
 

@@ -26,6 +26,7 @@ SCENES = {
 CHARTS = {
     "madd.mdp.classes.results.Sweep": "viz.sweeps:sweep",
     "madd.similarity.many.Similarities": "viz.similarity:heat_map",
+    "cpp.planning.result.PlanResult": "viz.plans:plan_result",
 }
 
 

@@ -1,7 +1,17 @@
-"""Plain-text tables."""
+"""Plain text for people: counts and tables."""
 
 from collections.abc import Sequence
 from typing import Any
+
+
+def amount(count: int, exact_below: int = 10**15) -> str:
+    """Such as "12,000" or "about 2^70"."""
+    return f"{count:,}" if count < exact_below else f"about 2^{count.bit_length() - 1}"
+
+
+def counted(count: int, noun: str, plural: str | None = None, exact_below: int = 10**15) -> str:
+    """Such as "1 node" or "12,000 nodes"."""
+    return f"{amount(count, exact_below)} {noun if count == 1 else plural or noun + 's'}"
 
 
 def columns(rows: Sequence[Sequence[Any]]) -> str:
