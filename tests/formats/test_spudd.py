@@ -1,4 +1,3 @@
-
 import pytest
 from gmpy2 import mpq
 
