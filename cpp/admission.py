@@ -3,12 +3,8 @@
 from dataclasses import replace
 from numbers import Rational
 
-from gmpy2 import mpq
-
-from madd.mdp.distribution import Distribution
 from madd.mdp.model import MDP
 from madd.mdp.network import Network
-from madd.meta.diagram import Diagram
 from madd.runtime import limits
 from madd.runtime.errors import InputError
 
@@ -31,8 +27,5 @@ def admitted(mdp: MDP) -> MDP:
             seen.add(id(table))
     if mdp.initial is not None:
         return mdp
-    uniform = {
-        x: Diagram.constant(Distribution((i, mpq(1, x.arity)) for i in range(x.arity))) for x in mdp.variables
-    }
     note = "the model has no initial state, so all states are taken as equally likely"
-    return replace(mdp, initial=Network(uniform), notes=(*mdp.notes, note))
+    return replace(mdp, initial=Network.uniform(mdp.variables), notes=(*mdp.notes, note))

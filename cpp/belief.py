@@ -8,12 +8,14 @@ from itertools import islice
 from operator import itemgetter
 from typing import Any
 
-from cpp.factor import Factor, fix
+from cpp.factor import Factor
 from madd.base.variables import Variable
 from madd.meta.diagram import Diagram
 from madd.meta.numbers import Number
 from madd.meta.order import by_rank
+from madd.meta.positions import fix
 from madd.runtime import limits
+from madd.runtime.text import counted
 
 Part = int | Factor  # a variable's certain position in its domain, or the factor that it belongs to
 Parts = Sequence[Part]  # one for each of a model's variables, by rank
@@ -67,6 +69,10 @@ class Belief:
             for variable, position in zip(factor.variables, positions):
                 point[int(variable.rank)] = position
         return tuple(point)
+
+    def __repr__(self) -> str:
+        sizes = f"{counted(self.size, 'state')}, {counted(len(self.factors), 'factor')}"
+        return f"Belief(mass {float(self.mass):.6g}, {sizes})"
 
 
 IMPOSSIBLE = Belief(0, ())

@@ -6,11 +6,21 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from cpp.build import all_of
-from cpp.flows import Network
-from cpp.formula import Atom, Formula, FormulaLike, Is, actions_in, as_formula, in_order, subformulas
+from cpp.flows import FlowNetwork
+from cpp.formula import (
+    Atom,
+    Formula,
+    FormulaLike,
+    Is,
+    actions_in,
+    as_formula,
+    in_order,
+    label_of,
+    subformulas,
+)
 from cpp.model import Model
 from cpp.rewriting import expansion, negation
-from cpp.witness import Draft, drafted, label_of, single_states, trim
+from cpp.witness import Draft, drafted, single_states, trim
 from madd.runtime.errors import InputError, LimitReached, TimeLimit
 
 Verdict = Literal["valid", "satisfiable", "unsatisfiable"]
@@ -38,9 +48,9 @@ class Decision:
 
     @property
     def verdict(self) -> Verdict:
-        return (
-            "unsatisfiable" if self.model is None else "valid" if self.countermodel is None else "satisfiable"
-        )
+        if self.model is None:
+            return "unsatisfiable"
+        return "valid" if self.countermodel is None else "satisfiable"
 
     def __repr__(self) -> str:
         return f"Decision({self.verdict!r})"
@@ -104,7 +114,7 @@ class _Search:
         compatible = {part.name: label_of(part) for part in atoms}
         if any(map(self._accept, single_states(list(compatible.values()), self._actions))):
             return
-        network = Network(expand(formula) if wanted else negation(expand(formula)))
+        network = FlowNetwork(expand(formula) if wanted else negation(expand(formula)))
         solution = network.problem.solve()
         if solution is not None and not self._accept(drafted(network, solution)):
             raise AssertionError(f"the checker rejects the model that was found for {formula}")

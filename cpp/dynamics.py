@@ -7,15 +7,16 @@ from typing import Literal, get_args
 from cpp import events
 from cpp.belief import IMPOSSIBLE, Belief, Part, Parts, factors_of, install, settle
 from cpp.events import Event
-from cpp.factor import Factor, fix
+from cpp.factor import Factor
 from cpp.transfer import transfer
 from madd.base.variables import Variable
 from madd.mdp.distribution import Distribution
-from madd.mdp.model import Action
+from madd.mdp.model import MDP, Action
 from madd.mdp.network import Network, along, is_draw, is_unchanged, primed, unchanged
 from madd.meta.diagram import Diagram, combine
 from madd.meta.numbers import Number
 from madd.meta.order import by_rank
+from madd.meta.positions import fix
 from madd.runtime import limits
 
 # Where a precondition fails in some possible states: their mass is lost, the action does nothing in
@@ -24,10 +25,10 @@ Preconditions = Literal["lose", "skip", "certain"]
 READINGS: tuple[Preconditions, ...] = get_args(Preconditions)
 
 
-def drawn(network: Network, variables: int) -> Belief:
+def initial_belief(mdp: MDP) -> Belief:
     """The belief that a model's initial network describes."""
-    parts: list[Part] = [0] * variables
-    network = _settled(network, parts)
+    parts: list[Part] = [0] * len(mdp.variables)
+    network = _settled(mdp.initial or Network(), parts)
     effects = dict(network.effects)
     readers: dict[Variable, list[Variable]] = {}
     for variable, table in {**network.draws, **effects}.items():

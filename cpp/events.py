@@ -10,10 +10,11 @@ from functools import cached_property
 from typing import Any
 
 from cpp.belief import Belief, Parts, Point, factors_of, value_at
-from cpp.factor import Factor, some_assignment
+from cpp.factor import Factor
 from madd.base.variables import Variable
 from madd.meta.diagram import Diagram, reduce
 from madd.meta.numbers import Number
+from madd.meta.positions import some_assignment
 from madd.runtime import limits
 from madd.runtime.grouping import components
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from cpp.belief import Parts, Point
-from cpp.formula import Atom, Is, in_order
+from cpp.formula import Atom, Is, in_order, label_of
 from cpp.vocabulary import State, StateLike, Vocabulary
 from madd.base.structure import MADD, MMADD, branch_order
 from madd.base.variables import Variable
@@ -193,7 +193,7 @@ class ListedVocabulary(Vocabulary):
 
     def _test(self, atom: Atom | Is) -> Diagram:
         if isinstance(atom, Is):
-            if (label := f"{atom.name} is {atom.value}") in self.listing.extents:
+            if (label := label_of(atom)) in self.listing.extents:
                 return self._proposition(label)
             if atom.name == self.listing.variable and atom.name not in self.listing.extents:
                 return self.listing.table({self.point(atom.value, ())[0]: 1}, 0)

@@ -1,6 +1,6 @@
 """Factors: the independent pieces of a belief, each a distribution over some variables."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from heapq import heappop, heappush
@@ -11,15 +11,12 @@ from gmpy2 import mpq
 
 from cpp.independence import independent_groups
 from cpp.transfer import total
-from madd.base.structure import CONSTANT
 from madd.base.variables import Variable
-from madd.meta import recall
 from madd.meta.diagram import Diagram, align, reduce
 from madd.meta.numbers import Number
 from madd.meta.order import by_rank
+from madd.meta.positions import fix, some_assignment
 from madd.runtime import limits
-
-Positions = Mapping[Variable, int]  # for some variables, where their values stand in their domains
 
 
 @dataclass(frozen=True)
@@ -127,29 +124,3 @@ class Factor:
                 child = nodes[node][1][position] if tested else node
                 if best[child]:
                     heappush(heap, (-best[child], next(newest), child, (*positions, position)))
-
-
-def fix(diagram: Diagram, positions: Positions) -> Diagram:
-    """The diagram with some of its variables fixed."""
-    if not positions:
-        return diagram
-    if len(positions) < len(diagram.variables):
-        shape, kept = recall.restrict(diagram.shape, positions)  # type: ignore[arg-type]
-        return Diagram(shape, diagram.values[kept])
-    meta = diagram.shape.meta
-    node = meta.root
-    while node >= 0:
-        node = meta.children[meta.starts[node] + positions[diagram.variables[meta.levels[node]]]]
-    return Diagram(CONSTANT, diagram.values[~node : ~node + 1])
-
-
-def some_assignment(diagram: Diagram) -> dict[Variable, int]:
-    """Positions for all tested variables, at which a simplified diagram other than 0 is not 0."""
-    meta, values = diagram.shape.meta, diagram.values.tolist()
-    zero = ~values.index(0) if 0 in values else ~len(values)
-    positions, node = dict.fromkeys(diagram.variables, 0), meta.root
-    while node >= 0:
-        children = meta.children[meta.starts[node] : meta.starts[node + 1]]
-        position = positions[diagram.variables[meta.levels[node]]] = int((children != zero).argmax())
-        node = children[position]
-    return positions

@@ -71,9 +71,7 @@ class Promise:
 class Layer:
     """The part of the network at one history."""
 
-    counted: dict[Formula, list[str]] = field(
-        default_factory=dict
-    )  # the flows that make each term's body true
+    counted: dict[Formula, list[str]] = field(default_factory=dict)  # the flows where each term's body holds
     promises: dict[str, dict[Commitments, Promise]] = field(default_factory=dict)  # for each next action
     entries: list[tuple[Edge, Formula]] = field(default_factory=list)
     gates: list[tuple[Edge, Formula]] = field(default_factory=list)  # open only if the formula is true
@@ -82,7 +80,7 @@ class Layer:
 NOTHING: Commitments = frozenset()
 
 
-class Network:
+class FlowNetwork:
     """The constraints for a formula without abbreviations to hold at some state of some model."""
 
     def __init__(self, formula: Formula) -> None:

@@ -269,6 +269,17 @@ def terms_of(formula: Formula) -> list[Term]:
     return formula.terms if isinstance(formula, Comparison) else []
 
 
+def label_of(atom: Formula) -> str:
+    """The proposition that stands for an atom in a state: its name, or `x is v`."""
+    assert isinstance(atom, Atom | Is)
+    return f"{atom.name} is {atom.value}" if isinstance(atom, Is) else atom.name
+
+
+def atom_of(label: str) -> Atom | Is:
+    """The inverse of `label_of`."""
+    return Is(*label.split(" is ", 1)) if " is " in label else Atom(str(label))
+
+
 def in_order(action: str) -> str:
     """One spelling for a joint action: `b+a` is `a+b`."""
     return "+".join(sorted(action.split("+")))

@@ -26,13 +26,13 @@ from cpp.formula import (
     Term,
     as_formula,
     as_plan,
+    atom_of,
     subformulas,
 )
 from cpp.printing import TEXT, rational
 from cpp.reports import Cell, Explanation, PlanTable, Reason, Step, Trace, Verification
 from cpp.vocabulary import State, StateLike, Vocabulary, show_state
 from madd.mdp.model import MDP, Action
-from madd.mdp.network import Network
 from madd.meta.diagram import Diagram
 from madd.meta.numbers import Number, exact, fraction
 from madd.runtime.errors import InputError, unknown
@@ -56,7 +56,7 @@ class Model:
         self.name, self.notes = self.mdp.name, self.mdp.notes
         self.threshold = None if self.mdp.threshold is None else fraction(exact(self.mdp.threshold))
         self.goal: Formula | None = None  # an explicit model's; a factored one has `mdp.goal`
-        self.belief = dynamics.drawn(self.mdp.initial or Network(), len(self.mdp.variables))
+        self.belief = dynamics.initial_belief(self.mdp)
 
     @classmethod
     def explicit(
@@ -142,8 +142,7 @@ class Model:
     def marginals(self) -> dict[str, Fraction]:
         """The probability of each proposition."""
         checker = self.checker()
-        tests = {p: Is(*p.split(" is ", 1)) if " is " in p else Atom(p) for p in self.propositions}
-        return {p: fraction(checker.value(Term((), test))) for p, test in tests.items()}
+        return {p: fraction(checker.value(Term((), atom_of(p)))) for p in self.propositions}
 
     def after(self, plan: PlanLike, belief: Belief | None = None) -> Belief:
         """The unnormalised belief after a plan, from the present belief unless another is given."""

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from cpp.formula import Plan
 from cpp.printing import TEXT, rational
 from cpp.vocabulary import State, show_state
-from madd.runtime.text import columns
+from madd.runtime.text import amount, columns
 
 if TYPE_CHECKING:
     from cpp.model import Model
@@ -111,8 +111,7 @@ def _belief(model: "Model | None") -> str:
         for state, p in model.likeliest(_STATES_SHOWN).items()
     ]
     others = model.belief.size - len(listed)
-    count = f"{others:,}" if others < 10**15 else f"about 2^{others.bit_length() - 1}"
-    return ", ".join(listed) + (f", and {count} more" if others else "")
+    return ", ".join(listed) + (f", and {amount(others)} more" if others else "")
 
 
 @dataclass(frozen=True, repr=False)

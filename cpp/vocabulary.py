@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from cpp.belief import Parts, Point
 from cpp.events import ALWAYS, NEVER, complement
-from cpp.formula import Atom, Formula, Is, actions_in, in_order, subformulas
+from cpp.formula import Atom, Formula, Is, actions_in, atom_of, in_order, subformulas
 from cpp.parser import parse_state
 from madd.base.variables import Variable, spell
 from madd.mdp.model import MDP, Action
@@ -131,7 +131,7 @@ class Vocabulary:
             return [Is(str(name), spell(value)) for name, value in state.items()]
         if isinstance(state, str):
             return parse_state(state.strip().removeprefix("{").removesuffix("}"))
-        return [Is(*item.split(" is ", 1)) if " is " in item else Atom(str(item)) for item in state]
+        return list(map(atom_of, state))
 
 
 def _is_atom(variable: Variable) -> bool:
@@ -140,7 +140,9 @@ def _is_atom(variable: Variable) -> bool:
 
 def _label(variable: Variable, position: int) -> str | None:
     value = spell(variable.values[position])
-    return f"{variable} is {value}" if not _is_atom(variable) else variable.name if value == "true" else None
+    if _is_atom(variable):
+        return variable.name if value == "true" else None
+    return f"{variable} is {value}"
 
 
 def show_state(state: State) -> str:

@@ -7,8 +7,8 @@ from typing import Any
 
 from gmpy2 import mpq
 
-from cpp.flows import NOTHING, Edge, Layer, Network, Promise
-from cpp.formula import Atom, Formula, Is
+from cpp.flows import NOTHING, Edge, FlowNetwork, Layer, Promise
+from cpp.formula import label_of
 from madd.meta.numbers import Number
 from madd.runtime import limits
 
@@ -71,19 +71,13 @@ class Draft:
         }
 
 
-def label_of(atom: Formula) -> str:
-    """The proposition that stands for an atom in an explicit model."""
-    assert isinstance(atom, Atom | Is)
-    return f"{atom.name} is {atom.value}" if isinstance(atom, Is) else atom.name
-
-
 def single_states(propositions: Sequence[str], actions: Sequence[str]) -> Iterator[Draft]:
     """The plainest models: no proposition holds or all do, and no action can be executed or all idle."""
     for labels, idle in product([(), tuple(propositions)], [(), actions]):
         yield Draft(0, {0: 1}, {0: labels}, {0: {action: {0: 1} for action in idle}})
 
 
-def drafted(network: Network, solution: Mapping[str, Number]) -> Draft:
+def drafted(network: FlowNetwork, solution: Mapping[str, Number]) -> Draft:
     """The model whose states are the paths of the flow."""
     left = dict(solution)
     labels: dict[int, tuple[str, ...]] = {}

@@ -20,7 +20,7 @@ from viz.colours import BLUE, FAINT, INK, MUTED, PAPER, VERMILION, tint
 from viz.marginals import belief_summary, trace_summary
 from viz.scene import Box, Label, Scene, Shape, above, note, rounded, strip, titled
 from viz.systems import MAX_STATES, System, along, explore, support
-from viz.transitions import LINE, Layout
+from viz.transitions import Layout
 
 MAX_PANELS = 12
 MAX_FRAMES = 200
@@ -61,7 +61,9 @@ def trace(
     board = _board(steps, actions, min(max_states, _STATES_IN_A_STRIP * max_states // len(steps)))
     if board is None:
         return above([trace_summary(steps), note(_too_large(max_states))])
-    notes = board.notes + ["Beliefs are rescaled to sum to 1; lost mass is not."] * (steps[-1].mass < 1)
+    notes = list(board.notes)
+    if steps[-1].mass < 1:
+        notes.append("Beliefs are rescaled to sum to 1; lost mass is not.")
     return above([strip(_panels(board, steps, at), 22, columns), note(*notes)])
 
 
@@ -142,8 +144,10 @@ def _panels(board: "_Board", steps: Trace, at: StateLike | None) -> list[Scene]:
 def _headed(panel: Scene, steps: Trace, number: int) -> Scene:
     step, done = steps[number], [each.action for each in steps[1 : number + 1]]
     plan = " ".join(done) if len(" ".join(done)) <= 30 else f"step {number}, {text.shorten(step.action, 40)}"
-    mass = [f"mass {text.probability(step.mass)}", *[f"lost {text.probability(step.lost)}"] * bool(step.lost)]
-    details = [", ".join(mass)] if steps[-1].mass < 1 else []
+    mass = f"mass {text.probability(step.mass)}"
+    if step.lost:
+        mass += f", lost {text.probability(step.lost)}"
+    details = [mass] if steps[-1].mass < 1 else []
     heading, box = titled(Scene(), f"after {plan}" if number else "at first", *details), panel.box
     panel.add(heading, box.x - heading.box.x, box.top - 4 - heading.box.bottom)
     return panel
@@ -191,7 +195,9 @@ class _Board:
         versions = [self._lines(state, number) for number in range(len(self.beliefs))]
         count = max(len(self.names[state]) + len(self.atoms[state]) + 1, *map(len, versions))
         usual = text.width("0.00001", text.SMALL, bold=True)
-        return max(usual, *(line.box.width for lines in versions for line in lines)) + 10, count * LINE + 11
+        return max(
+            usual, *(line.box.width for lines in versions for line in lines)
+        ) + 10, count * text.SMALL_LINE + 11
 
     def panel(self, number: int, action: str | None = None, ringed: StateLike | None = None) -> Scene:
         layout, model, scene, held = self.layout, self.system.model, Scene(), self.beliefs[number]
@@ -216,7 +222,7 @@ class _Board:
             lines = self._lines(state, number)
             for i, line in enumerate(lines):
                 scene.labels.append(
-                    replace(line, x=box.x, y=box.y + (i - (len(lines) - 1) / 2) * (LINE + 0.3))
+                    replace(line, x=box.x, y=box.y + (i - (len(lines) - 1) / 2) * (text.SMALL_LINE + 0.3))
                 )
         if ringed is not None:
             state = model.vocabulary.point(ringed, model.belief.parts)

@@ -13,11 +13,10 @@ INK, MUTED, FAINT, WASH, PAPER = "#222222", "#6b6b6b", "#c4c4c4", "#f1f1f1", "#f
 
 # Okabe and Ito's palette. The first four are dark enough for thin lines and text.
 CATEGORIES = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#f0e442", "#999999")
-BLUE, VERMILION, GREEN = CATEGORIES[:3]
+BLUE, VERMILION = CATEGORIES[:2]
 
-SCALE = ListedColormap(
-    colormaps["YlGnBu"](np.linspace(0.06, 0.8, 256))
-)  # steadily darker, so fit for grey print
+# Steadily darker, and so fit for grey print.
+SCALE = ListedColormap(colormaps["YlGnBu"](np.linspace(0.06, 0.8, 256)))
 
 
 def category(number: int) -> str:

@@ -84,9 +84,8 @@ def _leaves(values: list[Any], fills: Mapping[Any, str]) -> list[Leaf | None]:
     leaves: list[Leaf | None] = []
     for value, label, usual in zip(values, text.values(values), by_value(values)):
         fill = fills.get(value, usual) if fills else usual
-        stroke = (
-            shade(fill) if isinstance(value, str) else None
-        )  # so that edges to an action are easy to follow
+        # Edges to an action take its colour, so that they are easy to follow.
+        stroke = shade(fill) if isinstance(value, str) else None
         leaves.append(None if value is None else Leaf(label, fill, stroke))
     return leaves
 

@@ -71,15 +71,17 @@ def _row(scene: Scene, row: float, name: str, series: list) -> None:
     y = (row + 0.5) * _CELL_HEIGHT
     scene.labels.append(Label(name, -5, y, text.SMALL, align="right"))
     for column, p in enumerate(series):
-        box, fill = (
-            Box.around((column + 0.5) * _CELL_WIDTH, y, _CELL_WIDTH, _CELL_HEIGHT),
-            to_hex(SCALE(float(p))),
-        )
-        brief = (
-            str(p) if p in (0, 1) else ">.99" if p > 0.99 else "<.01" if p < 0.01 else f"{float(p):.2f}"[1:]
-        )
+        box = Box.around((column + 0.5) * _CELL_WIDTH, y, _CELL_WIDTH, _CELL_HEIGHT)
+        fill = to_hex(SCALE(float(p)))
         scene.shapes.append(Shape("mark", rounded(box), fill, PAPER, 0.6))
-        scene.labels.append(Label(brief, box.x, y, 7.5, ink_on(fill)))
+        scene.labels.append(Label(_two_digits(p), box.x, y, 7.5, ink_on(fill)))
+
+
+def _two_digits(p: Fraction) -> str:
+    """Such as ".25". Only certainty reads as 0 or 1."""
+    if p in (0, 1):
+        return str(p)
+    return ">.99" if p > 0.99 else "<.01" if p < 0.01 else f"{float(p):.2f}".removeprefix("0")
 
 
 def _likeliest(model: Model, marginals: dict[str, Fraction], title: str) -> Scene:

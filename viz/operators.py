@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+from matplotlib.axes import Axes
+
 from madd.base.structure import MMADD
 from madd.meta.abr import ABR
 from madd.meta.diagram import Diagram
@@ -20,7 +22,9 @@ _LETTERS = "vwxyzu"  # as relations call the inputs
 _MOST_TERMS = 64  # in a relation
 
 
-def operation(symbol: str, first: Any, second: Any, ax: Any = None, *, max_nodes: int = MAX_NODES) -> Any:
+def operation(
+    symbol: str, first: Any, second: Any, ax: Axes | None = None, *, max_nodes: int = MAX_NODES
+) -> Any:
     """Draw a binary operator on two first-order diagrams: operands, expanded result, simplified result."""
     for operand in (first, second):
         if not hasattr(operand, "sum_out"):

@@ -6,7 +6,6 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from cpp.planning.result import PlanResult
-from madd.runtime.text import counted
 from viz import canvas, text
 from viz.colours import BLUE, FAINT, INK, MUTED, VERMILION, tint
 
@@ -58,9 +57,9 @@ def _gauge(axes: Axes, found: PlanResult, threshold: float) -> None:
 
 def _verdict(found: PlanResult) -> str:
     if found.plan is None:
-        within = "" if found.horizon is None else f" of up to {counted(found.horizon, 'step')}"
+        within = "" if found.horizon is None else f" of up to {text.count(found.horizon, 'step')}"
         return f"no plan{within} reaches the threshold"
-    facts = f"{counted(len(found.plan), 'step')}, probability {text.probability(found.probability)}"
+    facts = f"{text.count(len(found.plan), 'step')}, probability {text.probability(found.probability)}"
     if found.status == "gave-up":
         return f"gave up at {facts}"
     return f"{facts}, {'optimal' if found.threshold is None else 'shortest'}" if found.optimal else facts

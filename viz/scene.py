@@ -105,6 +105,9 @@ class Scene:
         points = np.concatenate(corners)
         return Box(*points.min(0).tolist(), *points.max(0).tolist()) if len(points) else Box(0, 0, 0, 0)
 
+    def __repr__(self) -> str:
+        return f"Scene({text.count(len(self.shapes), 'shape')}, {text.count(len(self.labels), 'label')})"
+
     def add(self, other: "Scene", dx: float = 0, dy: float = 0) -> None:
         """Put a copy of another scene here, moved by so much."""
         shift = np.array((dx, dy))

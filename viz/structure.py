@@ -15,7 +15,6 @@ from viz.scene import Box, Label, Pen, Scene, Shape
 _HEIGHT, _DOT, _SPACE = 20.0, 11.0, 5.0
 _SMALL = 60  # nodes
 _NAMED_ROW = 420.0  # the widest row of nodes that still hold their names
-_LINE = text.LEADING * text.SMALL
 
 
 class Leaf(NamedTuple):
@@ -106,7 +105,7 @@ class _Layout:
         if not variable.is_boolean:
             caption = text.wrap(_spelt(variable, taken), 14)
             half = max(text.width(line, text.SMALL) for line in caption) / 2 + _SPACE
-            item = self.layers.add(row, half, half, len(caption) * _LINE + 2, passing=True)
+            item = self.layers.add(row, half, half, len(caption) * text.SMALL_LINE + 2, passing=True)
             self.captions[item] = caption
             upper, row = self._join(upper, item, dashed, child), row + 1
         # Long edges of one style to one child run together, which keeps large diagrams narrow.
@@ -130,9 +129,10 @@ class _Layout:
         for node, item in self.nodes.items():
             scene.node(self._box(item), *self._look(node)[:2], radius=_HEIGHT if node >= 0 else 1.5, key=node)
         for item, caption in self.captions.items():
-            top = self._middle(item) - (len(caption) - 1) * _LINE / 2
+            top = self._middle(item) - (len(caption) - 1) * text.SMALL_LINE / 2
             scene.labels += [
-                Label(line, item.position, top + i * _LINE, text.SMALL) for i, line in enumerate(caption)
+                Label(line, item.position, top + i * text.SMALL_LINE, text.SMALL)
+                for i, line in enumerate(caption)
             ]
         self._draw_edges(scene)
         if not self.named:

@@ -6,10 +6,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from cpp.belief import Belief, Point
-from cpp.dynamics import drawn
+from cpp.dynamics import initial_belief
 from cpp.model import Model
 from cpp.reports import Trace
-from madd.mdp.network import Network
 from madd.meta.numbers import Number
 from madd.runtime import limits
 
@@ -89,7 +88,7 @@ def explore(model: Model, actions: Sequence[str], max_states: int) -> System | N
     """
     if model.belief.size > max_states:
         return None
-    start = drawn(model.mdp.initial or Network(), len(model.mdp.variables))
+    start = initial_belief(model.mdp)
     here, unreached = sorted(support(model.belief)), "States that cannot be reached are left out."
     if start.size <= max_states:
         first = sorted(support(start))

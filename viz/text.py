@@ -16,10 +16,12 @@ from matplotlib.textpath import text_to_path
 
 from madd.base.variables import spell
 from madd.meta import numbers
+from madd.runtime.text import counted
 
 FONT = "DejaVu Sans"  # comes with matplotlib, so figures are the same everywhere
 SIZE, SMALL = 10.0, 8.5  # points
 LEADING = 1.3  # the height of a line, in font sizes
+SMALL_LINE = LEADING * SMALL  # points
 LONGEST = 72  # characters of a name
 
 
@@ -68,10 +70,8 @@ def _families(text: str) -> tuple[str, ...]:
 
 @cache
 def _family_with(letter: str) -> str | None:
-    fonts = sorted(
-        (
-            font for font in fontManager.ttflist if not font.name.startswith("Last Resort")
-        ),  # it has only boxes
+    fonts = sorted(  # Last Resort has only boxes
+        (font for font in fontManager.ttflist if not font.name.startswith("Last Resort")),
         key=lambda font: (font.name != FONT, font.weight != 400, "Sans" not in font.name, font.name),
     )
     upright = (font for font in fonts if font.style == "normal" and font.weight != 700)
@@ -129,6 +129,5 @@ def probability(given: Any) -> str:
 
 
 def count(number: int, noun: str, plural: str | None = None) -> str:
-    """Such as "1 node" or "12,000 nodes"."""
-    amount = f"{number:,}" if number < 10**12 else f"about 2^{number.bit_length() - 1}"
-    return f"{amount} {noun if number == 1 else plural or noun + 's'}"
+    """A count in brief, as a figure has less room for digits than a page."""
+    return counted(number, noun, plural, exact_below=10**12)

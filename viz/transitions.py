@@ -15,8 +15,6 @@ from viz.layered import Item, Layers
 from viz.scene import ARROW, Box, Label, Pen, Point, Scene, Shape
 from viz.systems import System
 
-LINE = text.LEADING * text.SMALL
-
 _CLEARANCE = 15.0  # around a state, so that a bubble can pass between any two
 _LOOP = 15.0  # the height of a self-loop
 _MOST_PARALLEL, _MOST_LOOPS = 3, 4  # more than these share one arrow
@@ -41,7 +39,7 @@ class Arrow:
 
     @property
     def height(self) -> float:
-        return len(self.caption) * LINE
+        return len(self.caption) * text.SMALL_LINE
 
     def draw(self, scene: Scene, stroke: str, ink: str, width: float) -> None:
         assert self.path is not None
@@ -51,7 +49,8 @@ class Arrow:
 
     def write(self, x: float, top: float) -> None:
         self.labels = [
-            Label(line, x, top + (i + 0.5) * LINE, text.SMALL) for i, line in enumerate(self.caption)
+            Label(line, x, top + (i + 0.5) * text.SMALL_LINE, text.SMALL)
+            for i, line in enumerate(self.caption)
         ]
 
 

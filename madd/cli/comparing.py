@@ -98,7 +98,8 @@ def compare(
 def minimize(model: Model, reading: Reading, max_states: MaxStates = None) -> Answer:
     """Reduce a model by a homomorphism, and list its symmetries."""
     from madd import similarity
-    from madd.similarity.wording import counted, listed
+    from madd.runtime.text import counted
+    from madd.similarity.wording import listed
 
     mdp = reading.load(model)
     found, group = similarity.minimize(mdp, **_given(max_states=max_states)), similarity.symmetries(mdp)

@@ -7,6 +7,7 @@ import typer
 
 from madd.cli.command import OUTPUT, Answer, Model, Reading, command, group, table, tell
 from madd.cli.solving import Discount, Horizon, Objective
+from madd.runtime.text import amount
 
 commands = group("")
 
@@ -21,7 +22,7 @@ def info(model: Model, reading: Reading) -> Answer:
     initial = (
         "none" if mdp.initial is None else "one state" if mdp.initial_state is not None else "a distribution"
     )
-    states = f"{mdp.states:,}" if mdp.states < 10**15 else f"about 2^{mdp.states.bit_length() - 1}"
+    states = amount(mdp.states)
     data = {
         "name": mdp.name,
         "variables": {variable: list(variable.values) for variable in mdp.variables},

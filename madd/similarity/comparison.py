@@ -10,6 +10,7 @@ from madd.mdp.model import MDP
 from madd.meta.knowledge import KnowledgeBase
 from madd.runtime import limits
 from madd.runtime.errors import InputError, LimitReached
+from madd.runtime.text import counted
 from madd.similarity.bridges import Bridge, Function, Listed, Renamed, StateImage
 from madd.similarity.differences import Difference, differences
 from madd.similarity.many import Similarities, compare_all
@@ -20,7 +21,7 @@ from madd.similarity.settings import Setting, settings
 from madd.similarity.sharing import Catalogue, Shared
 from madd.similarity.transfer import Transfer, transfer
 from madd.similarity.verdicts import BUDGET, MAX_STATES, SAME_SHAPES, Effort, decide
-from madd.similarity.wording import counted, value_maps
+from madd.similarity.wording import value_maps
 
 _EXAMPLES = 50
 _SENTENCES = {

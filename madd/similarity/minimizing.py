@@ -18,12 +18,12 @@ from madd.meta.diagram import Diagram
 from madd.meta.numbers import Number, exact
 from madd.runtime import limits
 from madd.runtime.errors import InputError
+from madd.runtime.text import counted
 from madd.similarity.bisimulation import DOING, Lumped, is_proved, refinements
 from madd.similarity.bridges import Bridge, Function, Listed, Renamed
 from madd.similarity.listing import Lister
 from madd.similarity.profile import Profile
 from madd.similarity.verdicts import MAX_STATES, Effort
-from madd.similarity.wording import counted
 
 _ENTRIES_PER_STATE = 10  # of the transition table, for each state that is allowed
 
@@ -81,9 +81,7 @@ def minimize(mdp: MDP, *, max_states: int = MAX_STATES) -> Homomorphism:
     mdp, reduction = profile.mdp, profile.reduction
     small, steps = reduction.small.mdp, tuple(reduction.steps())
     kept = {action.name: action.name for action in small.actions}
-    same = Renaming(
-        {x: x for x in small.variables}, {x: tuple(range(x.arity)) for x in small.variables}, kept
-    )
+    same = Renaming.by_position({x: x for x in small.variables}, kept)
     factored = Homomorphism(Renamed.of(mdp, small, same, (reduction.kept_for, kept)), steps)
 
     def untried(reason: str) -> Homomorphism:

@@ -20,7 +20,7 @@ from madd.mdp.symbolic.regression import expected
 from madd.meta.diagram import Diagram
 from madd.meta.mixture import Vector
 from madd.runtime import limits
-from madd.similarity.witnesses import slack
+from madd.similarity.rewards import slack
 
 Box = Mapping[Variable, Sequence[int]]  # the states in which each variable has one of these positions
 

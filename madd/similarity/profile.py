@@ -11,9 +11,10 @@ from madd.runtime.errors import InputError
 from madd.similarity.listing import Lister, Listing
 from madd.similarity.outlook import Outlook
 from madd.similarity.reduction import Reduction
+from madd.similarity.rewards import Rewards
 from madd.similarity.score import Features, features
 from madd.similarity.totals import Totals
-from madd.similarity.witnesses import Numbers, Walk
+from madd.similarity.walk import Walk
 
 
 def checked(mdp: object) -> MDP:
@@ -61,8 +62,8 @@ class Profile:
         return Graph(self.reduction.small) if self.reduction.changes else self.graph
 
     @cached_property
-    def numbers(self) -> Numbers:
-        return Numbers(self.reduction.small)
+    def rewards(self) -> Rewards:
+        return Rewards(self.reduction.small)
 
     @cached_property
     def walk(self) -> Walk:

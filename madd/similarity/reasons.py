@@ -7,8 +7,9 @@ from typing import Any
 from madd.mdp.matching.form import Part
 from madd.mdp.matching.graph import Graph, digest
 from madd.runtime.grouping import components
+from madd.runtime.text import counted
 from madd.similarity.sharing import Catalogue, scope
-from madd.similarity.wording import counted, listed, title
+from madd.similarity.wording import listed, title
 
 
 def why_no_renaming(a: Graph, b: Graph, catalogue: Catalogue) -> str:

@@ -9,7 +9,7 @@ from madd.mdp.matching.renaming import Renaming, key_of, labelling
 from madd.mdp.matching.splitting import marginal
 from madd.mdp.model import MDP
 from madd.mdp.network import Network
-from madd.similarity.wording import counted
+from madd.runtime.text import counted
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +92,7 @@ def _without(stripped: MDP, dropped: tuple[Variable, ...]) -> MDP:
     gone = set(dropped)
     kept = [x for x in stripped.variables if x not in gone]
     variables = {x: Variable(x, x.values, rank) for rank, x in enumerate(kept)}
-    return renamed(stripped, Renaming(variables, {x: tuple(range(x.arity)) for x in kept}))
+    return renamed(stripped, Renaming.by_position(variables))
 
 
 def _duplicates(form: Form) -> dict[str, str]:

@@ -9,10 +9,11 @@ from itertools import islice
 
 import numpy as np
 
+from madd.runtime.text import counted
 from madd.similarity.bisimulation import Lumped, refinements
 from madd.similarity.profile import Profile
-from madd.similarity.witnesses import slack
-from madd.similarity.wording import brief, counted
+from madd.similarity.rewards import slack
+from madd.similarity.wording import brief
 
 Refutation = Callable[[Profile, Profile, str], str | None]  # the string has the names of the two sides
 
@@ -26,18 +27,18 @@ def either_way(refutation: Refutation, a: Profile, b: Profile) -> str | None:
 
 def by_reward(a: Profile, b: Profile, sides: str) -> str | None:
     for reward, step in a.walk.earned.items():
-        if b.numbers.rules_out(reward):
+        if b.rewards.rules_out(reward):
             return f"{sides[0]} can earn {reward:.10g} in step {step}, which no step of {sides[1]} earns"
     return None
 
 
 def by_offers(a: Profile, b: Profile, sides: str) -> str | None:
     least, greatest = min(a.walk.first_offers, default=0), max(a.walk.first_offers, default=0)
-    if greatest - least <= b.numbers.widest_gap + slack(least) + slack(greatest):
+    if greatest - least <= b.rewards.widest_gap + slack(least) + slack(greatest):
         return None
     return (
         f"the first step of {sides[0]} can earn {least:.10g} or {greatest:.10g} from one state, "
-        f"and the choices in a state of {sides[1]} differ by at most {b.numbers.widest_gap:.10g}"
+        f"and the choices in a state of {sides[1]} differ by at most {b.rewards.widest_gap:.10g}"
     )
 
 

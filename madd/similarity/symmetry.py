@@ -7,6 +7,7 @@ from madd.mdp.matching.renaming import Renaming
 from madd.mdp.matching.search import find_symmetries
 from madd.mdp.model import MDP
 from madd.runtime.grouping import components
+from madd.runtime.text import amount, counted
 from madd.similarity.profile import Profile
 from madd.similarity.wording import value_maps
 
@@ -37,7 +38,9 @@ class Symmetry:
             for _ in others:
                 names.append(self.variables[names[-1]])
             texts.append(f"({' '.join(names)})")
-        return " ".join(texts + [f"with other values for {', '.join(self.values)}"] * bool(self.values))
+        if self.values:
+            texts.append(f"with other values for {', '.join(self.values)}")
+        return " ".join(texts)
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,10 @@ class Symmetries:
     generators: tuple[Symmetry, ...]
     order: int
     orbits: tuple[tuple[str, ...], ...]  # the sets of two or more variables that can stand in for each other
+
+    def __repr__(self) -> str:
+        sizes = f"{counted(len(self.generators), 'generator')}, {counted(len(self.orbits), 'orbit')}"
+        return f"Symmetries(order {amount(self.order)}, {sizes})"
 
 
 def symmetries(mdp: MDP) -> Symmetries:

@@ -10,6 +10,7 @@ from madd.mdp.matching.graph import Graph
 from madd.mdp.matching.renaming import Prover, Renaming, labelling
 from madd.mdp.matching.search import OutOfBudget, find_mapping, within
 from madd.runtime.errors import InputError, LimitReached, MemoryLimit
+from madd.runtime.text import counted
 from madd.similarity.bisimulation import is_proved, refinements
 from madd.similarity.bridges import Bridge, Listed, Renamed
 from madd.similarity.profile import Profile
@@ -25,7 +26,6 @@ from madd.similarity.refutations import (
     unmatched,
 )
 from madd.similarity.score import score
-from madd.similarity.wording import counted
 
 Verdict = Literal[
     "identical", "isomorphic", "same-class", "same-meta-class", "homomorphic", "different", "undecided"

@@ -10,11 +10,6 @@ from madd.mdp.matching.renaming import Renaming
 from madd.mdp.network import is_draw
 
 
-def counted(count: int, noun: str) -> str:
-    amount = f"{count:,}" if count < 10**15 else f"about 2^{count.bit_length() - 1}"
-    return f"{amount} {noun}{'' if count == 1 else 's'}"
-
-
 def listed(names: Iterable[object], most: int = 6) -> str:
     texts = list(map(str, names))
     return ", ".join(texts[:most]) + (f" and {len(texts) - most:,} more" if len(texts) > most else "")

@@ -144,8 +144,7 @@ def _following(terms: Sequence[Diagram], models: Sequence[Diagram]) -> tuple[Dia
 
 def _respelt(mdp: MDP, like: MDP) -> MDP:
     """An arranged model, with the diagrams of `like` for whatever is the same function in both."""
-    positions = {y: tuple(range(y.arity)) for y in like.variables}
-    twin = renamed(like.bind(), Renaming(dict(zip(like.variables, mdp.variables)), positions))
+    twin = renamed(like.bind(), Renaming.by_position(dict(zip(like.variables, mdp.variables))))
     mine, theirs = Form.of(mdp, _NOISE), Form.of(twin, _NOISE)
     label = labelling(mine, theirs)
 

@@ -25,6 +25,13 @@ class Renaming:
     actions: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
+    def by_position(
+        cls, variables: Mapping[Variable, Variable], actions: Mapping[str, str] | None = None
+    ) -> "Renaming":
+        """The map under which every value keeps its position."""
+        return cls(variables, {x: tuple(range(x.arity)) for x in variables}, actions or {})
+
+    @classmethod
     def by_name(cls, source: Sequence[Variable], target: Sequence[Variable]) -> "Renaming | None":
         """The map that keeps the names of variables and values, if both sides have the same."""
         images = {y: y for y in target}
@@ -47,7 +54,8 @@ class Renaming:
         )
 
     @cached_property
-    def _swapped(self) -> set[Variable]:
+    def swapped(self) -> set[Variable]:
+        """The variables whose values change places."""
         return {x for x, positions in self.positions.items() if list(positions) != sorted(positions)}
 
     @cached_property
@@ -56,7 +64,7 @@ class Renaming:
 
     def diagram(self, diagram: Diagram) -> Diagram:
         """The same function, of the images of its variables. Those without an image stay."""
-        if self._swapped.isdisjoint(diagram.variables):
+        if self.swapped.isdisjoint(diagram.variables):
             return diagram.rename(self.variables)
         for x in diagram.variables:
             if x not in self._guides and x in self.variables:
@@ -66,7 +74,7 @@ class Renaming:
     def table(self, subject: Variable, table: Diagram) -> Diagram:
         """The table of the subject's image."""
         moved = self.diagram(table)
-        if subject not in self._swapped:
+        if subject not in self.swapped:
             return moved
         positions = self.positions[subject]
         turned = (Distribution((positions[i], p) for i, p in each.items()) for each in moved.values)
@@ -75,7 +83,7 @@ class Renaming:
     def part(self, part: Part) -> Part:
         moved = self.diagram(part.diagram)
         columns = sorted(enumerate(part.subjects), key=lambda column: self.variables[column[1]].rank)
-        if len(columns) > 1 or not self._swapped.isdisjoint(part.subjects):
+        if len(columns) > 1 or not self.swapped.isdisjoint(part.subjects):
             leaves = (
                 tuple(sorted((tuple([self.positions[x][row[i]] for i, x in columns]), p) for row, p in leaf))
                 for leaf in moved.values
@@ -121,7 +129,7 @@ class Prover:
             return None
         fixed = set()
         if source is self._target:  # a symmetry often moves few variables
-            fixed = {x for x, y in renaming.variables.items() if x == y} - renaming._swapped
+            fixed = {x for x, y in renaming.variables.items() if x == y} - renaming.swapped
         numbers = {}
         for part in source.parts():
             limits.check(DOING)

@@ -8,6 +8,7 @@ from madd.base.variables import Variable
 from madd.mdp.relevance import necessary_literals
 from madd.meta.diagram import Diagram
 from madd.meta.order import by_rank
+from madd.meta.positions import some_assignment
 from madd.runtime import limits
 from madd.runtime.grouping import components
 
@@ -86,14 +87,7 @@ def _factors(whole: Diagram) -> list[Diagram]:
 
 def witness(condition: Diagram) -> dict[Variable, Any]:
     """Values for the condition's variables under which it holds."""
-    chosen = {x: x.values[0] for x in condition.variables}
-    nodes, node = condition.shape.meta.nodes(), condition.shape.meta.root
-    while node >= 0:  # a reduced diagram's inner nodes all lead to both truth values
-        level, children = nodes[node]
-        position = next(i for i, child in enumerate(children) if child >= 0 or condition.values[~child])
-        x, node = condition.variables[level], children[position]
-        chosen[x] = x.values[position]
-    return chosen
+    return {x: x.values[position] for x, position in some_assignment(condition).items()}
 
 
 class Region:
