@@ -16,7 +16,7 @@ from cpp.planning.trees import bits
 from madd.meta.numbers import Number
 
 MAX_WORDS = 8  # of 64 sampled worlds each
-REMEMBERED = 2_000  # samples of factors
+REMEMBERED = 2_000  # samples of factors, besides a few for each of the first belief
 
 
 class Estimate(NamedTuple):
@@ -49,10 +49,9 @@ class Heuristic:
         largest = max((len(factor.states) for factor in belief.factors), default=1)
         words = min(MAX_WORDS, -(-largest // 64))
         labels, weights = self._known(belief, words), np.ones(64 * words)
-        for factor in belief.factors:
-            facts, rows, corrections = self._sample(factor, words, negligible)
-            labels[facts] = rows
-            weights *= corrections
+        if samples := [self._sample(factor, words, negligible) for factor in belief.factors]:
+            facts, rows, corrections = map(np.concatenate, zip(*samples))
+            labels[facts], weights = rows, corrections.reshape(len(samples), -1).prod(axis=0)
         self._task.meter.spent += 30 + 3 * len(belief.factors)
         weights /= weights.sum() or 1
         length, mean, first, shares, arrivals = self._relaxation.explore(
@@ -119,7 +118,7 @@ class Heuristic:
         """Deal a factor's states to the worlds: one each if there is room, and the rest by probability."""
         key, worlds = (factor, words, negligible), 64 * words
         if key not in self._samples:
-            if len(self._samples) > REMEMBERED:
+            if len(self._samples) > REMEMBERED + 4 * len(self._task.factors):
                 self._samples.clear()
             self._task.meter.spent += 60 + len(factor.states)
             chances = np.array([weight / factor.total for weight in factor.weights])
@@ -130,7 +129,7 @@ class Heuristic:
             used = counts.nonzero()[0]
             dealt = np.repeat(np.arange(len(used)), counts[used])[_shuffle(next(bits(factor.mask)), worlds)]
             facts, truths = self._truths(factor.mask, [factor.states[i] for i in used.tolist()])
-            corrections = (chances[used] * worlds / counts[used])[dealt] if fits else 1.0
+            corrections = (chances[used] * worlds / counts[used])[dealt] if fits else np.ones(worlds)
             self._samples[key] = facts, _packed(truths[:, dealt]), corrections
         return self._samples[key]
 

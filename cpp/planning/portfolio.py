@@ -8,7 +8,7 @@ from gmpy2 import mpq
 
 from cpp.planning.beliefs import Space
 from cpp.planning.bounds import Ceiling
-from cpp.planning.curves import Curve, Entry
+from cpp.planning.curves import Curve, Entry, allot
 from cpp.planning.effort import MAX_STATES, SLICE, Schedule, Search
 from cpp.planning.goals import chance
 from cpp.planning.greedy import STYLES, Greedy, Style
@@ -43,10 +43,12 @@ class Portfolio:
         self._shortest, self._verify, self._meter = shortest, verify, task.meter
         self.best = Curve(horizon=horizon)
         self._prospects = Curve([Entry(0, 1)])
+        self._reviewed: dict[int, Entry] = {}
         self._sweeps = [Sweep(part, threshold or 0, self._useful) for part in task.parts()]
         self._schedule = Schedule(task.meter)
         self._has_shortened = False
         self._deadline = math.inf  # in effort, for improving on an answer
+        self._next_allotment = 0.0  # in effort too
 
     @property
     def answer(self) -> Entry | None:
@@ -82,6 +84,7 @@ class Portfolio:
             if credit > 0 and all(self._meter.spent < pause for _ in review):
                 review = self.review()
             credit = pause - self._meter.spent
+            self._allot()
             if self._is_settled():
                 return
             self._report()
@@ -91,6 +94,13 @@ class Portfolio:
                 self._deadline = self._last_effort()
         if not self._schedule:
             list(self.review())
+
+    def _allot(self) -> None:
+        """Now and then, put a plan together from those of the parts without waiting for the review."""
+        if self._threshold and len(self._sweeps) > 1 and self._meter.spent > self._next_allotment:
+            self._next_allotment = 1.25 * self._meter.spent
+            if entry := allot([sweep.best for sweep in self._sweeps], self._threshold):
+                self.best.add(entry)
 
     def _last_effort(self) -> float:
         """When to stop improving on the answer that has just come."""
@@ -103,11 +113,14 @@ class Portfolio:
     def review(self) -> Search:
         """Put together what is known about the independent parts."""
         self._prospects = yield from self._product(sweep.prospects(self._horizon) for sweep in self._sweeps)
-        for entry in (yield from self._product(sweep.best for sweep in self._sweeps)).entries:
-            self.best.add(entry)
+        joined = yield from self._product(sweep.best for sweep in self._sweeps)
+        for entry in joined.entries:
+            if self._reviewed.get(entry.length) is not entry:  # comparing long fractions is dear
+                self._reviewed[entry.length] = entry
+                self.best.add(entry)
 
     def _product(self, curves: Iterator[Curve]) -> Generator[None, None, Curve]:
-        product = Curve(next(curves).entries, self._horizon)
+        product = next(curves).up_to(self._horizon)
         self._meter.spent += 3 * len(product.entries)
         for curve in curves:
             yield

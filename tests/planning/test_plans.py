@@ -1,6 +1,7 @@
 """What a user sees of planning: verdicts, limits, refusals and the command."""
 
 import json
+import math
 from fractions import Fraction
 from itertools import count
 
@@ -9,7 +10,7 @@ import pytest
 import cpp
 from cpp.planning import portfolio
 from cpp.planning.beliefs import Space
-from cpp.planning.curves import Curve
+from cpp.planning.curves import Curve, Entry, allot
 from cpp.planning.goals import Goal
 from cpp.planning.greedy import STYLES, Greedy
 from cpp.planning.heuristic import Heuristic
@@ -193,3 +194,32 @@ def test_the_command_prints_the_curve_and_exits_with_3_at_a_limit():
     assert lines[-1].split() == ["2", "0.5"]
     done = run("cpp", "plan", "example:sandcastle", "--time-limit", 0, "--json")
     assert (done.returncode, json.loads(done.stdout)["status"]) == (3, "gave-up")
+
+
+def test_many_independent_goals_take_effort_in_proportion_to_their_number(tmp_path):
+    def effort(size):
+        text = f"""
+        (define (domain valves) (:predicates (shut ?v))
+          (:action turn :parameters (?v) :effect (probabilistic 9/10 (shut ?v))))
+        (define (problem all) (:domain valves) (:objects {" ".join(f"v{i}" for i in range(size))})
+          (:init) (:goal (forall (?v) (shut ?v))))"""
+        model = pddl(tmp_path, text)
+        task = Task(Goal(model, None))
+        search = portfolio.Portfolio(task, exact("0.9"), math.inf, False, None)
+        search.run()
+        plan = [step.name for path in search.answer.parts for step in path.operators()]
+        assert model.probability(plan) == search.answer.probability >= exact("0.9")
+        assert len(plan) <= 4 * size
+        return task.meter.spent
+
+    assert effort(200) < 4 * effort(50)
+
+
+def test_steps_go_to_the_goal_that_gains_most():
+    def curve(name, *points):
+        return Curve(Entry(steps, exact(p), (f"{name}{steps}",)) for steps, p in points)
+
+    curves = [curve("a", (1, "0.8"), (2, "0.81"), (3, "1")), curve("b", (1, "0.8"), (2, "0.85"))]
+    assert allot(curves, exact("0.64")) == (2, exact("0.64"), ("a1", "b1"))
+    assert allot(curves, exact("0.75")) == (4, exact("0.8"), ("a3", "b1"))
+    assert allot(curves, exact("0.86")) is None
