@@ -29,6 +29,7 @@ class Matrix(NamedTuple):
     starts: Any
     columns: Any
     weights: Any  # over the flat task's `scale`
+    leaving: Any  # for each row, the weight of going to another state, or 1 if there is none
 
     def times(self, vectors: Any, weights: Any) -> Any:
         """The expected next values of the states in `rows`."""
@@ -87,7 +88,17 @@ class Flat:
             columns, chances = zip(*(entry for row in own.values() for entry in row))
             starts = np.cumsum([0, *map(len, own.values())])[:-1]
             weights = np.array([int(p * self._scale) for p in chances], object)
-            self._matrices.append(Matrix(operator, np.array(list(own)), starts, np.array(columns), weights))
+            away = [int(self._scale * sum(p for j, p in row if j != i)) for i, row in own.items()]
+            self._matrices.append(
+                Matrix(
+                    operator,
+                    np.array(list(own)),
+                    starts,
+                    np.array(columns),
+                    weights,
+                    np.array([weight or 1 for weight in away], object),
+                )
+            )
             self._meter.spent += 20 + len(columns)
             yield
         self._goal = np.array([int(task.wanted.holds(state)) for state in states], object)
@@ -117,7 +128,10 @@ class Flat:
             for matrix in self._matrices:
                 yield
                 self._meter.spent += 20 + len(matrix.weights) / 4 + len(vectors) * len(matrix.rows) / 8
-                means = -(-matrix.times(vectors[later], matrix.weights) // self._scale)
+                # A sole vector goes at once to where repeating the operator in one state would take it.
+                old, divisors = vectors[later, matrix.rows], matrix.leaving if cap == 1 else self._scale
+                losses = old * self._scale - matrix.times(vectors[later], matrix.weights)
+                means = old - losses // divisors
                 excess = np.maximum(means - vectors[:, matrix.rows], 0).sum(axis=1)
                 if not excess[nearest := excess.argmin()]:
                     continue

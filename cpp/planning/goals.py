@@ -179,4 +179,4 @@ def _single_bound(comparison: Comparison, positive: bool = True) -> tuple[Formul
 
 def _ignores_weights(comparison: Comparison) -> bool:
     bound = _single_bound(comparison)
-    return bound is not None and not 0 < bound[2] < 1
+    return not 0 < bound[2] < 1 if bound else all(term is None for term in comparison.difference)

@@ -94,18 +94,21 @@ def _by_threshold(
     shortest: bool,
 ) -> PlanResult:
     """Plan for `B(f) >= q` where no mass is lost, which is planning for f with the threshold q."""
-
     model = copy(task.goal.model)
     model.preconditions = "certain" if task.reading == "lose" else task.reading
     found = _answer(model, body, exact(number), horizon, shortest or threshold is None)
     fewest = math.inf if found.plan is None else len(found.plan) if found.optimal else 0
-    with suppress(LimitReached), _grace():
-        checker.add(found.plan or ())
+    reason = found.reason or ""
+    try:
+        with _grace():
+            checker.add(found.plan or ())
+    except LimitReached as error:
+        reason = str(error)
 
     def limit(steps: float) -> Number:
         return int(task.may_lose_mass or (steps >= fewest and fewest < math.inf))
 
-    return _result(checker.best, limit, fewest, threshold, horizon, shortest, found.reason or "")
+    return _result(checker.best, limit, fewest, threshold, horizon, shortest, reason)
 
 
 def _result(

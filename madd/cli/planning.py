@@ -55,6 +55,7 @@ def plan(
             "probability": None,
             "optimal": False,
             "upper_bound": "1",
+            "seconds": 0.0,
         }
         raise
     if found.reason:

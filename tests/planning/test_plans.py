@@ -10,6 +10,7 @@ import pytest
 import cpp
 from cpp.planning import portfolio
 from cpp.planning.beliefs import Space
+from cpp.planning.certifier import Certifier
 from cpp.planning.curves import Curve, Entry, allot
 from cpp.planning.goals import Goal
 from cpp.planning.greedy import STYLES, Greedy
@@ -88,6 +89,7 @@ def test_an_epistemic_goal_is_as_easy_as_its_threshold(tmp_path):
         ("example:gripper", "BH", "0.95", "19/20"),  # approached, but never reached
         ("example:sandcastle", None, 1, 1),
         ("example:sandcastle", "K castle", "0.1", 0),
+        ("example:sandcastle", "B(castle) > B(castle)", "0.1", 0),
         ("example:bomb", "armed(p1) & armed(p2)", "0.001", 0),
     ],
 )
@@ -194,6 +196,7 @@ def test_the_command_prints_the_curve_and_exits_with_3_at_a_limit():
     assert lines[-1].split() == ["2", "0.5"]
     done = run("cpp", "plan", "example:sandcastle", "--time-limit", 0, "--json")
     assert (done.returncode, json.loads(done.stdout)["status"]) == (3, "gave-up")
+    assert {"plan", "probability", "optimal", "seconds"} <= json.loads(done.stdout).keys()
 
 
 def test_many_independent_goals_take_effort_in_proportion_to_their_number(tmp_path):
@@ -223,3 +226,24 @@ def test_steps_go_to_the_goal_that_gains_most():
     assert allot(curves, exact("0.64")) == (2, exact("0.64"), ("a1", "b1"))
     assert allot(curves, exact("0.75")) == (4, exact("0.8"), ("a3", "b1"))
     assert allot(curves, exact("0.86")) is None
+
+
+@pytest.mark.parametrize("goal", ["p", "B(p) >= 0.6"])
+def test_rare_outcomes_do_not_hold_up_a_proof(goal):
+    rare = Fraction(1, 10**9)
+    moves = {"s": {"won": rare, "lost": rare, "s": 1 - 2 * rare}, "won": {"won": 1}, "lost": {"lost": 1}}
+    model = cpp.Model.explicit({"s": 1}, {"won": ["p"]}, {state: {"a": row} for state, row in moves.items()})
+    assert cpp.plan(model, goal, threshold="0.6", time_limit=60).status == "none"
+
+
+def test_a_limit_in_the_last_check_of_an_epistemic_goal_is_named(monkeypatch):
+    add = Certifier.add
+
+    def interrupted(checker, names):
+        if checker._goal == cpp.parse("B(castle) >= 1/2"):
+            raise TimeLimit("enough")
+        return add(checker, names)
+
+    monkeypatch.setattr(Certifier, "add", interrupted)
+    found = cpp.plan("example:sandcastle", "B(castle) >= 1/2")
+    assert (found.status, found.reason) == ("gave-up", "enough")
