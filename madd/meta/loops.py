@@ -37,6 +37,14 @@ def sums(
 ) -> None:
     """A stage's sums; with no `starts`, each has two terms."""
     n = _u((*lanes, 1)[0])
+    if n == 1 and not len(starts):  # the commonest case, in a loop without branches
+        for i in range(_u(first), _u(last)):
+            t, s = i + i, i + i + _u(1)
+            out[i] = (
+                weight[_u(weights[t])] * cells[_u(sources[t])]
+                + weight[_u(weights[s])] * cells[_u(sources[s])]
+            )
+        return
     for i in range(_u(first), _u(last)):
         t, end = (_u(starts[i]), _u(starts[i + _u(1)])) if len(starts) else (i + i, i + i + _u(2))
         o, a, p = i * n, _u(sources[t]) * n, _u(weights[t]) * n

@@ -13,7 +13,16 @@ from typing import Any
 
 import numpy as np
 
-from madd.runtime.kernels import PIECE, Kernel, allocating_helper, helper, large_zeros, stopped, zeros
+from madd.runtime.kernels import (
+    PIECE,
+    Kernel,
+    allocating_helper,
+    helper,
+    large_zeros,
+    scratch,
+    stopped,
+    zeros,
+)
 
 Ints = Any  # an array when compiled, a list when interpreted
 
@@ -189,7 +198,7 @@ def _collect(heap: Ints, start: int, kind: int, heads: Ints, items: Ints) -> tup
 
 @allocating_helper
 def _listing(heap: Ints, start: int, kind: int) -> tuple[Any, Any]:
-    heads, items = zeros((heap[_USED] - start) // 3), zeros(heap[_USED] - start)
+    heads, items = scratch((heap[_USED] - start) // 3), scratch(heap[_USED] - start)
     count, filled = _collect(heap, start, kind, heads, items)
     return np.asarray(heads[:count], np.int32).copy(), np.asarray(items[:filled], np.int32).copy()
 
@@ -209,13 +218,14 @@ def product(
 
     Returns whether that fitted, the result's levels and children, and its slots' tuples end to end.
     """
-    heap, buckets = large_zeros(watch, capacity), large_zeros(watch, capacity // 2)
+    # An entry takes three cells or more; with many cursors, a visit and its node take over twenty.
+    heap, buckets = scratch(capacity), large_zeros(watch, capacity // (8 if len(sizes) * copies > 16 else 2))
     if capacity > PIECE and stopped(watch):
         none = _listing(zeros(_COUNTERS), 0, _NODE)
         return False, none, none[1]
     reach = sum(arities) + len(arities) + 1
     cursors, stack, built = zeros(len(sizes) * copies), zeros(3 * len(arities)), zeros(reach)
-    heap[_USED] = _COUNTERS
+    heap[_USED], heap[_LEAVES], heap[_VISITS] = _COUNTERS, 0, 0
     _load(heap, levels, children, sizes, arities, cursors, zeros(len(levels) + reach))
     for i in range(len(sizes), len(cursors)):
         cursors[i] = cursors[i - len(sizes)]
@@ -253,14 +263,14 @@ def regress(
     Leaves past the `slots` given ones are mixtures: a row, then a leaf for each branch. Returns what
     `product` does, and the offsets and items of the mixtures.
     """
-    heap, buckets = large_zeros(watch, capacity), large_zeros(watch, capacity // 2)
+    heap, buckets = scratch(capacity), large_zeros(watch, capacity // 2)
     if capacity > PIECE and stopped(watch):
         none = _listing(zeros(_COUNTERS), 0, _NODE)
         return False, none, none[1], none
     reach = sum(arities) + len(arities) + 1
     cursors, stack, built = zeros(sum(branches) + 1), zeros(3 * len(arities)), zeros(reach)
     guides, results = zeros(len(guide_sizes)), zeros(len(levels) + 1)
-    heap[_USED], heap[_LEAVES] = _COUNTERS, slots
+    heap[_USED], heap[_LEAVES], heap[_VISITS] = _COUNTERS, slots, 0
     _load(heap, guide_levels, guide_children, guide_sizes, arities, guides, zeros(len(guide_levels) + reach))
     start = heap[_USED]
 

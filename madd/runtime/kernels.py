@@ -56,6 +56,11 @@ def zeros(count: int) -> Any:
     return [0] * count
 
 
+def scratch(count: int) -> Any:
+    """Space that is not cleared, so that the part which stays unused costs nothing."""
+    return zeros(count)
+
+
 def large_zeros(watch: int, count: int) -> Any:
     """Scratch space that may take seconds to clear. It is of no use once the kernel is `stopped`."""
     return zeros(count)
@@ -94,6 +99,7 @@ def _numba() -> Any:
 
     overload(stopped, strict=False)(lambda watch: lambda watch: poll(watch) != 0)  # type: ignore[call-arg]
     overload(zeros, strict=False)(lambda count: lambda count: np.zeros(count, np.int32))
+    overload(scratch, strict=False)(lambda count: lambda count: np.empty(count, np.int32))
     overload(large_zeros, strict=False)(lambda watch, count: _clear_in_pieces)
     return numba
 

@@ -147,9 +147,10 @@ class Job:
         if mdp.initial_state is not None and problem.horizon != 0:
             state = route.initial[0][0]
             following = outcome.with_steps(None if problem.horizon is None else problem.horizon - 1)
-            policy = outcome.policy or route.greedy(following, None)
-            assert isinstance(policy, Table)
-            actions[:] = policy.numbers[state]
+            if isinstance(outcome.policy, Table):
+                actions[:] = outcome.policy.numbers[state]
+            elif not route.listed.ended[state]:
+                actions[:] = route.best_action(following, state)
         gradients: Sequence[Any] = [None] * len(values)
         if self.gradient:
             with np.errstate(invalid="ignore"):

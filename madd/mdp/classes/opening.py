@@ -1,12 +1,13 @@
 """From a model and the names of some parameters to the class in which those are open."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from itertools import groupby
 
 from madd.mdp.classes.slots import open_slots
 from madd.mdp.model import MDP
+from madd.meta.numbers import Number
 from madd.runtime.errors import InputError
 
 _SLOT = re.compile(r"P\(.*=.*\|.*\)(#\d+)?|(R|F|R\(.*\))(#\d+)?")
@@ -25,15 +26,23 @@ def opened(mdp: MDP, names: Sequence[str]) -> MDP:
 
 
 def natural_parameters(mdp: MDP) -> list[str]:
-    """The open parameters; failing those, the ones that the file could leave open; failing those, the slots."""
+    """The open parameters; failing those, the ones that the file could leave open; failing those, the slots.
+
+    Of the file's, those at 0 are left out: their effect is 0, and opening one can add many reachable states.
+    """
     if mdp.parameters:
         return list(mdp.parameters)
+    return [name for name, value in _smooth(mdp).items() if value != 0] or list(open_slots(mdp).parameters)
+
+
+def _smooth(mdp: MDP) -> Mapping[str, Number]:
+    """The file's parameters on which no test depends, with their values."""
     if not (mdp.adjustable and mdp.origin):
-        return list(open_slots(mdp).parameters)
+        return {}
     with suppress(InputError):
-        return list(mdp.origin(leave_open=mdp.adjustable).parameters)
-    smooth: list[str] = []  # a parameter that some test depends on has no derivative
+        return mdp.origin(leave_open=mdp.adjustable).parameters
+    smooth: dict[str, Number] = {}
     for _, atoms in groupby(mdp.adjustable, lambda name: name.partition("(")[0]):
         with suppress(InputError):
-            smooth += mdp.origin(leave_open=list(atoms)).parameters
-    return smooth or list(open_slots(mdp).parameters)
+            smooth |= mdp.origin(leave_open=list(atoms)).parameters
+    return smooth

@@ -92,7 +92,7 @@ def sensitivities(
 ) -> Sensitivities:
     """The derivatives of the optimal value by these parameters, all from one reverse pass.
 
-    By default they are the open ones, or else the real-valued RDDL non-fluents, or else all slots.
+    By default they are the open ones, or else the real-valued RDDL non-fluents other than 0, or else all slots.
     """
     watch = Stopwatch()
     _problem(mdp, options)

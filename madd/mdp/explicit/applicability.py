@@ -14,7 +14,8 @@ class Applicability:
 
     def __init__(self, dynamics: Dynamics) -> None:
         self._model = dynamics
-        self._unguarded = np.setdiff1d(np.flatnonzero(dynamics.triggers.sizes == 0), dynamics.idle)
+        sizes = dynamics.triggers.sizes
+        self._unguarded = np.flatnonzero(np.bincount(dynamics.idle, minlength=len(sizes)) + sizes == 0)
         self._guarded = np.flatnonzero(dynamics.triggers.sizes)
 
     def __call__(self, matrix: Indices, going: Indices, step: int = 0) -> Pairs:

@@ -31,7 +31,9 @@ class Assembly:
         self._slot_type = position_type(-int(min(forest.table.min(initial=-1), forest.roots.min(initial=-1))))
         actions = np.arange(dynamics.actions)
         owners, terms = dynamics.reward_terms.spread(actions)
-        self._varies = np.isin(actions, owners[forest.roots[dynamics.reward_terms.items[terms]] >= 0])
+        self._varies = (
+            np.bincount(owners, forest.roots[dynamics.reward_terms.items[terms]] >= 0, len(actions)) > 0
+        )
         self._add_kinds(any_state, np.zeros_like(actions), actions)  # for those that earn alike everywhere
 
     def add_states(self, matrix: Indices, goals: Vector, ended: Vector) -> None:

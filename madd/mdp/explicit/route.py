@@ -3,7 +3,6 @@
 import math
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -23,7 +22,7 @@ from madd.meta.rows import from_rows
 from madd.runtime import limits
 from madd.runtime.kernels import numba_is_loaded
 
-_PIECE = 1 << 14  # states whose temporaries fit the processor's cache
+_PIECE = 15_000  # states whose temporaries fit the processor's cache
 _FUSED_FROM = 3e7  # operations in all; from here on compiled loops repay loading numba
 
 
@@ -157,7 +156,7 @@ class Explicit:
         return float(value.min()), float(value.max())
 
     def change(self, old: Vector, new: Vector) -> tuple[float, float]:
-        pieces = (slice(start, start + 4 * _PIECE) for start in range(0, len(new), 4 * _PIECE))
+        pieces = (slice(start, start + _PIECE) for start in range(0, len(new), _PIECE))
         lows, highs = zip(*(self.extremes(new[piece] - old[piece]) for piece in pieces))
         return min(lows), max(highs)
 
@@ -189,7 +188,13 @@ class Explicit:
         return Table(self, value)
 
     def greedy(self, value: Vector, steps: int | None) -> "Table":
-        return self.function(self.actions_of(self.first_best(self.cells(value))), steps)
+        return _Greedy(self, value, steps)
+
+    def best_action(self, value: Vector, state: int) -> Any:
+        """What `greedy` gives for one listed state that has a choice, without going through the others."""
+        choices = slice(*self.listed.starts[state : state + 2])
+        worth = self.q(self.cells(value), choices)
+        return self.listed.actions[choices][(worth >= nearly(worth.max(axis=0))).argmax(axis=0)]
 
     def actions_of(self, choices: Indices) -> Vector:
         """A choice for each state that has one, as an action's number for every state."""
@@ -213,12 +218,11 @@ class Explicit:
         return worth
 
 
-@dataclass(frozen=True)
 class Table:
     """A number for each of the first so many listed states, or NaN for one that was not solved."""
 
-    route: Explicit
-    numbers: Vector
+    def __init__(self, route: Explicit, numbers: Vector) -> None:
+        self.route, self.numbers = route, numbers
 
     def at(self, states: Indices) -> Vector:
         found = self.route.numbers(states)
@@ -231,6 +235,31 @@ class Table:
         matrix = lowering.dynamics.layout.unpack(self.route.listed.states[:, : len(self.numbers)])
         solved = ~np.isnan(self.numbers)
         return from_rows(lowering.variables, matrix[solved], self.numbers[solved].astype(float))
+
+
+class _Greedy(Table):
+    """The best actions, all worked out only once a second state is asked for: most solves ask for one."""
+
+    def __init__(self, route: Explicit, value: Vector, steps: int | None) -> None:
+        self.route, self._value, self._steps, self._asked = route, value, steps, False
+
+    @cached_property
+    def numbers(self) -> Vector:  # type: ignore[override]
+        route = self.route
+        return route.function(
+            route.actions_of(route.first_best(route.cells(self._value))), self._steps
+        ).numbers
+
+    def at(self, states: Indices) -> Vector:
+        asked, self._asked, listed = self._asked, True, self.route.listed
+        if not asked and len(states) == 1:
+            state = int(self.route.numbers(states)[0])
+            if (
+                0 <= state < len(self.route.function(self._value, self._steps).numbers)
+                and not listed.ended[state]
+            ):
+                return np.array([self.route.best_action(self._value, state)], float)
+        return super().at(states)
 
 
 def _column_sums(rewards: Vector, slots: Indices) -> Vector:
