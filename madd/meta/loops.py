@@ -39,11 +39,9 @@ def sums(
     n = _u((*lanes, 1)[0])
     if n == 1 and not len(starts):  # the commonest case, in a loop without branches
         for i in range(_u(first), _u(last)):
-            t, s = i + i, i + i + _u(1)
-            out[i] = (
-                weight[_u(weights[t])] * cells[_u(sources[t])]
-                + weight[_u(weights[s])] * cells[_u(sources[s])]
-            )
+            one, two = i + i, i + i + _u(1)
+            part = weight[_u(weights[one])] * cells[_u(sources[one])]
+            out[i] = part + weight[_u(weights[two])] * cells[_u(sources[two])]
         return
     for i in range(_u(first), _u(last)):
         t, end = (_u(starts[i]), _u(starts[i + _u(1)])) if len(starts) else (i + i, i + i + _u(2))
