@@ -143,6 +143,7 @@ def readers(size: int, folder: Path) -> Iterator[Case]:
 def solvers(size: int, folder: Path) -> Iterator[Case]:
     family, path, kb = depot(size), folder / f"plant{size}.spudd", folder / f"abr{size}.db"
     states = f"{family.states:,} states"
+    slot = next(name for name in madd.open_slots(madd.load(path)).parameters if name.startswith("P("))
     yield "build", states, lambda: depot(size), None
     yield "solve", states, lambda: madd.solve(family), ["solve", path]
     yield (
@@ -182,7 +183,7 @@ def solvers(size: int, folder: Path) -> Iterator[Case]:
         "sweep 100 points",
         states,
         lambda: madd.sweep(family, {"busy": np.linspace(0, 1, 100)}),
-        ["sweep", path, "--vary", "R=0:1:100"],
+        ["sweep", path, "--vary", f"{slot}=0:1:100"],
     )
     yield "sensitivities", states, lambda: madd.sensitivities(family), ["sensitivities", path]
 
