@@ -20,7 +20,7 @@ from madd.runtime.system import cores
 LANES = 16  # instances in a batch
 
 _SLICE = 1 << 24  # operations between two checks of the limits
-_WORTH_A_THREAD = 1 << 20
+_WORTH_A_THREAD = 1 << 19
 _u = np.uint64
 
 
