@@ -11,13 +11,13 @@ import numpy as np
 from madd.mdp.route import Route, StateFunction, rounding
 from madd.runtime import progress
 from madd.runtime.errors import LimitReached
-from madd.runtime.limits import MEGABYTE, bytes_left, unlimited
+from madd.runtime.limits import MEGABYTE, unlimited
 
 DOING = "backing up values"
 
 # Beyond these, only every so many values are kept, and the others are computed again on demand.
 _KEPT_IN_FULL = 64
-_KEPT_BYTES = 400 * MEGABYTE
+_KEPT_BYTES = 4 * MEGABYTE
 
 
 @dataclass
@@ -52,10 +52,7 @@ def to_horizon(route: Route, horizon: int, history: bool = True) -> Outcome:
     """
     problem, value = route.problem, route.start()
     outcome, stride = Outcome(route, value, _rounding(route, value, 0), [], kept={0: value}), 1
-    size = getattr(value, "nbytes", 0)
-    room = (
-        min(_KEPT_IN_FULL, min(_KEPT_BYTES, bytes_left() / 4) // size) if size > MEGABYTE else _KEPT_IN_FULL
-    )
+    room = min(_KEPT_IN_FULL, _KEPT_BYTES // getattr(value, "nbytes", 1))
     previous = value
     with _reporting(route) as bounds:
         for steps in range(1, horizon + 1):
