@@ -21,7 +21,7 @@ import numpy as np
 import cpp
 import madd
 import viz
-from benchmarks.harness import fastest, print_table
+from benchmarks.harness import fastest, print_table, shared
 
 Case = tuple[str, str, Callable[[], Any], list[Any] | None]  # feature, size, Python call, command
 
@@ -244,11 +244,21 @@ def first_use() -> Iterator[tuple[Any, ...]]:
     for command in (
         ["solve", "ippc2011:SysAdmin:1"],
         ["solve", "ippc2011:GameOfLife:4"],
-        ["solve", "ippc2011:Elevators:1", "--all-states"],
+        ["solve", str(shared() / "corpus/spudd/spudd362/factory.dat")],
+        [
+            "cpp",
+            "plan",
+            str(shared() / "corpus/cpp/pcpces/dispose/instances/p_12_3.pddl"),
+            "--threshold",
+            "0.9",
+        ],
         ["sweep", "ippc2011:SysAdmin:1", "--vary", "REBOOT-PROB=0:1:32", "--gradient"],
     ):
         with tempfile.TemporaryDirectory() as cache:
-            yield " ".join(command), *(whole(command, NUMBA_CACHE_DIR=cache) for _ in range(2))
+            yield (
+                " ".join(Path(word).name for word in command),
+                *(whole(command, NUMBA_CACHE_DIR=cache) for _ in range(2)),
+            )
 
 
 def main() -> None:
