@@ -37,12 +37,14 @@ class Outcome:
         """The value with this many steps to go."""
         if steps is None or steps >= max(self.kept):
             return self.value
-        if steps not in self.kept and steps not in self._recent:
+        recent = self.kept if steps in self.kept else self._recent
+        if steps not in recent:
             known = max(each for each in self.kept if each < steps)
-            self._recent = {known: self.kept[known]}
+            recent = {known: self.kept[known]}
             for each in range(known, steps):
-                self._recent[each + 1] = self.route.backup(self._recent[each])
-        return self.kept[steps] if steps in self.kept else self._recent[steps]
+                recent[each + 1] = self.route.backup(recent[each])
+            self._recent = recent  # whole, for another thread that asks meanwhile
+        return recent[steps]
 
 
 def to_horizon(route: Route, horizon: int, history: bool = True) -> Outcome:
