@@ -162,5 +162,11 @@ class Kernel:
         watch = _thread.watch
         try:
             return self._compiled(watch.address, *arguments)
+        except SystemError as error:
+            # numba runs Python code to box the results, and wraps what a pending signal raises there.
+            cause: BaseException = error
+            while isinstance(cause, SystemError) and cause.__cause__:
+                cause = cause.__cause__
+            raise cause from None
         finally:
             watch.raise_if_tripped()

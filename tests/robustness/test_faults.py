@@ -16,6 +16,7 @@ import pytest
 import cpp
 import madd
 from madd.mdp.explicit.linear import fixed_point
+from madd.runtime import kernels
 from madd.runtime.clock import setting_up
 from tests.robustness.work import answer, pigeons, ring, tangled_chain
 from tests.support import ctrl_c
@@ -49,6 +50,20 @@ def test_ctrl_c_ends_long_work_and_later_answers_are_right(name):
     with pytest.raises(KeyboardInterrupt), ctrl_c(0.2):
         job()
     assert answer(0) == expected
+
+
+def test_ctrl_c_is_heard_while_a_kernel_hands_over_its_results(monkeypatch):
+    monkeypatch.setattr(kernels, "PATIENCE", 0)
+    halves = (
+        sum(madd.Diagram.table(madd.Variable(f"x{i}", rank=i), [0, 2**i]) for i in range(k, 13, 2))
+        for k in (0, 1)
+    )
+    f, g = (each.shape for each in halves)  # too small a product for the kernel to poll
+    madd.KnowledgeBase().apply("+", f, g)
+    for _ in range(20):
+        with pytest.raises(KeyboardInterrupt), ctrl_c(0.01):
+            for _ in range(10_000):
+                madd.KnowledgeBase().apply("+", f, g)
 
 
 def test_ctrl_c_waits_for_the_end_of_an_import(tmp_path, monkeypatch):
