@@ -102,19 +102,28 @@ def _meta(problem: Problem, everywhere: bool, precedent: "Precedent | None" = No
     if first_turn and (outcome := diagrams.take(first_turn)):
         return outcome
     watch, next_turn = Stopwatch(), _HEAD_START
+    listing = compile_backup(problem, everywhere)
     try:
-        for compiled in compile_backup(problem, everywhere):
+        for compiled in listing:
             if compiled is not None:
                 return iterate(Explicit(problem, *compiled), everywhere)
             if watch.seconds > next_turn:
-                if outcome := diagrams.take(_SHARE * watch.seconds):
-                    return outcome
+                try:
+                    if outcome := diagrams.take(_SHARE * watch.seconds):
+                        return outcome
+                except TimeLimit as error:
+                    listing.throw(error)  # it adds how far it had got
                 next_turn *= 4
     except MemoryLimit as error:
         too_many, best = str(error), error.best  # the error itself would keep the states alive
+    listing.close()
     compiled = None
-    if outcome := diagrams.take(math.inf):
-        return outcome
+    try:
+        if outcome := diagrams.take(math.inf):
+            return outcome
+    except TimeLimit as error:
+        error.args = (f"{error} on the value's diagram, after {too_many}",)
+        raise
     failure = MemoryLimit(too_many + ("" if problem.is_total else "; the value's diagram outgrew it too"))
     failure.best = best
     raise failure

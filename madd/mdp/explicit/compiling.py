@@ -1,6 +1,6 @@
 """The backup of a problem: from the knowledge base if one there serves, and else by exploring."""
 
-from collections.abc import Iterator
+from collections.abc import Generator
 
 from madd.mdp.explicit.backup import Backup
 from madd.mdp.explicit.explore import Exploration
@@ -13,7 +13,9 @@ from madd.meta import memory
 from madd.runtime.clock import Stopwatch
 
 
-def compile_backup(problem: Problem, everywhere: bool) -> Iterator[tuple[Lowering, Backup] | None]:
+def compile_backup(
+    problem: Problem, everywhere: bool
+) -> Generator[tuple[Lowering, Backup] | None, None, None]:
     """Yield None now and then, so that the work can be abandoned, and at last the result."""
     mdp, kb = problem.mdp, memory.current()
     lowering = Lowering(mdp, relevant_variables(mdp))
