@@ -15,7 +15,10 @@ _RETRY = 0.05  # seconds
 def _fragile_frames(frame: FrameType | None) -> int:
     count = 0
     while frame is not None:
-        file, frame = frame.f_code.co_filename, frame.f_back
+        file, function, frame = frame.f_code.co_filename, frame.f_code.co_name, frame.f_back
+        count += (
+            function == "refresh" and "numba" in file
+        )  # it loads registries through generators that must live
         count += file.startswith("<frozen importlib") or "llvmlite" in file  # whose callbacks drop exceptions
     return count
 

@@ -75,6 +75,31 @@ def test_ctrl_c_waits_for_the_end_of_an_import(tmp_path, monkeypatch):
     assert sys.modules.pop("fragile").whole
 
 
+def test_ctrl_c_while_numba_loads_its_registries_leaves_it_working():
+    script = """
+import signal, madd
+from madd.runtime import kernels
+from numba.core.base import BaseContext
+
+def interrupted(self, definitions, install=BaseContext.insert_func_defn):
+    BaseContext.insert_func_defn = install
+    signal.raise_signal(signal.SIGINT)
+    install(self, definitions)
+    print("whole")
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+BaseContext.insert_func_defn, kernels.PATIENCE = interrupted, 0
+x, y = (madd.Diagram.indicator(madd.Variable(name)) for name in "xy")
+try:
+    x + y
+except KeyboardInterrupt:
+    print((x * y).size)
+"""
+    assert (
+        subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "whole\n4\n"
+    )
+
+
 def test_a_large_factorisation_is_right_and_its_process_ends_at_a_limit():
     assert factoring(2000)() == pytest.approx(tangled_chain(2000)[2], abs=1e-12)
     before = set(psutil.Process().children())
