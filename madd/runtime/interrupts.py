@@ -16,9 +16,8 @@ def _fragile_frames(frame: FrameType | None) -> int:
     count = 0
     while frame is not None:
         file, function, frame = frame.f_code.co_filename, frame.f_code.co_name, frame.f_back
-        count += (
-            function == "refresh" and "numba" in file
-        )  # it loads registries through generators that must live
+        # numba loads its registries through generators, which an exception ends for good.
+        count += function == "refresh" and "numba" in file
         count += file.startswith("<frozen importlib") or "llvmlite" in file  # whose callbacks drop exceptions
     return count
 
