@@ -6,6 +6,7 @@ from functools import lru_cache
 from madd.base.variables import Variable
 from madd.mdp.model import MDP
 from madd.mdp.network import is_draw
+from madd.mdp.states import count_states
 from madd.meta.diagram import Diagram
 
 Literal = tuple[Variable, int]  # a variable, and a position in its domain
@@ -27,6 +28,11 @@ def relevant_variables(mdp: MDP) -> tuple[Variable, ...]:
                 relevant.add(x)
                 roots += parents[x].values()
     return tuple(x for x in mdp.variables if x in relevant)
+
+
+def count_choices(mdp: MDP) -> int:
+    """The pairs of an action and an assignment to the relevant variables: the size of listing all states."""
+    return count_states(relevant_variables(mdp)) * len(mdp.actions)
 
 
 def necessary_literals(conjuncts: Iterable[Diagram]) -> set[Literal] | None:

@@ -9,10 +9,9 @@ from madd.mdp.explicit.route import Explicit
 from madd.mdp.iteration import Outcome, to_convergence, to_horizon
 from madd.mdp.model import MDP
 from madd.mdp.problem import Problem
-from madd.mdp.relevance import relevant_variables
+from madd.mdp.relevance import count_choices
 from madd.mdp.route import Route
 from madd.mdp.solution import Solution
-from madd.mdp.states import count_states
 from madd.mdp.symbolic.route import Symbolic
 from madd.meta.knowledge import KnowledgeBase, knowledge_for
 from madd.runtime import limits
@@ -96,8 +95,7 @@ def _meta(problem: Problem, everywhere: bool, precedent: "Precedent | None" = No
     if precedent is not None:
         first_turn = (_HEAD_START + precedent.seconds) * precedent.symbolic
     elif everywhere:
-        choices = count_states(relevant_variables(problem.mdp)) * len(problem.mdp.actions)
-        estimate = min(choices, 2**80) * _SECONDS_PER_CHOICE
+        estimate = min(count_choices(problem.mdp), 2**80) * _SECONDS_PER_CHOICE
         first_turn = 4 * estimate if estimate > _TOO_QUICK_TO_MATTER else 0
     if first_turn and (outcome := diagrams.take(first_turn)):
         return outcome

@@ -14,8 +14,7 @@ from madd.mdp.classes.results import Sensitivities, Sweep
 from madd.mdp.explicit.compiling import compile_backup
 from madd.mdp.model import MDP
 from madd.mdp.problem import Problem
-from madd.mdp.relevance import relevant_variables
-from madd.mdp.states import count_states
+from madd.mdp.relevance import count_choices
 from madd.meta.knowledge import KnowledgeBase, knowledge_for
 from madd.meta.memory import Counts, Key, Memory
 from madd.meta.mixture import Vector
@@ -167,8 +166,7 @@ def _job(mdp: MDP, names: tuple[str, ...], gradient: bool, options: dict[str, An
         return Job(mdp, options, names, gradient)
     problem = Problem.of_class(family, **options)
     everywhere = family.initial is None
-    choices = count_states(relevant_variables(problem.mdp)) * len(family.actions)
-    if gradient or problem.is_total or not everywhere or choices <= _LISTED_UP_TO:
+    if gradient or problem.is_total or not everywhere or count_choices(problem.mdp) <= _LISTED_UP_TO:
         try:
             *_, compiled = compile_backup(problem, everywhere)
             return Job(family, options, names, gradient, problem, compiled)
