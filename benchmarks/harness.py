@@ -1,5 +1,6 @@
 """Timing, isolation and tables for all suites."""
 
+import csv
 import math
 import multiprocessing
 import os
@@ -14,6 +15,12 @@ def shared() -> Path:
     if "MADD_SHARED" not in os.environ:
         sys.exit("set MADD_SHARED to the folder that holds corpus/, reference/ and peers/")
     return Path(os.environ["MADD_SHARED"])
+
+
+def table(name: str) -> list[dict[str, str]]:
+    """The rows of a table in the shared folder, such as "reference/ippc.csv"."""
+    with (shared() / name).open(newline="") as file:
+        return list(csv.DictReader(file))
 
 
 def fastest(work: Callable[[], Any], runs: int = 3) -> float:

@@ -9,14 +9,13 @@ Against Probabilistic-FF, preconditions must be certain, and the limits are 15 s
 the threshold is 0.9 and the limit 60 s. The last table sums up the problems with known optimal answers.
 """
 
-import csv
 from collections.abc import Iterator
 from fractions import Fraction
 from statistics import mean
 from time import process_time
 from typing import Any, NamedTuple
 
-from benchmarks.harness import geometric_mean, isolated, print_table, shared
+from benchmarks.harness import geometric_mean, isolated, print_table, shared, table
 from cpp import load, plan
 
 MEGABYTES = 2_000
@@ -45,16 +44,11 @@ def run(file: str, preconditions: str, **options: Any) -> Run:
     return found._replace(megabytes=megabytes)
 
 
-def rows(table: str) -> list[dict[str, str]]:
-    with (shared() / table).open(newline="") as file:
-        return list(csv.DictReader(file))
-
-
 def against_probabilistic_ff() -> None:
     pairs: list[tuple[dict[str, str], Run]] = []
 
     def lines() -> Iterator[tuple[Any, ...]]:
-        for row in rows("peers/probabilistic-ff.csv"):
+        for row in table("peers/probabilistic-ff.csv"):
             pairs.append(
                 (row, ours := run(row["file"], "certain", threshold=row["threshold"], time_limit=15))
             )
@@ -86,7 +80,7 @@ def against_pcpces() -> None:
     runs = []
 
     def lines() -> Iterator[tuple[Any, ...]]:
-        for row in rows("peers/pcpces.csv"):
+        for row in table("peers/pcpces.csv"):
             runs.append(run(row["file"], "lose", threshold="0.9", time_limit=60))
             yield row["file"], row["plan_length"], row["published_seconds"], *cells(runs[-1])
 
@@ -97,7 +91,7 @@ def against_pcpces() -> None:
 def optimal_answers() -> Iterator[tuple[Any, ...]]:
     for name, column in (("horizon", "best_probability"), ("shortest", "shortest_plan")):
         times, right = [], 0
-        for row in rows(f"reference/cpp-{name}.csv"):
+        for row in table(f"reference/cpp-{name}.csv"):
             asked = (
                 {"horizon": int(row[name])} if name in row else {"threshold": row["threshold"], name: True}
             )

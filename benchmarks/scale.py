@@ -4,10 +4,8 @@ Reading plus solving, each in a new process with an empty knowledge base. Values
 reference tables where those have them.
 """
 
-import csv
-
 import madd
-from benchmarks.harness import isolated, print_table, shared
+from benchmarks.harness import isolated, print_table, shared, table
 from benchmarks.storm import agree, ours
 from madd.runtime.clock import Stopwatch
 
@@ -26,13 +24,8 @@ INSTANCES = {
 }
 
 
-def table(name: str) -> list[dict[str, str]]:
-    with (shared() / "reference" / name).open() as file:
-        return list(csv.DictReader(file))
-
-
 def competition():
-    known = {row["model"]: float(row["value"]) for row in table("ippc.csv")}
+    known = {row["model"]: float(row["value"]) for row in table("reference/ippc.csv")}
     for domain, count in INSTANCES.items():
         runs = {f"{domain}:{k}": isolated(ours, f"{domain}:{k}") for k in range(1, count + 1)}
         for name in runs.keys() & known.keys():
@@ -56,7 +49,7 @@ def towards_goal(file: str, objective: str) -> tuple[float, float]:
 def ppddl():
     for objective in ("goal-probability", "goal-steps"):
         runs = []
-        for row in table("ppddl.csv"):
+        for row in table("reference/ppddl.csv"):
             if expected := row[objective.replace("-", "_")]:
                 (value, seconds), memory = isolated(towards_goal, row["file"], objective)
                 agree(value, float(expected))

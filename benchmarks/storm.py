@@ -5,13 +5,12 @@ without parsing. Each runs in a new process, once; imports are left out of both.
 and where it needs more the ratio is a lower bound.
 """
 
-import csv
 import math
 from pathlib import Path
 from time import perf_counter
 
 import madd
-from benchmarks.harness import geometric_mean, isolated, print_table, shared
+from benchmarks.harness import geometric_mean, isolated, print_table, shared, table
 from madd.runtime.clock import Stopwatch
 
 TIMEOUT = 90
@@ -45,8 +44,7 @@ def agree(*values: float) -> None:
 
 
 def main() -> None:
-    with (shared() / "reference/ippc.csv").open() as file:
-        instances = {row["name"]: row["model"] for row in csv.DictReader(file)}
+    instances = {row["name"]: row["model"] for row in table("reference/ippc.csv")}
     isolated(ours, instances["game_of_life_4"])  # compiles the kernels, once per installation
     hard = []
 
