@@ -1,5 +1,6 @@
 """What a model says about plans and formulas, as data that also prints well."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import MIN_EMIN, Context, Decimal
@@ -38,9 +39,10 @@ def _decimal(value: Fraction) -> Decimal:
     return Context(prec=6, Emin=MIN_EMIN).divide(Decimal(value.numerator), Decimal(value.denominator))
 
 
-class _Table:
+class _Table(ABC):
+    @abstractmethod
     def _rows(self) -> Sequence[Sequence[str]]:
-        raise NotImplementedError
+        """The cells, row by row."""
 
     def __repr__(self) -> str:
         return columns(self._rows())
