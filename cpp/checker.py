@@ -28,10 +28,10 @@ from cpp.formula import (
     Term,
     terms_of,
 )
-from cpp.recursion import Recursion, each, recursive
 from cpp.vocabulary import Vocabulary
 from madd.meta.numbers import Number, exact
 from madd.runtime import limits
+from madd.runtime.recursion import Recursion, each, recursive
 
 
 class _World:

@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterable, Sequence
 
 from cpp.formula import Atom, Formula, Is, Modal, actions_in, subformulas, terms_of
-from cpp.recursion import Recursion, each, recursive
 from cpp.vocabulary import Vocabulary
 from madd.base.variables import Variable
 from madd.mdp.distribution import Distribution
@@ -12,6 +11,7 @@ from madd.mdp.model import Action
 from madd.mdp.network import Network, is_draw
 from madd.meta.diagram import Diagram
 from madd.runtime import limits
+from madd.runtime.recursion import Recursion, each, recursive
 
 _FORGOTTEN = Diagram.constant(Distribution.certain(0))  # setting a variable sums it out of its factor
 

@@ -31,7 +31,6 @@ from cpp.formula import (
     subformulas,
     terms_of,
 )
-from cpp.recursion import Recursion, each, recursive
 from cpp.rewriting import (
     as_comparison,
     assigning,
@@ -44,6 +43,7 @@ from cpp.rewriting import (
     shifted,
     subjectivity,
 )
+from madd.runtime.recursion import Recursion, each, recursive
 
 Step = Generator[Formula, Formula, Formula]
 

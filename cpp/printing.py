@@ -30,8 +30,8 @@ from cpp.formula import (
     Term,
 )
 from cpp.parser import KEYWORD, NAME, VALUE
-from cpp.recursion import Recursion, each, recursive
 from madd.runtime import limits
+from madd.runtime.recursion import Recursion, each, recursive
 
 _LOOSENESS: dict[type, int] = {Comparison: 1, Is: 1, And: 2, Or: 3, Implies: 4, Iff: 5}
 

@@ -8,7 +8,6 @@ from functools import cache
 
 from cpp.formula import Box, Comparison, Formula, Iff, Implies, Junction, Modal, Term
 from cpp.parser import parse
-from cpp.recursion import Recursion, each, recursive
 from cpp.rewriting import box, expansion
 from cpp.schemas import SCHEMAS
 from cpp.smt import Problem, inequality
@@ -16,6 +15,7 @@ from madd.formats import examples
 from madd.runtime import progress
 from madd.runtime.errors import InputError, Place, unknown
 from madd.runtime.files import PathLike, read_text
+from madd.runtime.recursion import Recursion, each, recursive
 
 _CODE = re.compile(r'(?:[^"#]+|"(?:[^"\\]|\\.)*"?)*')  # a line up to its comment
 _NUMBER = re.compile(r"\s*(\d+)[.):]\s")

@@ -26,7 +26,7 @@ from cpp.formula import (
     Term,
     in_order,
 )
-from cpp.recursion import Recursion, each, recursive
+from madd.runtime.recursion import Recursion, each, recursive
 
 ONE = Fraction(1)
 

@@ -23,10 +23,10 @@ from cpp.formula import (
     terms_of,
 )
 from cpp.parser import parse
-from cpp.recursion import Recursion, each, recursive
 from cpp.rewriting import is_connective, is_inequality, shifted
 from madd.runtime import limits
 from madd.runtime.errors import InputError
+from madd.runtime.recursion import Recursion, each, recursive
 
 Bindings = dict[str, Any]  # formulas for f, g and c; plans for x and a
 

@@ -8,11 +8,11 @@ from typing import Any
 from gmpy2 import mpq
 
 from cpp.formula import And, Comparison, Constant, Formula, Iff, Implies, Not, Or, Term
-from cpp.recursion import Recursion, each, recursive
 from cpp.rewriting import is_connective
 from madd.runtime import limits
 from madd.runtime.clock import setting_up
 from madd.runtime.errors import LimitReached
+from madd.runtime.recursion import Recursion, each, recursive
 
 _POLL = 0.01  # seconds
 _BATCH = 2000  # lines

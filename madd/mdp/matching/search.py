@@ -4,7 +4,7 @@ Symmetries of the target that turn up on the way prune the search, as in McKay's
 """
 
 import math
-from collections.abc import Callable, Generator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
@@ -18,10 +18,10 @@ from madd.mdp.matching.graph import Colours, Graph, digest, mix
 from madd.mdp.matching.renaming import Label, Prover, Renaming, labelling, paired, plain
 from madd.runtime import limits
 from madd.runtime.errors import TimeLimit
+from madd.runtime.recursion import Recursion, recursive
 
 Result = TypeVar("Result")
 Found = tuple[Renaming, Indices]  # a proved mapping, and the number of each value's image
-Task = Generator[Any, Found | None, Found | None]  # yields the tasks whose results it needs
 
 
 class OutOfBudget(Exception):
@@ -45,7 +45,7 @@ def find_mapping(source: Graph, target: Graph, numbers: bool) -> Renaming | None
     label = labelling(source.form, target.form) if numbers else None
     a, b = _Side(source, label), _Side(target, label)
     for colours in ((a.at_start(), b.at_start()), (source.rounds[-1][0], target.rounds[-1][0])):
-        if found := _run(_search(a, a.refined(colours[0]), b, b.refined(colours[1]))):
+        if found := _mapping(_Goal(a, a.refined(colours[0]), b, b.refined(colours[1]))):
             return found[0]
     return None
 
@@ -62,7 +62,7 @@ def find_symmetries(graph: Graph) -> tuple[list[Renaming], int]:
         orbit, apart = side.orbit([first], colours), set()
         for value in others:
             if value not in orbit and value not in apart:
-                if found := _run(_search(side, fixed, side, side.singled(colours, value))):
+                if found := _mapping(_Goal(side, fixed, side, side.singled(colours, value))):
                     side.symmetries.append(found)
                     orbit = side.orbit([first], colours)
                 else:
@@ -124,20 +124,18 @@ class _Side:
         return reached
 
 
-def _run(task: Task) -> Found | None:
-    """Run a recursive task on a stack of its own, as it goes one level deep for each variable."""
-    stack, result = [task], None
-    while stack:
-        try:
-            stack.append(stack[-1].send(result))
-            result = None
-        except StopIteration as done:
-            stack.pop()
-            result = done.value
-    return result
+@dataclass(eq=False)
+class _Goal:
+    """A mapping from `a` to `b` that takes my colours to theirs."""
+
+    a: _Side
+    mine: Colours
+    b: _Side
+    theirs: Colours
 
 
-def _search(a: _Side, mine: Colours, b: _Side, theirs: Colours) -> Task:
+def _search(goal: _Goal) -> Recursion[_Goal, Found | None]:
+    a, mine, b, theirs = goal.a, goal.mine, goal.b, goal.theirs
     if digest(mine) != digest(theirs):
         return None
     cell = a.cell(mine)
@@ -153,15 +151,18 @@ def _search(a: _Side, mine: Colours, b: _Side, theirs: Colours) -> Task:
             continue
         colours = b.singled(theirs, image)
         for other in failed.values():
-            if symmetry := (yield _search(b, other, b, colours)):
+            if symmetry := (yield _Goal(b, other, b, colours)):
                 b.symmetries.append(symmetry)
                 break
         else:
-            if found := (yield _search(a, fixed, b, colours)):
+            if found := (yield _Goal(a, fixed, b, colours)):
                 return found
             failed[image] = colours
         hopeless = b.orbit(list(failed), theirs)
     return None
+
+
+_mapping = recursive(_search, memoise=False)  # it goes one level deep for each variable
 
 
 def _guess(a: _Side, mine: Colours, b: _Side, theirs: Colours, is_forced: bool) -> Found | None:

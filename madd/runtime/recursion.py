@@ -1,4 +1,4 @@
-"""Recursive definitions over formulas, without the call stack."""
+"""Recursive definitions, without the call stack."""
 
 from collections.abc import Callable, Generator, Hashable, Iterable
 from typing import Any, TypeVar
@@ -10,27 +10,31 @@ Value = TypeVar("Value")
 Recursion = Generator[Key, Value, Value]
 
 
-def recursive(define: Callable[[Key], Recursion[Key, Value]]) -> Callable[[Key], Value]:
-    """A memoised function, from a generator that yields an argument to get the value there.
+def recursive(define: Callable[[Key], Recursion[Key, Value]], memoise: bool = True) -> Callable[[Key], Value]:
+    """A function, from a generator that yields an argument to get the value there.
 
-    It takes time linear in the distinct subformulas, uses no call stack, and obeys the limits.
+    It uses no call stack and obeys the limits. Memoised, it takes time linear in the distinct arguments.
     """
     known: dict[Key, Value] = {}
 
     def function(root: Key) -> Value:
-        stack = [] if root in known else [(root, define(root))]
+        if root in known:
+            return known[root]
+        stack = [(root, define(root))]
         value: Any = None
         while stack:
             try:
                 wanted = stack[-1][1].send(value)
             except StopIteration as done:
-                value = known[stack.pop()[0]] = done.value
+                argument, value = stack.pop()[0], done.value
+                if memoise:
+                    known[argument] = value
                 limits.check()
                 continue
             value = known.get(wanted)
             if wanted not in known:
                 stack.append((wanted, define(wanted)))
-        return known[root]
+        return value
 
     return function
 
