@@ -115,7 +115,7 @@ class _Search:
         if any(map(self._accept, single_states(list(compatible.values()), self._actions))):
             return
         network = FlowNetwork(expand(formula) if wanted else negation(expand(formula)))
-        solution = network.problem.solve()
+        solution = network.constraints.solve()
         if solution is not None and not self._accept(drafted(network, solution)):
             raise AssertionError(f"the checker rejects the model that was found for {formula}")
 

@@ -32,7 +32,7 @@ from cpp.formula import (
     terms_of,
 )
 from cpp.rewriting import assigning, is_connective, junction, members, negation, subjectivity
-from cpp.smt import Problem, inequality, total
+from cpp.smt import Constraints, inequality, total
 from madd.runtime import limits
 
 Answers = tuple[tuple[Formula, bool], ...]
@@ -84,7 +84,7 @@ class FlowNetwork:
     """The constraints for a formula without abbreviations to hold at some state of some model."""
 
     def __init__(self, formula: Formula) -> None:
-        self.problem = Problem()
+        self.constraints = Constraints()
         self.layers = _layers(formula)
         self._subjective = subjectivity()
         self._order: dict[Formula, int] = {}
@@ -97,19 +97,19 @@ class FlowNetwork:
 
         # All constraints are homogeneous, so masses need no scale, and "positive" can be "at least 1".
         self.point, self.others = (self._enter(self.layers[()], required) for required in (formula, TRUE))
-        self.problem.require(f"(>= {self.point.flow} 1.0)")
+        self.constraints.require(f"(>= {self.point.flow} 1.0)")
         for history, layer in self.layers.items():
             self._spread(layer)
             for action, promises in layer.promises.items():
                 self._pass_on(layer, promises, self.layers[(*history, action)])
         for history, layer in self.layers.items():
-            truth = self.problem.truths(partial(self._inequality, history))
+            truth = self.constraints.truths(partial(self._inequality, history))
             for edge, condition in layer.gates:
-                self.problem.require(f"(or {truth(condition)} (<= {edge.flow} 0.0))")
+                self.constraints.require(f"(or {truth(condition)} (<= {edge.flow} 0.0))")
 
     def _edge(self) -> Edge:
-        edge = Edge(self.problem.declare("Real"), None)
-        self.problem.require(f"(>= {edge.flow} 0.0)")
+        edge = Edge(self.constraints.declare("Real"), None)
+        self.constraints.require(f"(>= {edge.flow} 0.0)")
         return edge
 
     def _enter(self, layer: Layer, required: Formula) -> Edge:
@@ -126,7 +126,7 @@ class FlowNetwork:
             while forced := _forced(node.required):  # without a choice, the edge just goes on
                 node = self._answer(layer, edge, node, forced)
             if node.required is FALSE:
-                self.problem.require(f"(<= {edge.flow} 0.0)")
+                self.constraints.require(f"(<= {edge.flow} 0.0)")
                 return
             for flows, body in zip(layer.counted.values(), node.bodies):
                 if body is TRUE:
@@ -149,7 +149,7 @@ class FlowNetwork:
                 nodes[node][1].append(edge := self._edge())
                 arrive(edge, self._answer(layer, edge, node, ((self._tests(node.undecided[0])[0], value),)))
         for incoming, outgoing in nodes.values():
-            self.problem.require(f"(= {total(incoming)} {total(edge.flow for edge in outgoing)})")
+            self.constraints.require(f"(= {total(incoming)} {total(edge.flow for edge in outgoing)})")
 
     def _answer(self, layer: Layer, edge: Edge, node: Node, answers: Answers) -> Node:
         """Note on the edge that tests have these values, and return what is then left."""
@@ -207,10 +207,10 @@ class FlowNetwork:
                     self._enter(following, junction(And, [*promise.kept, negation(refuted)]))
                 )
             mass, onward = total(promise.sources), total(edge.flow for edge in promise.streams)
-            self.problem.require(f"({'=' if promise.refuted else '<='} {onward} {mass})")
+            self.constraints.require(f"({'=' if promise.refuted else '<='} {onward} {mass})")
             if promise.refuted:
                 witnessed = " ".join(f"(>= {edge.flow} 1.0)" for edge in promise.streams[1:])
-                self.problem.require(f"(or (<= {mass} 0.0) (and {witnessed}))")
+                self.constraints.require(f"(or (<= {mass} 0.0) (and {witnessed}))")
 
     def _inequality(self, history: Plan, comparison: Formula) -> str:
         def value(term: Term | None) -> str:

@@ -10,7 +10,7 @@ from cpp.formula import Box, Comparison, Formula, Iff, Implies, Junction, Modal,
 from cpp.parser import parse
 from cpp.rewriting import box, expansion
 from cpp.schemas import SCHEMAS
-from cpp.smt import Problem, inequality
+from cpp.smt import Constraints, inequality
 from madd.formats import examples
 from madd.runtime import progress
 from madd.runtime.errors import InputError, Place, unknown
@@ -150,22 +150,22 @@ class _Referee:
 
     def follows(self, premises: Sequence[Formula], formula: Formula, arithmetic: bool) -> bool:
         """Whether it does with boxes as mere propositions, and inequalities too or else terms as unknowns."""
-        problem = Problem()
+        constraints = Constraints()
 
         @cache
         def unknown_for(term: Term | None) -> str:
-            return problem.declare("Real") if term else "1.0"
+            return constraints.declare("Real") if term else "1.0"
 
         def leaf(part: Formula) -> str:
             if arithmetic and isinstance(part, Comparison):
                 return inequality(part, unknown_for)
-            return problem.declare("Bool")
+            return constraints.declare("Bool")
 
-        truth = problem.truths(leaf)
+        truth = constraints.truths(leaf)
         for premise in premises:
-            problem.require(truth(self.expand(premise)))
-        problem.require(f"(not {truth(self.expand(formula))})")
-        return problem.solve() is None
+            constraints.require(truth(self.expand(premise)))
+        constraints.require(f"(not {truth(self.expand(formula))})")
+        return constraints.solve() is None
 
     def replacement_objection(self, line: Line, cited: Sequence[Formula]) -> str | None:
         equivalence = cited[0]

@@ -1,25 +1,19 @@
-"""Linear real arithmetic on z3, within the time and memory limits and open to Ctrl-C."""
+"""Writing formulas as constraints of linear real arithmetic."""
 
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor, wait
 from fractions import Fraction
-from typing import Any
 
 from gmpy2 import mpq
 
 from cpp.formula import And, Comparison, Constant, Formula, Iff, Implies, Not, Or, Term
 from cpp.rewriting import is_connective
-from madd.runtime import limits
-from madd.runtime.clock import setting_up
-from madd.runtime.errors import LimitReached
+from cpp.solver import Solution, solve
 from madd.runtime.recursion import Recursion, each, recursive
 
-_POLL = 0.01  # seconds
-_BATCH = 2000  # lines
 _CONNECTIVES: dict[type, str] = {Not: "not", And: "and", Or: "or", Implies: "=>", Iff: "="}
 
 
-class Problem:
+class Constraints:
     """Constraints in SMT-LIB, which z3 reads much faster than it builds terms. Symbols are generated."""
 
     def __init__(self) -> None:
@@ -49,38 +43,8 @@ class Problem:
 
         return recursive(define)
 
-    def solve(self) -> dict[str, Any] | None:
-        """The values of the real symbols in a solution, if there is one. Those left out are 0."""
-        limits.check("solving constraints")
-        with setting_up():
-            import z3
-        context = z3.Context()
-        solver = z3.SimpleSolver(context)
-        solver.set(ctrl_c=False)
-        for start in range(0, len(self._lines), _BATCH):  # z3's parser cannot be interrupted
-            limits.check("solving constraints")
-            solver.from_string("\n".join(self._lines[start : start + _BATCH]))
-
-        # z3 works in another thread, so that this one stays free to watch the limits and get signals.
-        with ThreadPoolExecutor(1) as pool:
-            outcome = pool.submit(solver.check)
-            try:
-                while wait([outcome], _POLL).not_done:
-                    limits.check("solving constraints")
-            finally:
-                while not outcome.done():
-                    context.interrupt()
-                    wait([outcome], _POLL)
-        if outcome.result() == z3.unsat:
-            return None
-        if outcome.result() == z3.unknown:
-            raise LimitReached(f"z3 gave up: {solver.reason_unknown()}")
-        model, values = solver.model(), {}
-        for symbol in model:
-            limits.check("reading a solution")
-            if z3.is_rational_value(value := model[symbol]):
-                values[symbol.name()] = mpq(value.as_string())
-        return values
+    def solve(self) -> Solution | None:
+        return solve(self._lines)
 
 
 def total(summands: Iterable[str]) -> str:

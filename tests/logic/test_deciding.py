@@ -1,14 +1,9 @@
-import os
-import signal
-import threading
-from itertools import combinations
 from random import Random
 
 import pytest
 
 import cpp
 import madd
-from cpp.smt import Problem
 from tests.logic import oracle
 
 VERDICTS = {
@@ -140,34 +135,3 @@ def test_forty_propositions_need_no_list_of_types():
 def test_long_conjunctions_and_plans_are_decided():
     assert cpp.decide(cpp.all_of(f"p{i} & ~q{i}" for i in range(600))).verdict == "satisfiable"
     assert cpp.entails(cpp.surely(["a"] * 120, "p"), cpp.B("p", ["a"] * 120) > 0)
-
-
-def pigeonhole(holes):
-    problem = Problem()
-    sits = [[problem.declare("Bool") for _ in range(holes)] for _ in range(holes + 1)]
-    for pigeon in sits:
-        problem.require(f"(or {' '.join(pigeon)})")
-    for hole in zip(*sits):
-        for one, other in combinations(hole, 2):
-            problem.require(f"(not (and {one} {other}))")
-    return problem
-
-
-def test_the_solver_stops_at_the_time_limit():
-    problem = pigeonhole(15)
-    with pytest.raises(madd.TimeLimit), madd.limits(seconds=0.2):
-        problem.solve()
-
-
-def test_the_solver_stops_at_the_memory_limit():
-    problem = pigeonhole(40)
-    with pytest.raises(madd.MemoryLimit), madd.limits(seconds=60, megabytes=0):
-        problem.solve()
-
-
-def test_the_solver_stops_at_ctrl_c():
-    assert pigeonhole(2).solve() is None
-    problem = pigeonhole(15)
-    threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
-    with pytest.raises(KeyboardInterrupt):
-        problem.solve()
