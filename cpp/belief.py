@@ -1,11 +1,10 @@
 """Beliefs: a mass, times a product of certain values and independent factors."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from heapq import nlargest
+from heapq import heappop, heappush
 from itertools import islice
-from operator import itemgetter
 from typing import Any
 
 from cpp.factor import Factor
@@ -51,14 +50,8 @@ class Belief:
     def likeliest(self, count: int) -> list[tuple[Point, Number]]:
         """So many of the most probable states, in that order, with their normalised probabilities."""
         best: list[tuple[Number, Any]] = [(1, None)] if self.mass and count > 0 else []
-        for factor in self.factors:
-            own = list(islice(factor.assignments(), max(count, 0)))
-            pairs = (  # the i-th with the j-th is no likelier than i * j - 1 other pairs
-                (p * q, (chosen, factor, positions))
-                for i, (p, chosen) in enumerate(best, 1)
-                for positions, q in own[: count // i]
-            )
-            best = nlargest(count, pairs, key=itemgetter(0))
+        for factor in self.factors if best else ():
+            best = list(islice(_extended(best, factor, count), count))
         return [(self._point(chosen), p) for p, chosen in best]
 
     def _point(self, chosen: Any) -> Point:
@@ -76,6 +69,20 @@ class Belief:
 
 
 IMPOSSIBLE = Belief(0, ())
+
+
+def _extended(best: list[tuple[Number, Any]], factor: Factor, count: int) -> Iterator[tuple[Number, Any]]:
+    """The likeliest choices so far, each with assignments to one more factor, in falling order again."""
+    own = list(islice(factor.assignments(), count))
+    frontier = [(-best[0][0] * own[0][1], 0, 0)]
+    while frontier:
+        limits.check("listing states")
+        negated, i, j = heappop(frontier)
+        yield -negated, (best[i][1], factor, own[j][0])
+        if i + 1 < len(best):
+            heappush(frontier, (-best[i + 1][0] * own[j][1], i + 1, j))
+        if i == 0 and j + 1 < len(own):
+            heappush(frontier, (-best[0][0] * own[j + 1][1], 0, j + 1))
 
 
 def settle(diagram: Diagram, parts: Parts) -> Diagram:

@@ -21,7 +21,7 @@ from cpp.formula import (
 from cpp.model import Model
 from cpp.rewriting import expansion, negation
 from cpp.witness import Draft, drafted, single_states, trim
-from madd.runtime.errors import InputError, LimitReached, TimeLimit
+from madd.runtime.errors import InputError, LimitReached
 
 Verdict = Literal["valid", "satisfiable", "unsatisfiable"]
 
@@ -83,12 +83,8 @@ def decide(formula: FormulaLike) -> Decision:
 
 def entails(premises: FormulaLike | Iterable[FormulaLike], conclusion: FormulaLike) -> Entailment:
     """Whether the conclusion holds at every state, of every model, at which the premises do."""
-    return Entailment(_Search(implication(premises, conclusion), False).witness())
-
-
-def implication(premises: FormulaLike | Iterable[FormulaLike], conclusion: FormulaLike) -> Formula:
     given = as_formula(premises) if isinstance(premises, FormulaLike) else all_of(premises)
-    return given >> conclusion
+    return Entailment(_Search(given >> conclusion, False).witness())
 
 
 def _require_distinct(atoms: list[Atom | Is]) -> None:
@@ -128,6 +124,6 @@ class _Search:
     def witness(self) -> Witness | None:
         if self.found is None:
             return None
-        with suppress(TimeLimit):  # the answer stands, with a larger model
+        with suppress(LimitReached):  # the answer stands, with a larger model
             trim(self.found[0], self._accept, len(list(subformulas(self._formula))))
         return Witness(self.found[1], _POINT)

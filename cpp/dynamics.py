@@ -8,7 +8,7 @@ from cpp import events
 from cpp.belief import IMPOSSIBLE, Belief, Part, Parts, factors_of, install, settle
 from cpp.events import Event
 from cpp.factor import Factor
-from cpp.transfer import transfer
+from cpp.pushforward import push_forward
 from madd.base.variables import Variable
 from madd.mdp.distribution import Distribution
 from madd.mdp.model import MDP, Action
@@ -220,7 +220,7 @@ def _advance(parts: list[Part], network: Network) -> None:
         for x in spent:
             del holder[x]
         scope = sorted([*(x for x in joint.variables if x != old), new], key=by_rank)
-        moved = Factor(tuple(scope), transfer(joint.diagram, table, new, old))
+        moved = Factor(tuple(scope), push_forward(joint.diagram, table, new, old))
         hold(moved.without(x for x in spent if x != old))
     for factor in {id(factor): factor for factor in holder.values()}.values():
         if names:

@@ -71,6 +71,16 @@ def join(events: Iterable[Event]) -> Event:
     return complement(meet(map(complement, events)))
 
 
+def support(belief: Belief, variables: Iterable[Variable]) -> Event:
+    """The possible states, as a test of the certain variables too."""
+    known = (
+        Diagram.indicator(x, x.values[part])
+        for x, part in zip(variables, belief.parts)
+        if isinstance(part, int)
+    )
+    return meet([*known, *(factor.support for factor in belief.factors)])
+
+
 def contains(event: Event, point: Point) -> bool:
     if isinstance(event, Meet):
         return all(contains(member, point) for member in event.members) != event.negated

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -17,7 +18,7 @@ from madd.mdp.distribution import Distribution, rounding_slack
 from madd.mdp.model import MDP, Action, Condition
 from madd.mdp.network import Network
 from madd.meta.diagram import Diagram
-from madd.meta.numbers import exact
+from madd.meta.numbers import exact, fraction
 from madd.meta.operators import objects
 from madd.runtime import limits
 from madd.runtime.errors import InputError, unknown
@@ -55,8 +56,25 @@ def bad_entry(keys: tuple[str, ...], reason: str) -> BadEntry:
     return error
 
 
+def known_entries(data: Mapping[Any, Any]) -> dict[str, Any]:
+    """A description without its empty entries, if all its keys are known."""
+    for key in data:
+        if key not in KEYS:
+            raise bad_entry((str(key),), unknown("key", key, KEYS).reason)
+    return {key: value for key, value in data.items() if value is not None}
+
+
+def threshold(data: Mapping[str, Any]) -> Fraction | None:
+    if "threshold" not in data:
+        return None
+    with entry("threshold"):
+        if not 0 <= (value := exact(data["threshold"])) <= 1:
+            raise InputError(f"expected a probability from 0 to 1, found {data['threshold']}")
+    return fraction(value)
+
+
 @dataclass(frozen=True)
-class Listing:
+class ExplicitSystem:
     """An explicit model as it was given. States are numbered by their position in `variable`."""
 
     variable: Variable
@@ -65,7 +83,7 @@ class Listing:
     moves: dict[str, dict[int, Distribution]]  # for each action, its outcomes where it can be executed
 
     @classmethod
-    def of(cls, data: Mapping[str, Any]) -> "Listing":
+    def of(cls, data: Mapping[str, Any]) -> "ExplicitSystem":
         """From a description with the keys of the JSON format."""
         if "belief" not in data:
             raise InputError('expected a "belief" that gives the initial states their probabilities')
@@ -138,7 +156,7 @@ class Listing:
         }
 
     def mdp(self, name: str) -> MDP:
-        actions = tuple(_ListedAction(action, self, rows) for action, rows in self.moves.items())
+        actions = tuple(_ExplicitAction(action, self, rows) for action, rows in self.moves.items())
         return MDP(
             name, (self.variable,), actions, initial=Network({self.variable: Diagram.constant(self.belief)})
         )
@@ -159,65 +177,65 @@ class Listing:
         return Diagram(MADD(MMADD([arity], [0], ~children), (self.variable,)), objects(slots))
 
 
-class _ListedAction(Action):
+class _ExplicitAction(Action):
     """An action whose diagrams, which are as wide as the model, are built when it is first used."""
 
-    _listing: Listing
+    _system: ExplicitSystem
     _rows: dict[int, Distribution]
 
-    def __init__(self, name: str, listing: Listing, rows: dict[int, Distribution]) -> None:
-        vars(self).update(name=name, _listing=listing, _rows=rows)
+    def __init__(self, name: str, system: ExplicitSystem, rows: dict[int, Distribution]) -> None:
+        vars(self).update(name=name, _system=system, _rows=rows)
 
     @cached_property
     def transition(self) -> Network:
-        return Network({self._listing.variable: self._listing.table(self._rows, Distribution.certain(0))})
+        return Network({self._system.variable: self._system.table(self._rows, Distribution.certain(0))})
 
     @cached_property
     def precondition(self) -> Condition:
-        return (self._listing.table(dict.fromkeys(self._rows, 1), 0),)
+        return (self._system.table(dict.fromkeys(self._rows, 1), 0),)
 
 
-class ListedVocabulary(Vocabulary):
+class ExplicitVocabulary(Vocabulary):
     """The names of an explicit model, in which case matters. `state is s` tests for a state."""
 
-    def __init__(self, listing: Listing, name: str) -> None:
-        super().__init__(listing.mdp(name))
-        self.listing = listing
+    def __init__(self, system: ExplicitSystem, name: str) -> None:
+        super().__init__(system.mdp(name))
+        self.system = system
 
     def _loosely(self, name: str) -> str:
         return in_order(name)
 
     @property
     def propositions(self) -> tuple[str, ...]:
-        return tuple(self.listing.extents)
+        return tuple(self.system.extents)
 
     def _test(self, atom: Atom | Is) -> Diagram:
         if isinstance(atom, Is):
-            if (label := label_of(atom)) in self.listing.extents:
+            if (label := label_of(atom)) in self.system.extents:
                 return self._proposition(label)
-            if atom.name == self.listing.variable and atom.name not in self.listing.extents:
-                return self.listing.table({self.point(atom.value, ())[0]: 1}, 0)
+            if atom.name == self.system.variable and atom.name not in self.system.extents:
+                return self.system.table({self.point(atom.value, ())[0]: 1}, 0)
         return super()._test(atom)
 
     def _variable(self, name: str) -> Variable | None:
         return None
 
     def _proposition(self, name: str) -> Diagram:
-        if name not in self.listing.extents:
-            raise unknown("proposition", name, self.listing.extents)
-        return self.listing.table(dict.fromkeys(self.listing.extents[name], 1), 0)
+        if name not in self.system.extents:
+            raise unknown("proposition", name, self.system.extents)
+        return self.system.table(dict.fromkeys(self.system.extents[name], 1), 0)
 
     def state(self, point: Point) -> State:
-        return str(self.listing.variable.values[point[0]])
+        return str(self.system.variable.values[point[0]])
 
     def labels(self, point: Point) -> list[str]:
-        return self.listing.labels[point[0]]
+        return self.system.labels[point[0]]
 
     def point(self, state: StateLike, parts: Parts) -> Point:
         try:
-            return (self.listing.variable.position(str(state)),)
+            return (self.system.variable.position(str(state)),)
         except InputError:
-            raise unknown("state", state, self.listing.variable.values) from None
+            raise unknown("state", state, self.system.variable.values) from None
 
 
 def from_graph(graph: Any) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from typing import Any
 from gmpy2 import mpq
 
 from cpp.independence import independent_groups
-from cpp.transfer import total
+from cpp.pushforward import total
 from madd.base.variables import Variable
 from madd.meta.diagram import Diagram, align, reduce
 from madd.meta.numbers import Number

@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from cpp.dynamics import Preconditions
-from cpp.explicit import KEYS, BadEntry, bad_entry
+from cpp.explicit import BadEntry, known_entries
 from cpp.model import Model
 from madd.formats import examples
 from madd.formats.load import load as load_mdp
 from madd.formats.request import Request
 from madd.mdp.model import MDP
 from madd.runtime import limits
-from madd.runtime.errors import InputError, Place, unknown
+from madd.runtime.errors import InputError, Place
 from madd.runtime.files import PathLike, parse_json, read_text
 
 _TOKEN = re.compile(r'("(?:[^"\\]|\\.)*")(\s*:)?|[{}\[\]]')
@@ -62,10 +62,7 @@ def explicit_file(name: str) -> Path | None:
 def _described(data: Any, name: str, preconditions: Preconditions) -> Model:
     if not isinstance(data, Mapping):
         raise InputError('expected an object with "belief", "labels" and "transitions"')
-    for key in data:
-        if key not in KEYS:
-            raise bad_entry((str(key),), unknown("key", key, KEYS).reason)
-    given: dict[str, Any] = {"belief": None, **data}
+    given: dict[str, Any] = {"belief": None, **known_entries(data)}
     return Model.explicit(**given, name=name, preconditions=preconditions)
 
 
@@ -82,13 +79,13 @@ def _read(path: Path, preconditions: Preconditions) -> Model:
         return entries
 
     if (damaged := text.find("\ufffd")) >= 0:
-        raise InputError("expected UTF-8 text", _place(text, path, damaged))
+        raise InputError("expected UTF-8 text", Place.in_text(str(path), text, damaged))
     try:  # numbers stay text until they are read exactly
         data = parse_json(text, parse_float=str, parse_int=str, parse_constant=str, object_pairs_hook=unique)
     except json.JSONDecodeError as error:
         found = repr(text[error.pos]) if error.pos < len(text) else "the end of the file"
         raise InputError(
-            f"not JSON: {error.msg.lower()}, found {found}", _place(text, path, error.pos)
+            f"not JSON: {error.msg.lower()}, found {found}", Place.in_text(str(path), text, error.pos)
         ) from None
     except InputError as error:
         raise error.at(Place(str(path))) from None
@@ -113,9 +110,5 @@ def _locate(text: str, path: Path, keys: tuple[str, ...] | None) -> Place:
             key = json.loads(token[1])
             repeated, levels[-1][key] = key in levels[-1], None
             if repeated or tuple(next(reversed(level), None) for level in levels) == keys:
-                return _place(text, path, token.start())
+                return Place.in_text(str(path), text, token.start())
     return Place(str(path))
-
-
-def _place(text: str, path: Path, offset: int) -> Place:
-    return Place(str(path), text.count("\n", 0, offset) + 1, offset - text.rfind("\n", 0, offset))

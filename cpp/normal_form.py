@@ -45,7 +45,7 @@ from cpp.rewriting import (
 )
 from madd.runtime.recursion import Recursion, each, recursive
 
-Step = Generator[Formula, Formula, Formula]
+Reduction = Generator[Formula, Formula, Formula]
 
 
 def reduce(formula: FormulaLike) -> Formula:
@@ -68,7 +68,7 @@ class _Reducer:
     def _objective(self, formula: Formula) -> Recursion[Formula, bool]:
         return not is_inequality(formula) and all((yield from each(formula.children)))
 
-    def define(self, formula: Formula) -> Step:
+    def define(self, formula: Formula) -> Reduction:
         children: list[Formula] = yield from each(formula.children)
         if is_connective(formula):
             return folded(formula, children)
@@ -80,7 +80,7 @@ class _Reducer:
             return _evaluated(formula) if is_inequality(formula) else formula
         return (yield from self._cases(formula, [term.plan for term in terms_of(formula)], *nested))
 
-    def _modal(self, formula: Modal) -> Step:
+    def _modal(self, formula: Modal) -> Reduction:
         plan, body, kind = formula.plan, formula.body, type(formula)
         if not plan or body is (TRUE if kind is Box else FALSE):
             return body
@@ -108,7 +108,7 @@ class _Reducer:
             groups[0 if self.objective(part) else 1 if self.subjective(part) else 2].append(part)
         return groups
 
-    def _cases(self, formula: Formula, plans: Sequence[Plan], plan: Plan, body: Formula) -> Step:
+    def _cases(self, formula: Formula, plans: Sequence[Plan], plan: Plan, body: Formula) -> Reduction:
         """Distinguish on a subjective part of the body, in each child that lies behind the same plan."""
         case = self._largest_subjective(body)
         branches = []

@@ -34,7 +34,7 @@ class Line:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class ProofResult:
     """A derivation's `theorem` if it is accepted; else the first bad `line`, its `step` and the `reason`."""
 
     theorem: Formula | None = None
@@ -56,22 +56,22 @@ class Outcome:
         return f"accepted{' for deterministic models' if self.deterministic else ''}: {self.theorem}"
 
 
-def read_proof(file: PathLike) -> Outcome:
+def read_proof(file: PathLike) -> ProofResult:
     """Check the derivation in a file, or the bundled `example:NAME`."""
     name = os.fspath(file)
     return check_proof(read_text(examples.locate(name, ".proof", kind="derivation")), name)
 
 
-def check_proof(text: str, name: str = "proof") -> Outcome:
+def check_proof(text: str, name: str = "proof") -> ProofResult:
     """Check a derivation. Text that is not one is an error; a step that does not follow is an outcome."""
     lines, deterministic = _parse(text, name)
     referee = _Referee(deterministic)
     for done, line in enumerate(lines):
         progress.report("checking a derivation", done, len(lines))
         if reason := referee.objection(line):
-            return Outcome(None, deterministic, line.line, line.step, reason)
+            return ProofResult(None, deterministic, line.line, line.step, reason)
         referee.proved[line.step] = line.formula
-    return Outcome(lines[-1].formula, deterministic)
+    return ProofResult(lines[-1].formula, deterministic)
 
 
 def _parse(text: str, name: str) -> tuple[list[Line], bool]:

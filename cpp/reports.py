@@ -77,7 +77,7 @@ class Verification(_Table):
 
 
 @dataclass(frozen=True)
-class Step:
+class TraceStep:
     """The situation after an action, or at the start if that is None."""
 
     action: str | None
@@ -87,10 +87,10 @@ class Step:
 
 
 @dataclass(frozen=True, repr=False)
-class Trace(_Table, Sequence[Step]):
+class Trace(_Table, Sequence[TraceStep]):
     """The beliefs along a plan, starting with the first."""
 
-    steps: tuple[Step, ...]
+    steps: tuple[TraceStep, ...]
 
     def __getitem__(self, index: Any) -> Any:
         return self.steps[index]

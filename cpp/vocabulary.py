@@ -11,6 +11,7 @@ from cpp.parser import parse_state
 from madd.base.variables import Variable, spell
 from madd.mdp.model import MDP, Action
 from madd.meta.diagram import Diagram
+from madd.runtime import limits
 from madd.runtime.errors import InputError, unknown
 
 T = TypeVar("T")
@@ -100,6 +101,7 @@ class Vocabulary:
             self.action(name)
 
     def state(self, point: Point) -> State:
+        limits.check("listing states")
         return frozenset(self.labels(point))
 
     def labels(self, point: Point) -> list[str]:

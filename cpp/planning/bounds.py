@@ -7,12 +7,13 @@ from itertools import accumulate
 
 from gmpy2 import mpq
 
-from cpp.planning.beliefs import Belief, Factor, Space
 from cpp.planning.curves import Bounds, within
 from cpp.planning.effort import SLICE, Search
 from cpp.planning.flat import Flat, Vectors
 from cpp.planning.heuristic import Heuristic
 from cpp.planning.operators import Operator
+from cpp.planning.packed import PackedBelief, PackedFactor
+from cpp.planning.space import Space
 from madd.meta.numbers import Number
 
 MAX_JOINT = 1_000  # states of factors that are multiplied out for the sake of a bound
@@ -33,20 +34,20 @@ class Ceiling:
     def heuristic(self) -> Heuristic:
         return Heuristic(self._task)
 
-    def of(self, belief: Belief, relaxed: bool) -> Callable[[float], Number]:
+    def of(self, belief: PackedBelief, relaxed: bool) -> Callable[[float], Number]:
         """The bound for each number of steps. The `relaxed` task is dear, and asked only if need be."""
         goal, flat = self._task.goal, self.flat
         if flat is None or not goal.least:
             bounds = self.heuristic.bounds(belief) if relaxed and goal.least else [1]
             return lambda steps: min(belief.mass, goal.at_most(within(bounds, steps)))
-        point = flat.locate(belief)
+        located = flat.locate(belief)
 
         def bound(steps: float) -> Number:
             vectors = self._vectors[int(steps)] if steps < len(self._vectors) else self.reachability
             if vectors is None:
                 return belief.mass
-            self._task.meter.spent += 20 + len(point.weights) * (0.3 + len(vectors.plans) / 200)
-            return min(belief.mass, goal.at_most(point.best(vectors)[0]))
+            self._task.meter.spent += 20 + len(located.weights) * (0.3 + len(vectors.plans) / 200)
+            return min(belief.mass, goal.at_most(located.best(vectors)[0]))
 
         return bound
 
@@ -66,7 +67,7 @@ class Ceiling:
 
     def relax_jointly(self) -> Search:
         """The relaxed task again, with small factors multiplied out: it then sees how they fail together."""
-        start, groups = self.space.start, list[list[Factor]]()
+        start, groups = self.space.start, list[list[PackedFactor]]()
         for factor in sorted(start.factors, key=lambda factor: len(factor.states)):
             if groups and len(factor.states) * math.prod(len(f.states) for f in groups[-1]) <= MAX_JOINT:
                 groups[-1].append(factor)
@@ -74,7 +75,7 @@ class Ceiling:
                 groups.append([factor])
         if self._task.goal.least and len(groups) < len(start.factors):
             joints = ((sum(f.mask for f in group), self.space.joint(group)) for group in groups)
-            factors = tuple(Factor(mask, tuple(joint), tuple(joint.values())) for mask, joint in joints)
+            factors = tuple(PackedFactor(mask, tuple(joint), tuple(joint.values())) for mask, joint in joints)
             self._tighten(self.heuristic.bounds(start._replace(factors=factors)))
         yield
 

@@ -5,22 +5,22 @@ from collections.abc import Sequence
 
 from cpp.belief import Belief
 from cpp.formula import Formula, Plan
-from cpp.model import Model
 from cpp.planning.curves import Curve, Entry
 from cpp.planning.operators import Operator
 from cpp.planning.portfolio import Portfolio
-from madd.meta.numbers import Number, exact
+from cpp.semantics import Semantics
+from madd.meta.numbers import Number
 
 
 class Certifier:
     """Asks the checker about plans. `best` holds only what it has said."""
 
-    def __init__(self, model: Model, goal: Formula | None) -> None:
-        self._model, self._goal = model, goal
-        self._known: dict[Plan, Number] = {(): exact(model.probability((), goal))}
+    def __init__(self, semantics: Semantics, belief: Belief, goal: Formula | None) -> None:
+        self.semantics, self.belief, self._goal = semantics, belief, goal
+        self._known: dict[Plan, Number] = {}
         self.shares_beginnings = False  # pays for a curve, unless the checker could leave variables out
         self._trail: list[tuple[str, Belief]] = []  # the last plan, whose beginning the next may share
-        self.best = Curve([Entry(0, self._known[()])])
+        self.best = Curve([Entry(0, self._probability(()))])
 
     def probability(self, operators: Sequence[Operator]) -> Number:
         return self._probability(tuple(operator.name for operator in operators))
@@ -41,15 +41,16 @@ class Certifier:
         return probability
 
     def _probability(self, names: Plan) -> Number:
-        if names not in self._known and not self.shares_beginnings:
-            self._known[names] = exact(self._model.probability(names, self._goal))
         if names not in self._known:
-            model, trail = self._model, self._trail
-            shared = next(
-                (i for i, (name, step) in enumerate(zip(names, trail)) if name != step[0]), len(names)
-            )
-            del trail[shared:]
-            for name in names[len(trail) :]:
-                trail.append((name, model.after([name], trail[-1][1] if trail else None)))
-            self._known[names] = model.chance(trail[-1][1], self._goal)
+            self._known[names] = self.semantics.chance(self._after(names), self._goal)
         return self._known[names]
+
+    def _after(self, names: Plan) -> Belief:
+        if not self.shares_beginnings:
+            return self.semantics.towards(self.belief, names, [self._goal])
+        trail = self._trail
+        shared = next((i for i, (name, step) in enumerate(zip(names, trail)) if name != step[0]), len(names))
+        del trail[shared:]
+        for name in names[len(trail) :]:
+            trail.append((name, self.semantics.after(trail[-1][1] if trail else self.belief, [name])))
+        return trail[-1][1]

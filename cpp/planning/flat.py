@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from gmpy2 import mpq
 
-from cpp.planning.beliefs import Belief, Space
 from cpp.planning.effort import Search, TooLarge
 from cpp.planning.operators import Operator
+from cpp.planning.packed import PackedBelief
+from cpp.planning.space import Space
 from madd.meta.numbers import Number
 from madd.runtime import limits
 
@@ -190,21 +191,21 @@ class Flat:
             np.array([exact[group].max(axis=0) for group in groups.values()]), scale, list(groups)
         ), True
 
-    def locate(self, belief: Belief) -> "Point":
+    def locate(self, belief: PackedBelief) -> "FlatBelief":
         joint = self._space.joint(belief.factors)
         self._meter.spent += 8 + len(joint) / 2
         columns = [self._numbers[belief.known | state] for state in joint]
         total, weights = sum(joint.values()), list(joint.values())
-        return Point(
+        return FlatBelief(
             np.array(columns), weights, np.array([w / total for w in weights]), belief.mass / mpq(total)
         )
 
-    def promise(self, belief: Belief) -> float:
-        point = self.locate(belief)
-        return float(belief.mass) * float(self._guide[point.columns] @ point.chances)
+    def promise(self, belief: PackedBelief) -> float:
+        located = self.locate(belief)
+        return float(belief.mass) * float(self._guide[located.columns] @ located.chances)
 
 
-class Point(NamedTuple):
+class FlatBelief(NamedTuple):
     """A belief on the numbered states: the mass of `columns[i]` is `unit * weights[i]`."""
 
     columns: Any

@@ -3,22 +3,19 @@
 import math
 from collections.abc import Iterator
 from fractions import Fraction
-from typing import TYPE_CHECKING, Any
 
 from gmpy2 import mpq
 
 from cpp import events
-from cpp.belief import Belief as SymbolicBelief
-from cpp.belief import Part
-from cpp.factor import Factor as SymbolicFactor
+from cpp.belief import Belief
+from cpp.factor import Factor
 from cpp.formula import And, Atom, Comparison, Formula, Is, Knows, Modal, Not, Or, actions_in, subformulas
-from cpp.model import Model
-from cpp.planning.beliefs import Belief, Factor, Space
+from cpp.planning.conversion import unpacked
+from cpp.planning.packed import PackedBelief
+from cpp.planning.space import Space
+from cpp.semantics import Semantics
 from madd.meta.diagram import Diagram
 from madd.meta.numbers import Number, exact
-
-if TYPE_CHECKING:
-    from cpp.planning.task import Task
 
 UNMET = -12.0  # stands in for the logarithm of 0
 _OPPOSITE = {">=": "<", ">": "<=", "<=": ">", "<": ">=", "=": "!="}
@@ -30,10 +27,10 @@ class Goal:
     The goal's mass is never more than that of the conjunction `wanted`, divided by `least`.
     """
 
-    def __init__(self, model: Model, formula: Formula | None) -> None:
-        self.model = model
+    def __init__(self, semantics: Semantics, formula: Formula | None) -> None:
+        self.semantics, vocabulary = semantics, semantics.vocabulary
         self.epistemic = None if formula is None or _is_about_states(formula) else formula
-        self.wanted = list(model.mdp.goal or ()) if formula is None else []
+        self.wanted = list(vocabulary.mdp.goal or ()) if formula is None else []
         self.tested = list(self.wanted)  # diagrams that read all variables that the goal looks at
         self.least: Number = mpq(1)
         self.ignores_weights = True  # whether it matters only which states are possible
@@ -47,8 +44,8 @@ class Goal:
             in_the_state = any(least is None for _, least in wishes)
             self.least = 0 if in_the_state else mpq(max(0, 1 - missing))
         self.as_threshold = _as_threshold(formula)
-        self.tested += (model.vocabulary.test(part) for part in parts if isinstance(part, Atom | Is))
-        self.tested += (d for name in actions_in(formula) for d in model.vocabulary.action(name).precondition)
+        self.tested += (vocabulary.test(part) for part in parts if isinstance(part, Atom | Is))
+        self.tested += (d for name in actions_in(formula) for d in vocabulary.action(name).precondition)
         self.ignores_weights = all(_ignores_weights(part) for part in parts if isinstance(part, Comparison))
         outer = subformulas(formula, into=lambda part: not isinstance(part, Knows | Comparison))
         self.is_all_or_nothing = not any(isinstance(part, Atom | Is | Modal) for part in outer)
@@ -60,24 +57,24 @@ class Goal:
     def _conjuncts(self, formula: Formula) -> list[Diagram]:
         """A formula about states as diagrams, from the checker under a belief that is sure of nothing."""
         anything = tuple(
-            SymbolicFactor((x,), Diagram.constant(exact(Fraction(1, x.arity))))
-            for x in self.model.mdp.variables
+            Factor((x,), Diagram.constant(exact(Fraction(1, x.arity))))
+            for x in self.semantics.vocabulary.mdp.variables
         )
-        event = self.model.checker(SymbolicBelief(1, anything)).event(formula)
+        event = self.semantics.checker(Belief(1, anything)).event(formula)
         return list(map(events.as_diagram, events.conjuncts(event)))
 
 
-def chance(space: Space, belief: Belief) -> Number:
+def chance(space: Space, belief: PackedBelief) -> Number:
     """The mass at which the task's goal holds."""
     task = space.task
     if task.goal.epistemic is None:
         return belief.mass * space.probability(belief, task.wanted)
     if task.goal.is_all_or_nothing and space.probability(belief, task.wanted) < task.goal.least:
         return 0
-    return task.goal.model.chance(_symbolic(task, belief), task.goal.epistemic)
+    return task.goal.semantics.chance(unpacked(task, belief), task.goal.epistemic)
 
 
-def closeness(space: Space, belief: Belief) -> float:
+def closeness(space: Space, belief: PackedBelief) -> float:
     """The logarithm of the wanted mass, in which each part that has none still counts for something."""
     task, fixed = space.task, ~belief.uncertain
     wanted = task.wanted
@@ -87,43 +84,6 @@ def closeness(space: Space, belief: Belief) -> float:
     shares = map(float, (belief.mass, *space.shares(belief, left)))
     unmet += trees.count(task.forest.false)
     return UNMET * unmet + sum(math.log(share + math.exp(UNMET)) for share in shares)
-
-
-def _symbolic(task: "Task", belief: Belief) -> SymbolicBelief:
-    """The checker's form of a belief. Variables that the task leaves out take their first value."""
-    fields = task.forest.fields
-    parts: list[Part] = [
-        belief.known >> fields[x].shift & fields[x].ones for x in task.goal.model.mdp.variables
-    ]
-    task.meter.spent += 150 + len(parts)
-    for factor in belief.factors:
-        if SymbolicFactor not in factor.notes:
-            factor.notes[SymbolicFactor] = _symbolic_factor(task, factor)
-        symbolic = factor.notes[SymbolicFactor]
-        for x in symbolic.variables:
-            parts[int(x.rank)] = symbolic
-    return SymbolicBelief(belief.mass, tuple(parts))
-
-
-def _symbolic_factor(task: "Task", factor: Factor) -> SymbolicFactor:
-    fields = task.forest.fields
-    variables = tuple(x for x in task.goal.model.mdp.variables if fields[x].mask & factor.mask)
-    task.meter.spent += 200 + 5 * len(variables) * len(factor.states)
-
-    def branches(node: tuple[int, tuple[tuple[int, int], ...]]) -> Any:
-        level, items = node
-        if level == len(variables) or not items:
-            return None
-        x = variables[level]
-        (shift, ones), groups = fields[x], [list[tuple[int, int]]() for _ in range(x.arity)]
-        for state, weight in items:
-            groups[state >> shift & ones].append((state & ~(ones << shift), weight))
-        return x, [(level + 1, tuple(group)) for group in groups]
-
-    def value(node: tuple[int, tuple[tuple[int, int], ...]]) -> Number:
-        return exact(Fraction(node[1][0][1], factor.total)) if node[1] else 0
-
-    return SymbolicFactor(variables, Diagram.from_graph((0, tuple(factor.items())), branches, value))
 
 
 def _is_about_states(formula: Formula) -> bool:

@@ -6,11 +6,12 @@ from heapq import heappop, heappush
 from itertools import count
 from typing import Any, Literal, NamedTuple
 
-from cpp.planning.beliefs import Belief, Space
 from cpp.planning.curves import Curve
 from cpp.planning.goals import chance, closeness
 from cpp.planning.heuristic import Estimate, Heuristic
 from cpp.planning.operators import Operator, Path
+from cpp.planning.packed import PackedBelief
+from cpp.planning.space import Space
 from cpp.planning.symmetry import Symmetry
 from madd.meta.numbers import Number
 
@@ -121,7 +122,7 @@ class Greedy:
                 heappop(self._queues[i])
         return None
 
-    def _is_new(self, belief: Belief) -> bool:
+    def _is_new(self, belief: PackedBelief) -> bool:
         key = self._symmetry.key(belief), belief.factors
         self._space.task.meter.spent += 3
         if belief.mass <= self._seen.get(key, 0):
@@ -129,7 +130,7 @@ class Greedy:
         self._seen[key] = belief.mass
         return True
 
-    def _open(self, belief: Belief, path: Path) -> None:
+    def _open(self, belief: PackedBelief, path: Path) -> None:
         enough = (
             max(1e-300, float(self._threshold / belief.mass)) if self._style.worlds == "nearest" else math.inf
         )
@@ -165,7 +166,7 @@ class Greedy:
                     max(turns - BOOST, min(self._turns[1::2]) - 3 * BOOST) for turns in self._turns[::2]
                 ]
 
-    def _is_novel(self, belief: Belief, length: int) -> bool:
+    def _is_novel(self, belief: PackedBelief, length: int) -> bool:
         before = self._plateaus.get(length, (0, 0))
         self._plateaus[length] = before[0] | belief.known, before[1] | belief.uncertain
         return self._plateaus[length] != before
@@ -178,5 +179,5 @@ class Greedy:
             0 if lost <= 0 else (2 * first.length + 10) * (lost / slack if lost <= slack else 10 + 10 * lost)
         )
 
-    def _choices(self, belief: Belief) -> Iterator[Operator]:
+    def _choices(self, belief: PackedBelief) -> Iterator[Operator]:
         yield from self._symmetry.choices(belief)

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from gmpy2 import mpq
 
-from cpp.planning.beliefs import Belief, Factor
 from cpp.planning.operators import Operator
+from cpp.planning.packed import PackedBelief, PackedFactor
 from cpp.planning.relaxation import Relaxation
 from cpp.planning.task import Task
 from cpp.planning.trees import bits
@@ -38,9 +38,11 @@ class Heuristic:
         self._places, self._values = shifts[:, None] + offsets, positions[:, None] >> offsets & 1
         self._facts = np.array(list(literals.values()), np.int64)
         self._bytes = task.forest.width // 8 + 1
-        self._samples: dict[tuple[Factor, int, float], tuple[Any, Any, Any]] = {}
+        self._samples: dict[tuple[PackedFactor, int, float], tuple[Any, Any, Any]] = {}
 
-    def estimate(self, belief: Belief, strict: bool, negligible: float, enough: float) -> Estimate | None:
+    def estimate(
+        self, belief: PackedBelief, strict: bool, negligible: float, enough: float
+    ) -> Estimate | None:
         """None if some part of the goal is out of reach in all sampled worlds.
 
         States of a factor that have a `negligible` probability are not sampled. If a share of
@@ -68,7 +70,7 @@ class Heuristic:
         helpful = _harmless_first([self._task.operators[i] for _, i in ranked], belief)
         return Estimate(length, mean, hope * float(belief.mass), helpful)
 
-    def bounds(self, belief: Belief) -> list[Number]:
+    def bounds(self, belief: PackedBelief) -> list[Number]:
         """For 0, 1, ... steps, a bound on the wanted mass. The last holds for any number.
 
         Each state of each factor is one world, in which the other factors have all their values at once.
@@ -98,7 +100,7 @@ class Heuristic:
             bounds.append(belief.mass * mpq(math.prod(arrived), total))
         return bounds or [0]
 
-    def _known(self, belief: Belief, words: int) -> Any:
+    def _known(self, belief: PackedBelief, words: int) -> Any:
         labels = np.zeros((self._relaxation.facts, words), np.int64)
         holds = (self._bits([belief.known])[0][self._places] == self._values).all(axis=1)
         labels[self._facts[holds]] = -1
@@ -114,7 +116,7 @@ class Heuristic:
         truths = (self._bits(states)[:, self._places[own]] == self._values[own]).all(axis=2)
         return self._facts[own], truths.T
 
-    def _sample(self, factor: Factor, words: int, negligible: float) -> tuple[Any, Any, Any]:
+    def _sample(self, factor: PackedFactor, words: int, negligible: float) -> tuple[Any, Any, Any]:
         """Deal a factor's states to the worlds: one each if there is room, and the rest by probability."""
         key, worlds = (factor, words, negligible), 64 * words
         if key not in self._samples:
@@ -134,7 +136,7 @@ class Heuristic:
         return self._samples[key]
 
 
-def _harmless_first(operators: list[Operator], belief: Belief) -> list[Operator]:
+def _harmless_first(operators: list[Operator], belief: PackedBelief) -> list[Operator]:
     """Put off the operators that would undo the precondition of another."""
     once = twice = 0
     for operator in operators:

@@ -3,13 +3,13 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from copy import copy
 from dataclasses import replace
 from fractions import Fraction
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
-from cpp.formula import Formula, FormulaLike, as_formula
+from cpp.belief import Belief
+from cpp.formula import Formula, FormulaLike
 from cpp.loading import load
 from cpp.model import Model
 from cpp.planning.certifier import Certifier
@@ -19,6 +19,7 @@ from cpp.planning.goals import Goal
 from cpp.planning.portfolio import Portfolio
 from cpp.planning.result import PlanResult, Status
 from cpp.planning.task import Task
+from cpp.semantics import Semantics
 from madd.meta.numbers import Number, exact, fraction
 from madd.runtime import limits
 from madd.runtime.clock import Stopwatch
@@ -28,6 +29,12 @@ MAX_HORIZON = 100_000
 GRACE = 2.0  # seconds for checking the best plan, once a limit has been reached
 SPARE = 50  # megabytes for the same
 TOO_LARGE = "the beliefs have too many dependent states to search"
+
+
+class _Request(NamedTuple):
+    threshold: Number | None
+    horizon: int | None
+    shortest: bool
 
 
 def plan(
@@ -49,21 +56,21 @@ def plan(
     model = model if isinstance(model, Model) else load(model)
     watch, wanted = Stopwatch(), _threshold(model, threshold, horizon)
     with limits.limits(time_limit, memory_limit), rare_collections():
-        found = _answer(model, model.goal if goal is None else as_formula(goal), wanted, horizon, shortest)
+        formula = model.goal if goal is None else model.semantics.formula(goal)
+        found = _answer(model.semantics, model.belief, formula, _Request(wanted, horizon, shortest))
     return replace(found, seconds=watch.seconds)
 
 
-def _answer(
-    model: Model, goal: Formula | None, threshold: Number | None, horizon: int | None, shortest: bool
-) -> PlanResult:
+def _answer(semantics: Semantics, belief: Belief, goal: Formula | None, request: _Request) -> PlanResult:
+    threshold, horizon, shortest = request
     with _grace():
-        checker = Certifier(model, goal)
+        checker = Certifier(semantics, belief, goal)
     portfolio, reason = None, TOO_LARGE
     try:
         if threshold is None or checker.best.reaching(threshold) is None:
-            task = Task(Goal(model, goal))
+            task = Task(Goal(semantics, goal), belief)
             if task.goal.as_threshold and (threshold == 1 or not task.may_lose_mass):
-                return _by_threshold(task, *task.goal.as_threshold, checker, threshold, horizon, shortest)
+                return _by_threshold(task, *task.goal.as_threshold, checker, request)
             checker.shares_beginnings = threshold is None and task.is_whole
             portfolio = Portfolio(
                 task, threshold, math.inf if horizon is None else horizon, shortest, checker.probability
@@ -78,25 +85,17 @@ def _answer(
                 list(portfolio.review())
                 checker.confirm(portfolio, threshold)
     if portfolio is None:
-        return _result(checker.best, lambda steps: 1, 0, threshold, horizon, shortest, reason)
-    return _result(
-        checker.best, portfolio.limit, portfolio.fewest_steps, threshold, horizon, shortest, reason
-    )
+        return _result(checker.best, lambda steps: 1, 0, request, reason)
+    return _result(checker.best, portfolio.limit, portfolio.fewest_steps, request, reason)
 
 
 def _by_threshold(
-    task: Task,
-    body: Formula,
-    number: Fraction,
-    checker: Certifier,
-    threshold: Number | None,
-    horizon: int | None,
-    shortest: bool,
+    task: Task, body: Formula, number: Fraction, checker: Certifier, request: _Request
 ) -> PlanResult:
     """Plan for `B(f) >= q` where no mass is lost, which is planning for f with the threshold q."""
-    model = copy(task.goal.model)
-    model.preconditions = "certain" if task.reading == "lose" else task.reading
-    found = _answer(model, body, exact(number), horizon, shortest or threshold is None)
+    semantics = replace(checker.semantics, reading="certain" if task.reading == "lose" else task.reading)
+    inner = _Request(exact(number), request.horizon, request.shortest or request.threshold is None)
+    found = _answer(semantics, checker.belief, body, inner)
     fewest = math.inf if found.plan is None else len(found.plan) if found.optimal else 0
     reason = found.reason or ""
     try:
@@ -108,19 +107,14 @@ def _by_threshold(
     def limit(steps: float) -> Number:
         return int(task.may_lose_mass or (steps >= fewest and fewest < math.inf))
 
-    return _result(checker.best, limit, fewest, threshold, horizon, shortest, reason)
+    return _result(checker.best, limit, fewest, request, reason)
 
 
 def _result(
-    best: Curve,
-    limit: Callable[[float], Number],
-    fewest_steps: float,
-    threshold: Number | None,
-    horizon: int | None,
-    shortest: bool,
-    reason: str,
+    best: Curve, limit: Callable[[float], Number], fewest_steps: float, request: _Request, reason: str
 ) -> PlanResult:
     """The verdict, from the plans that are confirmed and the bounds that are proved."""
+    threshold, horizon, shortest = request
     steps = math.inf if horizon is None else horizon
     entry = (None if threshold is None else best.reaching(threshold)) or best.at(steps)
     status: Status

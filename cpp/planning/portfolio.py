@@ -6,7 +6,7 @@ from functools import cached_property
 
 from gmpy2 import mpq
 
-from cpp.planning.beliefs import Space
+from cpp.planning.beam import Beam
 from cpp.planning.bounds import Ceiling
 from cpp.planning.curves import Curve, Entry, allot
 from cpp.planning.effort import MAX_STATES, SLICE, Schedule, Search
@@ -14,7 +14,7 @@ from cpp.planning.goals import chance
 from cpp.planning.greedy import STYLES, Greedy, Style
 from cpp.planning.operators import Operator, Path
 from cpp.planning.shorten import Shortener
-from cpp.planning.sweep import Sweep
+from cpp.planning.space import Space
 from cpp.planning.symmetry import Symmetry
 from cpp.planning.task import Task
 from madd.meta.numbers import Number
@@ -44,7 +44,7 @@ class Portfolio:
         self.best = Curve(horizon=horizon)
         self._prospects = Curve([Entry(0, 1)])
         self._reviewed: dict[int, Entry] = {}
-        self._sweeps = [Sweep(part, threshold or 0, self._useful) for part in task.parts()]
+        self._beams = [Beam(part, threshold or 0, self._useful) for part in task.parts()]
         self._schedule = Schedule(task.meter)
         self._has_shortened = False
         self._deadline = math.inf  # in effort, for improving on an answer
@@ -68,13 +68,13 @@ class Portfolio:
         """A bound on the probability of all plans with at most so many steps."""
         if self._threshold is None:
             return self._prospects.at(steps).probability
-        reachable = math.prod(sweep.limit(steps) for sweep in self._sweeps)
+        reachable = math.prod(beam.limit(steps) for beam in self._beams)
         return min(reachable, max(self._threshold, self._prospects.at(steps).probability))
 
     def run(self) -> None:
         """Return when the request is settled, or when no search can go on."""
-        for sweep in self._sweeps:
-            sweep.join(self._schedule, 0.25 / len(self._sweeps))
+        for beam in self._beams:
+            beam.join(self._schedule, 0.25 / len(self._beams))
         self._start_greedy()
         review, credit = self.review(), 0.0  # reviewing many parts is work too, and gets its share
         answered = False
@@ -97,9 +97,9 @@ class Portfolio:
 
     def _allot(self) -> None:
         """Now and then, put a plan together from those of the parts without waiting for the review."""
-        if self._threshold and len(self._sweeps) > 1 and self._meter.spent > self._next_allotment:
+        if self._threshold and len(self._beams) > 1 and self._meter.spent > self._next_allotment:
             self._next_allotment = 1.25 * self._meter.spent
-            if entry := allot([sweep.best for sweep in self._sweeps], self._threshold):
+            if entry := allot([beam.best for beam in self._beams], self._threshold):
                 self.best.add(entry)
 
     def _last_effort(self) -> float:
@@ -107,13 +107,13 @@ class Portfolio:
         if self._threshold is None:
             return 2 * self._meter.spent + PROVING_CURVE
         # Independent parts are small, so the exact search stands a good chance of finishing.
-        polishing = POLISHING if len(self._sweeps) == 1 else 8 * POLISHING
+        polishing = POLISHING if len(self._beams) == 1 else 8 * POLISHING
         return math.inf if self._shortest else 1.15 * self._meter.spent + polishing
 
     def review(self) -> Search:
         """Put together what is known about the independent parts."""
-        self._prospects = yield from self._product(sweep.prospects(self._horizon) for sweep in self._sweeps)
-        joined = yield from self._product(sweep.best for sweep in self._sweeps)
+        self._prospects = yield from self._product(beam.prospects(self._horizon) for beam in self._beams)
+        joined = yield from self._product(beam.best for beam in self._beams)
         for entry in joined.entries:
             if self._reviewed.get(entry.length) is not entry:  # comparing long fractions is dear
                 self._reviewed[entry.length] = entry
@@ -143,7 +143,7 @@ class Portfolio:
     def _report(self) -> None:
         best, answer = self.best.entries[-1], self.answer
         if self._threshold is None:
-            proved = min(self._horizon, *(sweep.proved for sweep in self._sweeps))
+            proved = min(self._horizon, *(beam.proved for beam in self._beams))
             doing = f"looking for a plan with a probability above {float(best.probability):.4g}"
             progress.report(doing, max(0, proved), self._horizon)
         elif answer is None:
@@ -158,8 +158,8 @@ class Portfolio:
 
     @cached_property
     def _guides(self) -> tuple[Ceiling, Symmetry]:
-        if len(self._sweeps) == 1:
-            return self._sweeps[0].ceiling, self._sweeps[0].symmetry
+        if len(self._beams) == 1:
+            return self._beams[0].ceiling, self._beams[0].symmetry
         return Ceiling(Space(self._task)), Symmetry(self._task)
 
     def _start_greedy(self) -> None:

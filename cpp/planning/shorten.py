@@ -4,14 +4,15 @@ import math
 from collections.abc import Callable, Generator, Iterator, Sequence
 from heapq import heappop, heappush
 
-from cpp.planning.beliefs import Belief, Space
 from cpp.planning.goals import chance
 from cpp.planning.operators import Operator
+from cpp.planning.packed import PackedBelief
+from cpp.planning.space import Space
 from madd.meta.numbers import Number
 
 LOOK_AHEAD, LOOK_AROUND = 40, 40  # steps of the plan, and operators to try, for one short cut
 
-Step = tuple[Operator, Belief]  # and the belief after it
+Move = tuple[Operator, PackedBelief]  # and the belief after it
 
 
 class Shortener:
@@ -19,7 +20,7 @@ class Shortener:
 
     def __init__(self, space: Space, plan: Sequence[Operator], threshold: Number) -> None:
         self._space, self._threshold = space, threshold
-        self._steps: list[Step] = []
+        self._steps: list[Move] = []
         self._steps = self._changed(0, 0, plan)
         self.probability = self._chance(self._steps)
 
@@ -71,7 +72,7 @@ class Shortener:
         """Look around, breadth first, for a quicker way to one of the next beliefs."""
         ahead = {belief: j for j, (_, belief) in enumerate(self._steps[i : i + LOOK_AHEAD], i + 1)}
         start, tries = self._before(i), 0
-        ways: dict[Belief, tuple[Operator, ...]] = {start: ()}
+        ways: dict[PackedBelief, tuple[Operator, ...]] = {start: ()}
         queue = [start]
         for belief in queue:
             operators = self._space.task.candidates(belief.known, belief.uncertain)
@@ -107,10 +108,10 @@ class Shortener:
                     yield False
         return False
 
-    def _before(self, i: int) -> Belief:
+    def _before(self, i: int) -> PackedBelief:
         return self._steps[i - 1][1] if i else self._space.start
 
-    def _changed(self, start: int, stop: int, new: Sequence[Operator] = ()) -> list[Step]:
+    def _changed(self, start: int, stop: int, new: Sequence[Operator] = ()) -> list[Move]:
         """The steps with others in place of those from `start` up to `stop`."""
         steps, belief = self._steps[:start], self._before(start)
         for i, (operator, old) in enumerate([*((operator, None) for operator in new), *self._steps[stop:]]):
@@ -121,10 +122,10 @@ class Shortener:
                 return steps + self._steps[stop + i - len(new) + 1 :]
         return steps
 
-    def _chance(self, steps: list[Step]) -> Number:
+    def _chance(self, steps: list[Move]) -> Number:
         return chance(self._space, steps[-1][1] if steps else self._space.start)
 
-    def _price(self, steps: list[Step]) -> float:
+    def _price(self, steps: list[Move]) -> float:
         """The share of the probability that is lost for each step that is saved."""
         probability = self._chance(steps)
         if probability < self._threshold:
@@ -133,6 +134,6 @@ class Shortener:
             len(self._steps) - len(steps)
         )
 
-    def _take(self, steps: list[Step]) -> bool:
+    def _take(self, steps: list[Move]) -> bool:
         self._steps, self.probability = steps, self._chance(steps)
         return True

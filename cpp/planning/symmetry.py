@@ -2,13 +2,13 @@
 
 from collections.abc import Hashable
 
-from cpp.planning.beliefs import Belief, Factor
 from cpp.planning.operators import Operator
+from cpp.planning.packed import PackedBelief, PackedFactor
 from cpp.planning.task import Task
 from cpp.planning.trees import Condition, Forest, Tree, bits
 from madd.runtime import limits
 
-MAX_STATES = 256  # of a factor that is searched for swaps
+MAX_SEARCHED = 256  # of a factor that is searched for swaps
 
 
 class Symmetry:
@@ -19,12 +19,12 @@ class Symmetry:
         self.classes = [] if task.goal.epistemic is not None else self._find()
         self._members = sum(self.classes)
 
-    def key(self, belief: Belief) -> Hashable:
+    def key(self, belief: PackedBelief) -> Hashable:
         """Equal for beliefs that differ only in which known atoms of a class are the true ones."""
         counts = [(belief.known & members).bit_count() for members in self.classes]
         return belief.known & ~self._members, *counts
 
-    def choices(self, belief: Belief) -> list[Operator]:
+    def choices(self, belief: PackedBelief) -> list[Operator]:
         """The operators worth trying: of those that the belief cannot tell apart, only one."""
         avoided = 0
         for members in self.classes:
@@ -33,14 +33,14 @@ class Symmetry:
             for factor in belief.factors:
                 if (own := factor.mask & members) == factor.mask and own.bit_count() == 1:
                     alone[factor.weights] = alone.get(factor.weights, 0) | own
-                elif own.bit_count() > 1 and len(factor.states) <= MAX_STATES:
+                elif own.bit_count() > 1 and len(factor.states) <= MAX_SEARCHED:
                     alike += self._swappable(factor, own)
             for atoms in (*alike, *alone.values()):
                 avoided |= atoms & (atoms - 1)  # all but the first
         self._task.meter.spent += len(self.classes) * (2 + len(belief.factors) / 3)
         return self._task.candidates(belief.known, belief.uncertain, avoided)
 
-    def _swappable(self, factor: Factor, atoms: int) -> list[int]:
+    def _swappable(self, factor: PackedFactor, atoms: int) -> list[int]:
         """Groups of atoms that are never true together, and that have the same company when they are true."""
         self._task.meter.spent += 2 * len(factor.states)
         company: dict[int, list[tuple[int, int]]] = {}

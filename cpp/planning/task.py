@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from copy import copy
 from functools import cached_property
 
+from cpp.belief import Belief
 from cpp.planning.effort import Meter
 from cpp.planning.goals import Goal
 from cpp.planning.operators import Operator, needed_draws
@@ -18,25 +19,25 @@ from madd.runtime import limits
 class Task:
     """The operators, the goal, and the first belief: the bits in `known`, and the checker's `factors`."""
 
-    def __init__(self, goal: Goal) -> None:
-        model = goal.model
-        self.goal, self.reading, self.meter = goal, model.preconditions, Meter()
-        self.forest = forest = Forest(model.mdp.variables, self.meter)
+    def __init__(self, goal: Goal, belief: Belief) -> None:
+        self.goal, self.reading, self.meter = goal, goal.semantics.reading, Meter()
+        self.variables = goal.semantics.vocabulary.mdp.variables
+        self.forest = forest = Forest(self.variables, self.meter)
         self.masks = [field.mask for field in forest.fields.values() for _ in bits(field.ones)]  # by bit
         self._wide = sum(field.mask for field in forest.fields.values() if field.ones > 1)
         self.wanted = forest.condition(map(forest.tree, goal.wanted))
         # An agent learns from an action that might have failed, even if it changes nothing.
         variables, actions = _relevant(goal, goal.epistemic is not None and self.reading == "lose")
-        self.is_whole = len(variables) == len(model.mdp.variables)
+        self.is_whole = len(variables) == len(self.variables)
         self.operators = [self._operator(action, variables) for action in actions]
         self.known = sum(
             part << forest.fields[x].shift
-            for x, part in zip(model.mdp.variables, model.belief.parts)
+            for x, part in zip(self.variables, belief.parts)
             if isinstance(part, int) and x in variables
         )
         self.factors = [
             factor.without(x for x in factor.variables if x not in variables)
-            for factor in model.belief.factors
+            for factor in belief.factors
             if not variables.isdisjoint(factor.variables)
         ]
 
@@ -121,7 +122,7 @@ class Task:
 
 def _relevant(goal: Goal, failures_inform: bool) -> tuple[set[Variable], list[Action]]:
     """The variables that can bear on the goal, and the actions that can change one of them."""
-    actions = goal.model.mdp.actions
+    actions = goal.semantics.vocabulary.mdp.actions
     writers: dict[Variable, list[tuple[int, Diagram]]] = {}
     for number, action in enumerate(actions):
         limits.check("preparing the search")

@@ -6,6 +6,8 @@ from itertools import accumulate, product
 
 import cpp
 import madd
+from cpp.planning.goals import Goal
+from cpp.planning.task import Task
 from tests.logic import oracle
 
 READINGS = ("lose", "skip", "certain")
@@ -27,6 +29,10 @@ class Ends(oracle.Paths):
         for (state,), p in self.paths(plan[:-1]):
             masses.update({(t,): p * q for t, q in self.successors(state, plan[-1], plan[:-1]).items()})
         return list(masses.items())
+
+
+def task_of(model, goal):
+    return Task(Goal(model.semantics, goal), model.belief)
 
 
 def exhaustive(paths, goal, horizon, actions="ab"):

@@ -9,15 +9,14 @@ from random import Random
 import pytest
 
 import cpp
-from cpp.planning.beliefs import Space
+from cpp.planning.beam import Beam
 from cpp.planning.bounds import Ceiling
 from cpp.planning.curves import within
 from cpp.planning.effort import Schedule
 from cpp.planning.goals import Goal, chance
-from cpp.planning.sweep import Sweep
-from cpp.planning.task import Task
+from cpp.planning.space import Space
 from madd.meta.numbers import exact
-from tests.planning.support import READINGS, bombs, by_distributions, exhaustive, pddl, random_task
+from tests.planning.support import READINGS, bombs, by_distributions, exhaustive, pddl, random_task, task_of
 
 HORIZON, SEEDS = 4, range(20)
 TINY = Fraction(1, 10**30)
@@ -52,7 +51,7 @@ def test_both_modes_equal_exhaustive_search(reading, epistemic):
 @tasks
 def test_certainty_is_decided_without_a_horizon(reading, epistemic):
     for model, paths, goal, curve in samples(reading, epistemic):
-        if Goal(model, goal).ignores_weights:
+        if Goal(model.semantics, goal).ignores_weights:
             found = cpp.plan(model, goal, threshold=1)
             assert found.upper_bound >= curve[-1]
             assert curve[-1] < 1 if found.status == "none" else paths.value(found.plan, goal) == 1
@@ -61,7 +60,7 @@ def test_certainty_is_decided_without_a_horizon(reading, epistemic):
 @tasks
 def test_search_beliefs_agree_with_the_oracle(reading, epistemic):
     for model, paths, goal, _ in samples(reading, epistemic):
-        space = Space(Task(Goal(model, goal)))
+        space = Space(task_of(model, goal))
         for plan in product(space.task.operators, repeat=3):
             if belief := space.follow(plan):
                 assert chance(space, belief) == paths.value(tuple(step.name for step in plan), goal)
@@ -81,7 +80,7 @@ def test_bounds_never_fall_below_a_plan(reading, epistemic):
     tight = 0
     for model, _, goal, curve in samples(reading, epistemic):
         for cap in (1, 50):
-            ceiling = prepared(Ceiling(Space(Task(Goal(model, goal)))), cap)
+            ceiling = prepared(Ceiling(Space(task_of(model, goal))), cap)
             assert all(within(ceiling.first, n) >= best for n, best in enumerate(curve))
             tight += within(ceiling.first, 2) == curve[2] < 1
     assert tight
@@ -91,16 +90,16 @@ def test_bounds_never_fall_below_a_plan(reading, epistemic):
 def test_pruning_by_bounds_loses_no_plan(reading, epistemic):
     for model, _, goal, curve in samples(reading, epistemic):
         for threshold in (0, exact(curve[2]), exact(curve[-1])):
-            task = Task(Goal(model, goal))
-            sweep, schedule = Sweep(task, threshold, lambda: HORIZON), Schedule(task.meter)
-            prepared(sweep.ceiling, 1)
-            sweep.join(schedule, 1)
-            while sweep.proved < HORIZON:
+            task = task_of(model, goal)
+            beam, schedule = Beam(task, threshold, lambda: HORIZON), Schedule(task.meter)
+            prepared(beam.ceiling, 1)
+            beam.join(schedule, 1)
+            while beam.proved < HORIZON:
                 schedule.turn()
             for n, best in enumerate(curve):
-                assert sweep.best.at(n).probability == best or best < threshold
-                assert sweep.limit(n) >= best
-            assert sweep.limit(math.inf) >= curve[-1]
+                assert beam.best.at(n).probability == best or best < threshold
+                assert beam.limit(n) >= best
+            assert beam.limit(math.inf) >= curve[-1]
 
 
 @pytest.mark.parametrize("reading", READINGS)
@@ -119,7 +118,7 @@ def test_independent_parts_share_the_steps_in_the_best_way(tmp_path):
       (:action try-c :precondition (ready) :effect (probabilistic 9/10 (c))))
     (define (problem three) (:domain lamps) (:init (probabilistic 1/4 (b))) (:goal (and (a) (b) (c))))"""
     model = pddl(tmp_path, text)
-    assert len(Task(Goal(model, None)).parts()) == 3
+    assert len(task_of(model, None).parts()) == 3
     curve = by_distributions(model, 8)
     assert list(cpp.plan(model, horizon=8).curve) == curve
     for best in curve:

@@ -9,19 +9,17 @@ import pytest
 
 import cpp
 from cpp.planning import portfolio
-from cpp.planning.beliefs import Space
 from cpp.planning.certifier import Certifier
 from cpp.planning.curves import Curve, Entry, allot
-from cpp.planning.goals import Goal
 from cpp.planning.greedy import STYLES, Greedy
 from cpp.planning.heuristic import Heuristic
 from cpp.planning.shorten import Shortener
+from cpp.planning.space import Space
 from cpp.planning.symmetry import Symmetry
-from cpp.planning.task import Task
 from madd.meta.numbers import exact
 from madd.runtime import progress
 from madd.runtime.errors import InputError, TimeLimit
-from tests.planning.support import bombs, pddl
+from tests.planning.support import bombs, pddl, task_of
 from tests.support import answer, run
 
 
@@ -108,7 +106,7 @@ def test_thresholds_are_compared_exactly():
 @pytest.mark.parametrize("style", STYLES)
 def test_each_greedy_search_finds_a_plan_alone(tmp_path, style):
     model = pddl(tmp_path, errands(6, 2))
-    task, threshold = Task(Goal(model, None)), exact("0.9")
+    task, threshold = task_of(model, None), exact("0.9")
     search = Greedy(Space(task), Heuristic(task), Symmetry(task), style, True, threshold).find(
         threshold, Curve()
     )
@@ -120,7 +118,7 @@ def test_each_greedy_search_finds_a_plan_alone(tmp_path, style):
 
 def test_a_search_on_samples_still_returns_a_true_plan(tmp_path, monkeypatch):
     monkeypatch.setattr(portfolio, "FIRST_CAP", 2)
-    monkeypatch.setattr(portfolio.Sweep, "join", lambda *_: None)
+    monkeypatch.setattr(portfolio.Beam, "join", lambda *_: None)
     model = pddl(tmp_path, errands(5, 2))
     for threshold in (Fraction(3, 5), 1):
         found = cpp.plan(model, threshold=threshold)
@@ -128,7 +126,7 @@ def test_a_search_on_samples_still_returns_a_true_plan(tmp_path, monkeypatch):
 
 
 def test_shortening_drops_detours_and_what_the_threshold_does_not_need(tmp_path):
-    task = Task(Goal(pddl(tmp_path, errands(3, 1)), None))
+    task = task_of(pddl(tmp_path, errands(3, 1)), None)
     operators = {operator.name: operator for operator in task.operators}
     plan = "wash sweep(p0) go(p0,p1) go(p1,p2) wash sweep(p2) go(p2,p1) sweep(p1) go(p1,p0)"
     shortener = Shortener(Space(task), [operators[name] for name in plan.split()], exact("2/3"))
@@ -207,7 +205,7 @@ def test_many_independent_goals_take_effort_in_proportion_to_their_number(tmp_pa
         (define (problem all) (:domain valves) (:objects {" ".join(f"v{i}" for i in range(size))})
           (:init) (:goal (forall (?v) (shut ?v))))"""
         model = pddl(tmp_path, text)
-        task = Task(Goal(model, None))
+        task = task_of(model, None)
         search = portfolio.Portfolio(task, exact("0.9"), math.inf, False, None)
         search.run()
         plan = [step.name for path in search.answer.parts for step in path.operators()]

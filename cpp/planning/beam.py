@@ -6,13 +6,14 @@ from functools import cached_property, partial
 from operator import itemgetter
 from typing import Any
 
-from cpp.planning.beliefs import Belief, Space
 from cpp.planning.bounds import Ceiling
 from cpp.planning.curves import Curve, Entry, within
 from cpp.planning.effort import MAX_STATES, Schedule, Search, TooLarge
 from cpp.planning.flat import MAX_LISTED
 from cpp.planning.goals import chance, closeness
 from cpp.planning.operators import Path
+from cpp.planning.packed import PackedBelief
+from cpp.planning.space import Space
 from cpp.planning.symmetry import Symmetry
 from cpp.planning.task import Task
 from madd.meta.numbers import Number
@@ -22,7 +23,7 @@ WIDENING = 4
 RELAXED_WIDTH = 256  # from this width on, the relaxed task prunes where nothing better is at hand
 
 
-class Sweep:
+class Beam:
     """Finds the most probable plan of each length up to `useful()`, unless that falls below the threshold.
 
     `best` holds the plans so far, which are the right ones up to the length `proved`.
@@ -112,13 +113,13 @@ class Sweep:
                 max(1, width // WIDENING), lambda belief: (-belief.entropy, promise(belief))
             )
 
-    def _pass(self, width: int, rank: Callable[[Belief], Any]) -> Search:
+    def _pass(self, width: int, rank: Callable[[PackedBelief], Any]) -> Search:
         space, key = self.space, self._keys()
         children = [(space.start, Path())]
         seen, ranks = dict([key(space.start)]), [rank(space.start)] * 4
         steps, complete, self._clipped = 0, True, False
         while children and steps < (depth := min(self._depth, self._useful())):
-            layer: list[tuple[Belief, Path]] = []
+            layer: list[tuple[PackedBelief, Path]] = []
             for belief, path in children:
                 if self._may_improve(belief, steps, depth, width >= RELAXED_WIDTH):
                     if len(layer) == width:
@@ -126,7 +127,7 @@ class Sweep:
                         break
                     layer.append((belief, path))
                 yield
-            found: dict[Hashable, tuple[Any, Belief, Path]] = {}
+            found: dict[Hashable, tuple[Any, PackedBelief, Path]] = {}
             for belief, path in layer:
                 for operator in self.symmetry.choices(belief):
                     if child := space.after(belief, operator):
@@ -148,7 +149,7 @@ class Sweep:
             ):
                 self._depth += FIRST_DEPTH  # nothing is left to prove in this pass, and it is still gaining
 
-    def _keys(self) -> Callable[[Belief], tuple[Hashable, Number]]:
+    def _keys(self) -> Callable[[PackedBelief], tuple[Hashable, Number]]:
         """Gives each belief a name and a mass. Of two with one name, the heavier does at least as well."""
         task, threshold, flat, reach = (
             self.task,
@@ -161,7 +162,7 @@ class Sweep:
         weights_never_matter = goal.ignores_weights and goal.is_all_or_nothing and not task.may_lose_mass
         is_tight = goal.epistemic is None and within(self.ceiling.first, math.inf) == threshold
 
-        def key(belief: Belief) -> tuple[Hashable, Number]:
+        def key(belief: PackedBelief) -> tuple[Hashable, Number]:
             known, tight = self.symmetry.key(belief), tuple[int, ...]()
             task.meter.spent += 3
             if not weights_never_matter:
@@ -176,7 +177,7 @@ class Sweep:
 
         return key
 
-    def _may_improve(self, belief: Belief, steps: int, depth: float, relaxed: bool) -> bool:
+    def _may_improve(self, belief: PackedBelief, steps: int, depth: float, relaxed: bool) -> bool:
         """Whether a plan that has got here in so many steps can go on to beat the best of its length."""
         bound, length, clipped = self.ceiling.of(belief, relaxed), math.inf, False
         while length > steps:

@@ -1,7 +1,7 @@
-"""The search's view of beliefs: known bits beside independent factors, each a short list of states.
+"""What operators do to packed beliefs.
 
-Weights are integers, so these beliefs are as exact as the checker's. They are hashable, and a step on
-factors that have been met before costs one look-up.
+Weights are integers, so these steps are as exact as the checker's. A step on factors that have been met
+before costs one look-up.
 """
 
 import math
@@ -9,57 +9,26 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property, reduce
 from operator import and_, attrgetter, or_
 from random import Random
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
 from gmpy2 import mpq
 
-from cpp.factor import Factor as SymbolicFactor
+from cpp.planning.conversion import weights_of
 from cpp.planning.effort import MAX_STATES, require_room
 from cpp.planning.operators import Effect, Operator
-from cpp.planning.trees import Condition, Tree, bits, linked
+from cpp.planning.packed import PackedBelief, PackedFactor, Weights
+from cpp.planning.trees import Condition, bits, linked
 from madd.meta.numbers import Number
 
 if TYPE_CHECKING:
     from cpp.planning.task import Task
 
-Weights = dict[int, int]  # states, in proportion to their probabilities
 REMEMBERED = 2_000_000  # states, in the results of steps
 
-
-class Factor:
-    """A distribution over the variables in `mask`, none of which is certain. Equal ones are one object."""
-
-    def __init__(self, mask: int, states: tuple[int, ...], weights: tuple[int, ...]) -> None:
-        self.mask, self.states, self.weights, self.total = mask, states, weights, sum(weights)
-        self.notes: dict[Any, Any] = {}  # what others have worked out about this factor
-
-    def items(self) -> Iterable[tuple[int, int]]:
-        return zip(self.states, self.weights)
-
-    @cached_property
-    def support(self) -> frozenset[int]:
-        return frozenset((*self.states, ~self.mask))
-
-    @cached_property
-    def entropy(self) -> float:
-        return math.log(self.total) - sum(w / self.total * math.log(w) for w in self.weights)
-
-
-class Belief(NamedTuple):
-    """`mass` times a distribution, in which all variables outside the mask `uncertain` are as in `known`."""
-
-    mass: Number
-    known: int
-    uncertain: int
-    factors: tuple[Factor, ...]
-
-    @property
-    def entropy(self) -> float:
-        return round(sum(factor.entropy for factor in self.factors), 9)
-
-
-Pieces = tuple[int, tuple[Factor, ...]]  # the bits that are surely set, and factors for the uncertain ones
+Pieces = tuple[
+    int, tuple[PackedFactor, ...]
+]  # the bits that are surely set, and factors for the uncertain ones
 
 
 class Space:
@@ -68,27 +37,30 @@ class Space:
     def __init__(self, task: "Task", cap: int | None = None, room: int = MAX_STATES) -> None:
         self.task, self.cap, self.is_exact = task, cap, True
         self._forest, self._meter, self._random = task.forest, task.meter, Random(0)
-        self._factors: WeakValueDictionary[Any, Factor] = WeakValueDictionary()
+        self._factors: WeakValueDictionary[Any, PackedFactor] = WeakValueDictionary()
         self._steps: dict[Any, Any] = {}
         self._remembered = 0
         self.room = room  # for the states of a first factor, or of a product
 
     @cached_property
-    def start(self) -> Belief:
-        belief = Belief(1, self.task.known, 0, ())
+    def start(self) -> PackedBelief:
+        belief = PackedBelief(1, self.task.known, 0, ())
         for factor in self.task.factors:
             mask = sum(self._forest.fields[x].mask for x in factor.variables)
-            belief = _replaced(belief, (), mask, self._pieces(self._listed(factor), mask))
+            if self.cap is None:
+                require_room(factor.size, self.room)
+            pieces = self._pieces(weights_of(self.task, factor, self._thinned), mask)
+            belief = _replaced(belief, (), mask, pieces)
         return belief
 
-    def after(self, belief: Belief, operator: Operator) -> Belief | None:
+    def after(self, belief: PackedBelief, operator: Operator) -> PackedBelief | None:
         """The next belief; None if no mass is left, or if the operator surely does nothing."""
         self._meter.spent += 3
         case = operator.case(belief.known, belief.uncertain)
         if case is None:
             return None
         if not case.scope:
-            return Belief(belief.mass, belief.known ^ case.flips, *belief[2:]) if case.flips else None
+            return PackedBelief(belief.mass, belief.known ^ case.flips, *belief[2:]) if case.flips else None
         if case.precondition.reads and (share := self.probability(belief, case.precondition)) != 1:
             if not share or self.task.reading == "certain":
                 return None
@@ -99,21 +71,21 @@ class Space:
         masks = tuple([factor.mask for factor in belief.factors if factor.mask & case.scope])
         for scope, effect in case.effects(masks):
             belief = self._pushed(belief, scope, effect)
-        return Belief(belief.mass, belief.known ^ case.flips, *belief[2:])
+        return PackedBelief(belief.mass, belief.known ^ case.flips, *belief[2:])
 
-    def follow(self, plan: Iterable[Operator]) -> Belief | None:
+    def follow(self, plan: Iterable[Operator]) -> PackedBelief | None:
         """The belief after a plan in which every step does something."""
-        belief: Belief | None = self.start
+        belief: PackedBelief | None = self.start
         for operator in plan:
             belief = belief and self.after(belief, operator)
         return belief
 
-    def probability(self, belief: Belief, condition: Condition) -> Number:
+    def probability(self, belief: PackedBelief, condition: Condition) -> Number:
         """The normalised probability of a condition."""
         left = self._forest.settle(condition, ~belief.uncertain, belief.known)
         return 0 if left is None else math.prod(self.shares(belief, left))
 
-    def shares(self, belief: Belief, condition: Condition) -> list[Number]:
+    def shares(self, belief: PackedBelief, condition: Condition) -> list[Number]:
         """The probabilities of the independent parts of a condition on uncertain variables."""
         factors = [factor for factor in belief.factors if factor.mask & condition.reads]
         self._meter.spent += 2 + 2 * len(factors)
@@ -125,7 +97,7 @@ class Space:
             shares.append(self._share(own[0], part) if len(own) == 1 else self._eliminated(own, part))
         return shares
 
-    def joint(self, factors: Sequence[Factor]) -> Weights:
+    def joint(self, factors: Sequence[PackedFactor]) -> Weights:
         weights = dict(factors[0].items()) if factors else {0: 1}
         for factor in factors[1:]:
             require_room(len(weights) * len(factor.states), self.room)
@@ -133,7 +105,7 @@ class Space:
             weights = self._thinned({s | t: v * w for s, v in weights.items() for t, w in factor.items()})
         return weights
 
-    def _share(self, factor: Factor, condition: Condition) -> Number:
+    def _share(self, factor: PackedFactor, condition: Condition) -> Number:
         mask, value = condition.mask & factor.mask, condition.value & factor.mask
         key = mask, value, condition.trees
         if key not in factor.notes:
@@ -144,7 +116,7 @@ class Space:
             factor.notes[key] = mpq(sum(w for _, w in inside), factor.total)
         return factor.notes[key]
 
-    def _eliminated(self, factors: list[Factor], condition: Condition) -> Number:
+    def _eliminated(self, factors: list[PackedFactor], condition: Condition) -> Number:
         """Fix one factor after another, and merge the cases that leave the same condition."""
         cases = {condition: 1}
         for factor in factors:
@@ -157,7 +129,7 @@ class Space:
                         cases[left] = cases.get(left, 0) + weight * w
         return mpq(sum(cases.values()), math.prod(factor.total for factor in factors))
 
-    def _given(self, belief: Belief, condition: Condition) -> Belief:
+    def _given(self, belief: PackedBelief, condition: Condition) -> PackedBelief:
         masks = [factor.mask for factor in belief.factors if factor.mask & condition.reads]
         for scope in linked([*masks, *(tree.reads for tree in condition.trees)]):
             old, part = tuple(f for f in belief.factors if f.mask & scope), condition.within(scope)
@@ -170,7 +142,7 @@ class Space:
             belief = _replaced(belief, old, scope, pieces)
         return belief
 
-    def _pushed(self, belief: Belief, scope: int, effect: Effect) -> Belief:
+    def _pushed(self, belief: PackedBelief, scope: int, effect: Effect) -> PackedBelief:
         old = tuple([factor for factor in belief.factors if factor.mask & scope])
         self._meter.spent += 6 + len(belief.factors) / 4
         mask = effect.writes | sum(map(_by_mask, old))
@@ -197,7 +169,7 @@ class Space:
         self._steps[key] = pieces
         return pieces
 
-    def _pieces(self, weights: Weights, changed: int, old: Sequence[Factor] = ()) -> Pieces:
+    def _pieces(self, weights: Weights, changed: int, old: Sequence[PackedFactor] = ()) -> Pieces:
         """Take out what is certain. Then try to split off each changed variable, and each former factor."""
         self._meter.spent += 15 + len(weights) * 0.7
         common = reduce(and_, weights)
@@ -214,11 +186,11 @@ class Space:
                     weights, mask = halves[1], mask ^ seam
         return known, (*factors, self._factor(mask, weights)) if mask else ()
 
-    def _factor(self, mask: int, weights: Weights) -> Factor:
+    def _factor(self, mask: int, weights: Weights) -> PackedFactor:
         states, divisor = tuple(sorted(weights)), math.gcd(*weights.values())
         key = mask, states, tuple([weights[state] // divisor for state in states])
         self._meter.spent += len(states) * key[2][0].bit_length() / 500
-        return self._factors.get(key) or self._factors.setdefault(key, Factor(*key))
+        return self._factors.get(key) or self._factors.setdefault(key, PackedFactor(*key))
 
     def _thinned(self, weights: Weights) -> Weights:
         """A systematic sample of about `cap` states, in which the heavy ones keep their weights."""
@@ -236,56 +208,18 @@ class Space:
                 sample[state], carried = 1024, carried - stride
         return sample
 
-    def _listed(self, factor: SymbolicFactor) -> Weights:
-        """The states of one of the checker's factors, extended by one variable at a time."""
-        if self.cap is None:
-            require_room(factor.size, self.room)
-        forest = self._forest
-        root = forest.tree(factor.diagram)
-        layers = [{root}]
-        for x in factor.variables:
-            layers.append(
-                {child for tree in layers[-1] for child in _branches(tree, forest.fields[x].shift, x.arity)}
-            )
-        scale = math.lcm(*(int(leaf.value.denominator) for leaf in layers[-1]))
-        totals = [{leaf: int(leaf.value * scale) for leaf in layers.pop()}]
-        for x in reversed(factor.variables):
-            below, shift = totals[-1], forest.fields[x].shift
-            totals.append(
-                {tree: sum(below[c] for c in _branches(tree, shift, x.arity)) for tree in layers.pop()}
-            )
-        above = totals.pop()
-        weights, trees = {0: above[root]}, {0: root}
-        for x in factor.variables:
-            below, shift = totals.pop(), forest.fields[x].shift
-            self._meter.spent += len(weights)
-            steps = [
-                (state | i << shift, child, weight * below[child] // above[trees[state]])
-                for state, weight in weights.items()
-                for i, child in enumerate(_branches(trees[state], shift, x.arity))
-                if below[child]
-            ]
-            require_room(len(steps))
-            weights = self._thinned({state: max(weight, 1) for state, _, weight in steps})
-            trees, above = {state: child for state, child, _ in steps}, below
-        return weights
-
-
-def _branches(tree: Tree, shift: int, arity: int) -> Sequence[Tree]:
-    return tree.children if tree.reads and tree.shift == shift else (tree,) * arity
-
 
 _by_mask = attrgetter("mask")
 
 
-def _replaced(belief: Belief, old: tuple[Factor, ...], mask: int, pieces: Pieces) -> Belief:
+def _replaced(belief: PackedBelief, old: tuple[PackedFactor, ...], mask: int, pieces: Pieces) -> PackedBelief:
     """The belief with other pieces for the variables in the mask."""
     known, new = pieces
     factors, uncertain = belief.factors, belief.uncertain
     if new != old:
         factors = tuple(sorted([*(factor for factor in factors if factor not in old), *new], key=_by_mask))
         uncertain = uncertain & ~mask | sum(map(_by_mask, new))
-    return Belief(belief.mass, belief.known & ~mask | known, uncertain, factors)
+    return PackedBelief(belief.mass, belief.known & ~mask | known, uncertain, factors)
 
 
 def _halves(weights: Weights, seam: int) -> tuple[Weights, Weights] | None:

@@ -22,7 +22,7 @@ from madd.meta.validation import Fit, check_indices, check_placed, check_runs, r
 
 
 @dataclass(frozen=True, eq=False)
-class Transfer:
+class Pushforward:
     """Slot `targets[i]` adds up `mass[sources[t]] * probability[weights[t]]` over the i-th run of `starts`."""
 
     result: MMADD
@@ -55,7 +55,7 @@ class Transfer:
         check_indices(self.weights, (terms,), outcomes, "weights")
 
 
-def transfer(mass: Diagram, table: Diagram, new: Variable, old: Variable | None = None) -> Diagram:
+def push_forward(mass: Diagram, table: Diagram, new: Variable, old: Variable | None = None) -> Diagram:
     """The mass times the probability that the table gives to each value of `new`, summed over `old`.
 
     The table must test `old`, which may be `new` itself. Doing both at once keeps the work linear in
@@ -71,7 +71,7 @@ def transfer(mass: Diagram, table: Diagram, new: Variable, old: Variable | None 
     supports = memory.digest(sizes, outcomes)
     key = ("transfer", metas[0].digest, metas[1].digest, places, new.arity, summed, zero, supports)
     compute = partial(_expand, metas, places, new.arity, summed, zero, sizes, outcomes)
-    fit = Fit(Transfer, lambda stored: stored.check([x.arity for x in order], len(values), len(outcomes)))
+    fit = Fit(Pushforward, lambda stored: stored.check([x.arity for x in order], len(values), len(outcomes)))
     found = memory.current().recall(key, compute, order, fit)
     probabilities = objects(chain.from_iterable(row.probabilities for row in rows))
     shape = MADD(found.result, tuple(order[place] for place in found.places))
@@ -86,7 +86,7 @@ def _expand(
     zero: int,
     sizes: Indices,
     outcomes: Indices,
-) -> Transfer:
+) -> Pushforward:
     paired = expand.product(metas, places[:2])
     rest, rest_places = paired.result, paired.places
     pairs: Indices = np.arange(rest.slots)[None]
@@ -108,7 +108,7 @@ def _expand(
     result = expand.product([rest, MMADD([arity], [0], ~branches)], [rest_places, places[2]])
     targets = (result.sources[0] * arity + branches[result.sources[1]]).argsort()[filled]
     sources = slots[live].repeat(counts)[by_cell]
-    return Transfer(result.result, result.places, targets, offsets(lengths), sources, weights[by_cell])
+    return Pushforward(result.result, result.places, targets, offsets(lengths), sources, weights[by_cell])
 
 
 @dataclass(frozen=True)

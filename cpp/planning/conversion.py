@@ -1,0 +1,74 @@
+"""Between the checker's beliefs, whose factors are diagrams, and the packed ones of the search."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+from gmpy2 import mpq
+
+from cpp.belief import Belief, Part
+from cpp.factor import Factor
+from cpp.planning.effort import require_room
+from cpp.planning.packed import PackedBelief, PackedFactor, Weights
+from cpp.planning.trees import Tree
+
+if TYPE_CHECKING:
+    from cpp.planning.task import Task
+
+
+def weights_of(task: "Task", factor: Factor, thinned: Callable[[Weights], Weights]) -> Weights:
+    """The packed states of a factor, extended by one variable at a time and `thinned` after each."""
+    forest = task.forest
+    root = forest.tree(factor.diagram)
+    layers = [{root}]
+    for x in factor.variables:
+        layers.append(
+            {child for tree in layers[-1] for child in _branches(tree, forest.fields[x].shift, x.arity)}
+        )
+    scale = math.lcm(*(int(leaf.value.denominator) for leaf in layers[-1]))
+    totals = [{leaf: int(leaf.value * scale) for leaf in layers.pop()}]
+    for x in reversed(factor.variables):
+        below, shift = totals[-1], forest.fields[x].shift
+        totals.append({tree: sum(below[c] for c in _branches(tree, shift, x.arity)) for tree in layers.pop()})
+    above = totals.pop()
+    weights, trees = {0: above[root]}, {0: root}
+    for x in factor.variables:
+        below, shift = totals.pop(), forest.fields[x].shift
+        task.meter.spent += len(weights)
+        steps = [
+            (state | i << shift, child, weight * below[child] // above[trees[state]])
+            for state, weight in weights.items()
+            for i, child in enumerate(_branches(trees[state], shift, x.arity))
+            if below[child]
+        ]
+        require_room(len(steps))
+        weights = thinned({state: max(weight, 1) for state, _, weight in steps})
+        trees, above = {state: child for state, child, _ in steps}, below
+    return weights
+
+
+def unpacked(task: "Task", belief: PackedBelief) -> Belief:
+    """The checker's form of a belief. Variables that the task leaves out take their first value."""
+    fields = task.forest.fields
+    parts: list[Part] = [belief.known >> fields[x].shift & fields[x].ones for x in task.variables]
+    task.meter.spent += 150 + len(parts)
+    for packed in belief.factors:
+        if Factor not in packed.notes:
+            packed.notes[Factor] = _unpacked_factor(task, packed)
+        for x in packed.notes[Factor].variables:
+            parts[int(x.rank)] = packed.notes[Factor]
+    return Belief(belief.mass, tuple(parts))
+
+
+def _unpacked_factor(task: "Task", factor: PackedFactor) -> Factor:
+    fields = {x: field for x in task.variables if (field := task.forest.fields[x]).mask & factor.mask}
+    task.meter.spent += 200 + 5 * len(fields) * len(factor.states)
+    rows = (
+        ([state >> shift & ones for shift, ones in fields.values()], mpq(weight, factor.total))
+        for state, weight in factor.items()
+    )
+    return Factor.listed(tuple(fields), rows)
+
+
+def _branches(tree: Tree, shift: int, arity: int) -> Sequence[Tree]:
+    return tree.children if tree.reads and tree.shift == shift else (tree,) * arity
