@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from fractions import Fraction
-from functools import partial
+from functools import cached_property, partial, reduce
 from itertools import islice, pairwise
 from typing import NoReturn, TypeVar
 
@@ -47,11 +47,14 @@ _SPACE = re.compile(r"\s*")
 _QUOTED = re.compile(r'"((?:[^"\\]|\\.)*)"', re.DOTALL)
 _PDDL_STEP = re.compile(rf"\(\s*({_WORD}(?:\s+{_OBJECT})*)\s*\)")
 _NUMBER = re.compile(r"(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?", re.ASCII)
-_BRACKETED = re.compile(rf"\((?=[\s+−-]*{_NUMBER.pattern}(?:\s*/\s*{_NUMBER.pattern})?\s*\))")  # (1/2)
 _RELATION = re.compile(r">=|<=|!=|==?|>|<(?!->)|[≥≤≠]")
 _SPELLINGS = {"≥": ">=", "≤": "<=", "≠": "!=", "==": "="}
 _SIGN = re.compile(r"[+−]|-(?!>)")
-_TIMES, _OVER, _PLUS, _COMMA = map(re.compile, (r"[*·]", "/", r"\+", "[,;]"))
+_TIMES, _OVER, _PLUS, _COMMA, _SETS = map(re.compile, (r"[*·]", "/", r"\+", "[,;]", "="))
+_BRACKET = re.compile(rf"[()]|{_QUOTED.pattern}?", re.DOTALL)  # or a quotation, which hides none
+_PLAIN_OPEN = re.compile(r"\((?!\|)")
+_JUXTAPOSED = re.compile(rf"B{_END}|{_PLAIN_OPEN.pattern}")  # what a number multiplies without a star
+_ARITHMETIC = re.compile(rf"\s*(?:{_RELATION.pattern}|{_SIGN.pattern}|[*·/]|{_JUXTAPOSED.pattern})")
 _OPEN, _CLOSE, _OPEN_PLAN, _CLOSE_PLAN = map(re.compile, (r"\(", r"\)", r"\{", r"\}"))
 _NOT, _AND, _OR = map(re.compile, ("[~¬!]", "&&?|∧", r"\|\|?|∨"))
 _IMPLIES, _IFF = map(re.compile, ("->|→", "<->|↔"))
@@ -64,6 +67,7 @@ _MODALITIES = [
     (Diamond, re.compile("[<⟨]"), re.compile("[>⟩]"), "'>'"),
     (Surely, re.compile(r"\(\||⦇"), re.compile(r"\|\)|⦈"), "'|)'"),
 ]
+_ONE: Side = ((Fraction(1), None),)
 
 
 def parse(text: str, place: Place | None = None) -> Formula:
@@ -94,6 +98,19 @@ class _Reader:
         self.position = self.nesting = 0
         self._move(0)
 
+    @cached_property
+    def sums(self) -> set[int]:
+        """Where those brackets open after which arithmetic goes on. Knowing that spares all backtracking."""
+        found, opened = set(), []
+        for token in _BRACKET.finditer(self.text):
+            if token[0] == "(":
+                opened.append(token.start())
+            elif token[0] == ")" and opened:
+                start = opened.pop()
+                if _ARITHMETIC.match(self.text, token.end()):
+                    found.add(start)
+        return found
+
     def _move(self, position: int) -> None:
         self.position = _SPACE.match(self.text, position).end()  # type: ignore[union-attr]
 
@@ -120,11 +137,15 @@ class _Reader:
     def shallow(self, formula: Formula) -> Formula:
         return formula if formula.depth <= MAX_DEPTH else self.fail(TOO_DEEP)
 
-    def nested(self, read: Callable[[], T]) -> T:
+    def nested(self, read: Callable[[], T], bracketed: bool) -> T:
+        if bracketed:
+            self.take(_OPEN)
         self.nesting += 1
         if self.nesting > MAX_DEPTH:
             self.fail(TOO_DEEP)
         result = read()
+        if bracketed:
+            self.expect(_CLOSE, "an operator or ')'")
         self.nesting -= 1
         return result
 
@@ -153,17 +174,16 @@ class _Reader:
             formula = self.shallow(join(operands.pop(), formula))
         return formula
 
-    def prefixed(self) -> Formula:
+    def prefixed(self, in_term: bool = False) -> Formula:
         operators = list(islice(iter(self.prefix, None), MAX_DEPTH + 1))
         if len(operators) > MAX_DEPTH:
             self.fail(TOO_DEEP)
         formula: Formula
-        if not self.sees(_BRACKETED) and self.take(_OPEN):
-            formula = self.nested(self.formula)
-            self.expect(_CLOSE, "an operator or ')'")
+        if self.sees(_OPEN) and (in_term or self.position not in self.sums):
+            formula = self.nested(self.formula, bracketed=True)
         elif constant := self.take(_CONSTANT):
             formula = Constant(constant[0] in ("true", "⊤"))
-        elif any(map(self.sees, (_B, _NUMBER, _SIGN, _BRACKETED))):
+        elif any(map(self.sees, (_B, _NUMBER, _SIGN, _OPEN))):
             formula = self.comparison()
         else:
             formula = self.atom(_IS, "a formula")
@@ -206,7 +226,8 @@ class _Reader:
         if step := self.take(_PDDL_STEP):
             name, *objects = step[1].split()
             return f"{name}({','.join(objects)})" if objects else name
-        return self.name(_ACTION, wanted)
+        name = self.name(_ACTION, wanted)
+        return f"{name}={self.name(VALUE, 'a value')}" if self.take(_SETS) else name
 
     def comparison(self) -> Formula:
         """One comparison, or a chain such as `0 < B(p) < 1`."""
@@ -222,36 +243,43 @@ class _Reader:
         )
 
     def side(self) -> Side:
-        summands: list[tuple[Fraction, Term | None]] = []
-        while not summands or self.sees(_SIGN):
-            weight, term = Fraction(1), None
-            while sign := self.take(_SIGN):
-                weight *= 1 if sign[0] == "+" else -1
-            if self.sees(_B):
-                term = self.term()
-            else:
-                weight *= self.number("a number or a term such as B(p)")
-            while True:
-                limits.check("reading a formula")
-                if is_too_long(weight):
-                    self.fail(TOO_LONG)
-                if self.take(_OVER):
-                    start = self.position
-                    weight /= self.number("a number") or self.fail("division by zero", start)
-                elif not self.take(_TIMES) and (term or not self.sees(_B)):
-                    break
-                elif term is None and self.sees(_B):
-                    term = self.term()
-                else:
-                    weight *= self.number("a number" if term else "a number or a term such as B(p)")
-            summands.append((weight, term))
+        summands = self.product()
+        while self.sees(_SIGN):
+            summands += self.product()
         return tuple(summands)
 
+    def product(self) -> list[tuple[Fraction, Term | None]]:
+        """Factors, of which at most one has belief terms, multiplied out."""
+        weight, linear, divides = Fraction(1), _ONE, False
+        while True:
+            limits.check("reading a formula")
+            while sign := self.take(_SIGN):
+                weight *= 1 if sign[0] == "+" else -1
+            start, numeric = self.position, divides or linear is not _ONE
+            factor: Side
+            if self.sees(_OPEN):
+                factor = self.nested(self.side, bracketed=True)
+            elif self.sees(_B) and not numeric:
+                factor = ((Fraction(1), self.term()),)
+            else:
+                factor = ((self.number("a number" if numeric else "a number or a term such as B(p)"), None),)
+            if not any(term for _, term in factor):
+                value = reduce(lambda total, summand: self.short(total + summand[0]), factor, Fraction(0))
+                if divides and not value:
+                    self.fail("division by zero", start)
+                weight = self.short(weight / value if divides else weight * value)
+            elif numeric:
+                self.fail("expected a number, found a belief term: comparisons are linear", start)
+            else:
+                linear = factor
+            divides = bool(self.take(_OVER))
+            if not (divides or self.take(_TIMES) or (linear is _ONE and self.sees(_JUXTAPOSED))):
+                return [(self.short(weight * q), term) for q, term in linear]
+
+    def short(self, number: Fraction) -> Fraction:
+        return self.fail(TOO_LONG) if is_too_long(number) else number
+
     def number(self, wanted: str) -> Fraction:
-        if self.take(_BRACKETED):
-            [(value, _)] = self.side()
-            self.take(_CLOSE)
-            return value
         found = self.expect(_NUMBER, wanted)
         try:
             return fraction(exact(found[0]))
@@ -261,5 +289,5 @@ class _Reader:
     def term(self) -> Term:
         self.take(_B)
         plan = self.plan(_CLOSE_PLAN, "'}'") if self.take(_OPEN_PLAN) else ()
-        bracketed = self.sees(_OPEN) and not self.text.startswith("(|", self.position)
-        return Term(plan, self.prefixed() if bracketed else self.nested(self.prefixed))
+        bracketed = bool(self.sees(_PLAIN_OPEN))
+        return Term(plan, self.nested(self.formula if bracketed else partial(self.prefixed, True), bracketed))

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from decimal import MIN_EMIN, Context, Decimal
 from fractions import Fraction
 
 from gmpy2 import mpq
@@ -41,6 +42,13 @@ def rational(number: Fraction) -> str:
     return str(mpq(number))
 
 
+def decimal(number: Fraction, digits: int = 6) -> str:
+    """Rounded, also where a float is too small. Only 1 itself is shown as 1, which would claim certainty."""
+    above, below = Decimal(number.numerator), Decimal(number.denominator)
+    near = Context(digits, Emin=MIN_EMIN).divide(above, below)
+    return f"{Context(digits).next_toward(near, int(number > 1) * 2) if near == 1 != number else near:g}"
+
+
 @dataclass(frozen=True)
 class Notation:
     symbols: dict[object, str]  # a format for each operator, relation and constant
@@ -61,8 +69,12 @@ class Notation:
         return self._side(side, (self.write(term.body) for _, term in side if term))
 
     def _action(self, name: str) -> str:
-        joint = name.split("+")
-        return "+".join(map(self.name, joint)) if all(map(_is_bare, joint)) else self.name(name)
+        joint = [part.partition("=") for part in name.split("+")]
+        if all(_is_bare(head) and (not sign or VALUE.fullmatch(value)) for head, sign, value in joint):
+            return "+".join(
+                self.name(head) + sign + (value and self.value(value)) for head, sign, value in joint
+            )
+        return self.name(name)
 
     def _write(self, formula: Formula) -> Recursion[Formula, str]:
         texts: list[str] = yield from each(formula.children)

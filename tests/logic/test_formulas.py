@@ -1,5 +1,6 @@
 import pickle
 from fractions import Fraction
+from operator import add, mul, sub, truediv
 from random import Random
 
 import pytest
@@ -55,6 +56,61 @@ def test_numbers_may_be_bracketed_and_actions_numbered():
     assert cpp.parse("((1/2) B(p) > 0) & (1 > 0)") == cpp.parse("1/2 * B(p) > 0 & 1 > 0")
 
 
+@pytest.mark.parametrize(
+    ("text", "formula"),
+    [
+        ("2*(B(p)+B(q)) >= 1", 2 * (B(p) + B(q)) >= 1),
+        ("B(p) - (B(q) + 1/2) > 0", B(p) - (B(q) + 0.5) > 0),
+        ("(B(p) + B(q)) / 2 = (1 - B(r))", (B(p) + B(q)) / 2 == 1 - B(r)),
+        ("~((B(p)) + ((B(q)))) > 0 & (r)", ~(B(p) + B(q) > 0) & r),
+        ("(((B(p) - B(q))) < 0) <-> (p)", (B(p) - B(q) < 0).iff(p)),
+        ("(1 - 1/4)(B(p) - 2 (B(q) - 1)) * -2 <= 1/(1+2)", -1.5 * (B(p) - 2 * (B(q) - 1)) <= "1/3"),
+        ("(B~(p | q) + B[a](p)) > 0", B(~(p | q)) + B(box("a", p)) > 0),
+        ('(B(")") + B{f(x)}(|a|)p) > 0', B(Atom(")")) + B(surely("a", p), "f(x)") > 0),
+        ("B((B(p) + B(q)) > 1) = 1", B(B(p) + B(q) > 1) == 1),
+    ],
+)
+def test_bracketed_sums_are_multiplied_out(text, formula):
+    assert cpp.parse(text) == formula
+
+
+def test_random_arithmetic_has_the_value_that_python_gives_it():
+    random, values = Random(1), {"p": Fraction(1, 3), "q": Fraction(2, 7)}
+
+    def expression(depth, linear):
+        if not depth:
+            name, number = random.choice("pq"), Fraction(random.randint(1, 9))
+            return (f"B({name})", values[name]) if linear and random.random() < 0.7 else (str(number), number)
+        symbol = random.choice("+-*/")
+        (left, x), (right, y) = (
+            expression(depth - 1, linear),
+            expression(depth - 1, linear and symbol in "+-"),
+        )
+        symbol = "*" if symbol == "/" and not y else symbol
+        if symbol in "+*" and random.random() < 0.5:
+            left, right = right, left
+        return f"({left} {symbol} {right})", {"+": add, "-": sub, "*": mul, "/": truediv}[symbol](x, y)
+
+    for _ in range(200):
+        text, value = expression(random.randint(1, 4), True)
+        side = cpp.parse(f"({text} > 0)").left
+        assert sum(weight * (values[term.body.name] if term else 1) for weight, term in side) == value, text
+
+
+def test_brackets_around_sums_count_as_nesting():
+    assert cpp.parse("(" * 99 + "B(p)" + ")" * 99 + " > 0") == (B(p) > 0)
+    for text in ("(" * 10_000 + "1" + ")" * 10_000 + " > 0", "(B(" * 51 + "p" + ") + 1) > 0" * 51):
+        with pytest.raises(madd.InputError, match="nested past"):
+            cpp.parse(text)
+
+
+def test_an_action_may_give_a_fluent_a_value():
+    plan = ("order(bolts)=3+heading=@north", "shift=-1")
+    assert as_plan("order(bolts) = 3 + heading=@north shift=-1") == plan
+    assert str(diamond(plan, p)) == "<order(bolts)=3+heading=@north shift=-1>p"
+    assert cpp.parse(str(diamond(plan, p))) == diamond(plan, p)
+
+
 def test_printed_formulas_parse_back():
     random = Random(0)
     for _ in range(300):
@@ -64,7 +120,7 @@ def test_printed_formulas_parse_back():
 
 
 @given(
-    st.text(max_size=6) | st.text('BKis+-(), "\\1true', max_size=6) | st.sampled_from(["true", "K", "B(x)"])
+    st.text(max_size=6) | st.text('BKis+-=(), "\\1true', max_size=6) | st.sampled_from(["true", "K", "B(x)"])
 )
 def test_any_name_can_be_printed(name):
     formula = box([name, name], Atom(name) & Is(name, name)) >> (B(Atom(name), [name]) > 0)
@@ -99,6 +155,10 @@ def test_unicode_and_latex_use_the_usual_signs():
         ("[a p", "1:5: expected an action or ']'"),
         ("B(p) & q", "1:6: expected one of >="),
         ("B(p) * B(q) > 0", "1:8: expected a number"),
+        ("B(p) * (1 + B(q)) > 0", "1:8: expected a number, found a belief term"),
+        ("1 / (B(q)) > 0", "1:5: expected a number, found a belief term"),
+        ("B(p) > 1/(1 - 1)", "1:10: division by zero"),
+        ("2 * (B(p) + 1 > 0", "1:15: expected an operator or '\\)'"),
         ("B(p) > 1/0", "1:10: division by zero"),
         ("B(p) > 1e999999999", "1:8: expected a finite number"),
         ('p & "q', "1:5: this quotation mark"),
