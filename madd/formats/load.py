@@ -2,7 +2,10 @@
 
 import os
 import re
-from collections.abc import Collection, Mapping
+import sys
+import threading
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
@@ -21,6 +24,8 @@ _OPENINGS = {
     "pddl": re.compile(r"\(\s*define\b", re.IGNORECASE),
     "rddl": re.compile(r"(domain|instance|non-fluents)\s"),
 }
+_FRAMES = 10_000
+_widening = threading.Lock()
 
 
 def load(
@@ -68,13 +73,29 @@ class _Source:
         )
         with setting_up():
             reader = import_module(f"madd.formats.{self.kind}")
-        if self.path is None:
-            mdp: MDP = reader.read_competition(self.text, request)
-        else:
-            mdp = reader.read(self.text, self.path, request)
+        with _room_on_the_stack():
+            if self.path is None:
+                mdp: MDP = reader.read_competition(self.text, request)
+            else:
+                mdp = reader.read(self.text, self.path, request)
         if self.kind == "rddl":  # the one format with parameters
             object.__setattr__(mdp, "origin", replace(self, request=request))
         return mdp
+
+
+@contextmanager
+def _room_on_the_stack() -> Iterator[None]:
+    """Readers recurse as far as their limits on nesting allow, however deep the caller is."""
+
+    def widen(frames: int) -> None:
+        with _widening:
+            sys.setrecursionlimit(sys.getrecursionlimit() + frames)
+
+    widen(_FRAMES)
+    try:
+        yield
+    finally:
+        widen(-_FRAMES)
 
 
 def _format_of(path: Path, text: str) -> str:

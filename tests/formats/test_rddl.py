@@ -49,6 +49,11 @@ def read(tmp_path):
         ("exp[1]", pytest.approx(math.e)),
         ("if (Bernoulli(0.25)) then 8 else Binomial(4, 0.5)", Fraction(7, 2)),
         ("Discrete(colour, @red : otherwise, @blue : 0.3) == @red", Fraction(7, 10)),
+        ("Discrete(colour, @blue : 0.3, @red : otherwise) == @red", Fraction(7, 10)),
+        ("Discrete(colour, @blue : Bernoulli(0.3), @red : otherwise) == @red", Fraction(7, 10)),
+        ("1 / (1 + exp[1000 - p]) + 2 / (1 + exp[-1000])", 2),
+        ("max[1, min[5, max[2, 3]]] + min[min[4, 7], min[9, 6]] + max[8]", 15),
+        ("1 - (2 + (3 - (4 + 5)))", 5),
         ("Discrete(colour, @red : 0.333, @green : 0.333, @blue : 0.333) == @red", Fraction(1, 3)),
         ("W(UnnormDiscrete_{?t : thing} [1])", Fraction(7, 10)),
         ("switch (Discrete_{?c : colour} [1 / 3]) { case @red : 3, case @green : 6, default : 0 }", 3),
@@ -264,6 +269,58 @@ def test_an_invariant_is_enforced_beyond_the_reach_of_the_search(read, monkeypat
     monkeypatch.setattr("madd.formats.rddl.undefined.MAX_CHOICES_FOR_INVARIANTS", 0)
     mdp = read(cpfs="p' = true; q' = p;", reward="1", sections="state-invariants { ~(p ^ q); };")
     assert solve(mdp).value == 2
+
+
+def _row(count, start):
+    """Settings for so many more things, each NEXT to the one that is `start` places on."""
+    things = ", ".join(f"t{i}" for i in range(count))
+    pairs = "".join(f"NEXT(t{i}, t{i + start});" for i in range(count - start))
+    return f"objects {{ thing : {{ {things} }}; }}; non-fluents {{ {pairs} }};"
+
+
+NEXT = "NEXT(thing, thing) : {non-fluent, bool, default = false};"
+
+
+def test_an_invariant_on_very_many_atoms_is_enforced(read):
+    mdp = read(
+        fluents=ON + NEXT,
+        cpfs=f"{KEEP} on'(?t) = on(?t) | exists_{{?s : thing}} [NEXT(?s, ?t) ^ on(?s)];",
+        reward="1",
+        sections="state-invariants { [sum_{?t : thing} on(?t)] <= 2; };",
+        settings=_row(120, 1) + "init-state { on(t0); };",
+        horizon=5,
+    )
+    assert solve(mdp).value == 2
+
+
+@pytest.mark.parametrize("broken", [0, 7, 15])
+def test_invariants_that_fit_into_no_one_diagram_are_all_enforced(read, monkeypatch, broken):
+    monkeypatch.setattr("madd.formats.rddl.undefined.MAX_CHOICES_FOR_INVARIANTS", 0)
+    mdp = read(
+        fluents=ON + NEXT,
+        cpfs=f"p' = true; q' = q; on'(?t) = p ^ (?t == t{broken} | ?t == t{broken + 16});",
+        reward="1",
+        sections="state-invariants { forall_{?s : thing, ?t : thing} [NEXT(?s, ?t) => ~(on(?s) ^ on(?t))]; };",
+        settings=_row(32, 16),
+        horizon=5,
+    )
+    assert mdp.actions[0].precondition
+    assert solve(mdp).value == 2
+
+
+def test_an_invariant_past_the_limit_of_work_is_refused_with_its_place(read, monkeypatch):
+    monkeypatch.setattr("madd.formats.rddl.drafts.MAX_WORK", 5000)
+    with pytest.raises(InputError, match=r"model.rddl:7:20.*too many fluents"):
+        read(
+            fluents=ON + NEXT,
+            cpfs=f"{KEEP} on'(?t) = true;",
+            sections="state-invariants { ~exists_{?s : thing, ?t : thing} [NEXT(?s, ?t) ^ on(?s) ^ on(?t)]; };",
+            settings=_row(120, 60),
+        )
+
+
+def test_a_number_that_is_given_without_a_value_is_one(read):
+    assert first_step(read(fluents=WEIGHT, reward="W(a)", settings="non-fluents { W(a); };"))[0] == 1
 
 
 def test_a_table_past_the_limit_of_work_is_refused_with_its_place(read, monkeypatch):

@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from hypothesis import given, settings
@@ -62,7 +63,12 @@ WEIGHT = "W(thing) : {non-fluent, real, default = 0}; N : {non-fluent, int, defa
         ({"reward": "1 +"}, 6, "expected an expression, found ';'"),
         ({"reward": "(1"}, 6, "expected ')' or an operator, found ';'"),
         ({"reward": "1 − 2"}, 6, "found the character '−'"),
-        ({"reward": "abs[" * 3000 + "p" + "]" * 3000}, 1, "nested too deeply"),
+        ({"reward": "abs[" * 3000 + "p" + "]" * 3000}, 6, "nested deeper than the limit of 250"),
+        ({"reward": "Dirichlet(colour, 1)"}, 6, "distribution 'Dirichlet'"),
+        ({"reward": "Discrete(colour, @red : otherwise, @blue : otherwise) == @red"}, 6, "two cases"),
+        ({"reward": "Discrete(colour, @red : 1.5, @blue : otherwise) == @red"}, 6, "found 1.5"),
+        ({"reward": "exp[1000]"}, 6, "the reward is infinite"),
+        ({"cpfs": "p' = true; q' = q;", "sections": "state-invariants { 1 / (1 - p) > 0; };"}, 7, "1 / 0"),
         ({"sections": "state-invariants { p; };"}, 7, "the initial state breaks"),
         ({"sections": "termination { Bernoulli(0.5); };"}, 7, "cannot be random"),
         ({"fluents": WEIGHT, "sections": "state-action-constraints { N > 1; };"}, 7, "non-fluents break"),
@@ -147,6 +153,36 @@ def test_one_of_several_instances_must_be_picked(tmp_path):
     assert load(path, problem="two").initial_state == {"p": False, "q": True}
     with pytest.raises(InputError, match="--problem: one, two"):
         load(path)
+
+
+def test_two_non_fluents_blocks_of_one_name_are_refused(tmp_path):
+    (path := tmp_path / "all.rddl").write_text(
+        domain_text() + "non-fluents f { domain = d; }\n" * 2 + instance_text("non-fluents = f;")
+    )
+    with pytest.raises(InputError, match=r"all.rddl:10:13: non-fluents 'f' is defined twice"):
+        load(path)
+
+
+def test_tokens_are_read_alike_wherever_a_batch_of_them_ends(tmp_path, monkeypatch):
+    settings = "init-state { }; non-fluents { }; discount = 1; init-state { q; };"
+    for batch in range(4, 12):
+        monkeypatch.setattr("madd.formats.rddl.parser._BATCH", batch)
+        assert reading(tmp_path)(settings=settings).initial_state == {"p": False, "q": True}
+
+
+def test_threads_parse_at_once_and_keep_their_errors_apart(tmp_path):
+    def read(n):
+        (folder := tmp_path / str(n)).mkdir()
+        try:
+            return first_step(reading(folder)(reward=" + ".join(["1"] * (2000 + n)) + " +" * (n % 2)))[0]
+        except InputError as error:
+            return error.place.column
+
+    before = sys.getrecursionlimit()
+    with ThreadPoolExecutor(8) as pool:
+        found = list(pool.map(read, range(8)))
+    assert found == [4 * (2000 + n) + 9 if n % 2 else 2000 + n for n in range(8)]
+    assert sys.getrecursionlimit() == before
 
 
 def test_spacing_comments_and_empty_sections_change_nothing(tmp_path):

@@ -24,6 +24,7 @@ from madd.mdp.network import DRAW_RANK, along, is_draw
 from madd.meta.diagram import Diagram, combine
 from madd.meta.numbers import mpq
 from madd.meta.order import by_rank
+from madd.runtime import limits
 
 _WORK_PER_OUTCOME = 4
 
@@ -44,6 +45,7 @@ class Diagrams:
         self._known: dict[Term, Draft] = {}
         states = 0
         for number, (atom, values) in enumerate(domains.items()):
+            limits.check("grounding")
             # State variables are numbered, and action variables keep their places between them.
             rank = states if atom.operator == "state" else states - 1 / (number + 2)
             states += atom.operator == "state"

@@ -23,6 +23,8 @@ from madd.runtime.errors import InputError
 MAX_WORK = 10_000_000  # about the edges followed while one model is read, beyond an allowance per operation
 _ALLOWANCE = 200
 _PER_NODE = 8
+_BETWEEN_CHECKS = 20_000
+_GROWTH = 60  # bytes for each entry of a table, which it takes all at once when it is full
 
 
 class TooLarge(InputError):
@@ -105,8 +107,8 @@ class Drafts:
     def spend(self, work: int) -> None:
         self._credit -= work
         if self._credit < self._next_check:
-            self._next_check = self._credit - 1000
-            limits.check("building diagrams")
+            self._next_check = max(self._credit - _BETWEEN_CHECKS, 0)
+            limits.reserve(_GROWTH * (len(self._tests) + len(self._leaves)), "building diagrams")
             if self._credit < 0:
                 raise TooLarge
 

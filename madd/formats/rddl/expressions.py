@@ -55,7 +55,7 @@ class Expressions:
             value = node.detail
             number = value if value % 1 else int(value)
             return lambda _: number, {bool: "bool", int: "int"}.get(type(value), "real")
-        if kind in ("and", "or", "+", "*"):
+        if kind in CHAINS:
             codes, widest = self._operands(node, scope, "bool" if kind in ("and", "or") else "real")
             return self._chain(kind, codes), "bool" if kind in ("and", "or") else widest
         if kind == "neg":
@@ -171,15 +171,13 @@ class Expressions:
         word, terms = node.word, self._terms
         if word in ("KronDelta", "DiracDelta"):
             return self.compile(node.parts[0], scope)
-        if word not in FUNCTIONS and word not in ("min", "max"):
+        if word not in FUNCTIONS:
             if node.kind == "distribution":
                 raise word.error(
                     f"the distribution '{word}' has infinitely many outcomes, and is not supported"
                 )
             raise unknown("function", word, [*FUNCTIONS, "min", "max"], word.place)
         codes, widest = self._operands(node, scope, "real")
-        if word in ("min", "max"):
-            return self._chain(str(word), codes), widest
         function, arity, result = FUNCTIONS[word]
         if len(codes) != arity:
             raise word.error(f"'{word}' takes {arity} argument{'s' * (arity != 1)}, found {len(codes)}")
@@ -278,8 +276,16 @@ class Expressions:
                 raise unknown(type_name, labels[i], members, label.place)
             if labels[i] in labels[:i]:
                 raise label.error(f"'{node.word}' lists '{label}' twice")
-        codes, _ = self._operands(node, scope, "real")
-        call = self._call(partial(_PICKS[node.word], labels), node.word, True)
+        rest = [i for i, part in enumerate(node.parts) if part.word == "otherwise" and part.kind == "name"]
+        if rest[1:]:
+            raise node.word.error(f"'{node.word}' has two cases of 'otherwise'")
+        codes = [self.expect(part, scope, "real") for i, part in enumerate(node.parts) if i not in rest]
+        pick = partial(_PICKS[node.word], labels)
+
+        def with_rest(*chances: Any) -> Any:
+            return pick(*chances[: rest[0]], 1 - sum(chances), *chances[rest[0] :])
+
+        call = self._call(with_rest if rest else pick, node.word, True)
         return lambda b: self._terms.call(call, *[code(b) for code in codes]), self._members[type_name]
 
     def _call(self, function: Function, word: Word, is_random: bool) -> Call:

@@ -7,11 +7,13 @@ from typing import Any
 
 from madd.formats.rddl.expressions import Code, Expressions
 from madd.formats.rddl.instance import Fluent, Instance, Objects, arity_reason, ground_name
-from madd.formats.rddl.syntax import Node, Word
+from madd.formats.rddl.syntax import MAX_DEPTH, Node, Word
 from madd.formats.rddl.terms import Term, Terms, is_random, operands
 from madd.mdp.model import require_few
 from madd.runtime import limits
-from madd.runtime.errors import unknown
+from madd.runtime.errors import InputError, unknown
+
+MAX_LINKED_DEPTH = 2 * MAX_DEPTH  # of a cpf, with those of the fluents that it mentions put in
 
 _DEFINED = ("state-fluent", "interm-fluent", "derived-fluent")
 _PENDING = object()
@@ -32,6 +34,12 @@ class Atom:
         return self.fluent.value(self.objects)
 
 
+def _too_deep(word: Word) -> InputError:
+    return word.error(
+        f"the cpfs that lead through {word} are together nested deeper than the limit of {MAX_LINKED_DEPTH}"
+    )
+
+
 class Grounding:
     def __init__(self, instance: Instance) -> None:
         self.instance, self.terms = instance, Terms()
@@ -46,8 +54,9 @@ class Grounding:
         self.ordered = self._order()
         self.states = [atom for atom in self.ordered if atom.operator == "state"]
         self._expressions = Expressions(instance, self.terms, self._atom)
-        self._definitions: dict[Fluent, tuple[Word, list[Word], Code]] = {}
+        self._definitions: dict[Fluent, tuple[Word, list[Word], Code, int]] = {}
         self._defined: dict[tuple[Fluent, Objects], Any] = {}
+        self._depth = 0  # of the cpfs that are being ground, each for the one before
         self._observed: set[str] = set()  # the fluents whose next value an expression mentions
 
     def _order(self) -> list[Term]:
@@ -60,6 +69,7 @@ class Grounding:
         rank = {name: (len(types[name]), -i) for i, name in enumerate(types)}
 
         def key(term: Term) -> Any:
+            limits.check("grounding")
             pairs = sorted(
                 zip(term.tag.fluent.parameters, term.tag.objects),
                 key=lambda pair: rank[pair[0]],
@@ -90,7 +100,7 @@ class Grounding:
             type_named = self._expressions.type_named
             scope = dict(zip(variables, map(type_named, fluent.parameters)))
             code = self._expressions.expect(cpf.expr, scope, type_named(fluent.type))
-            self._definitions[fluent] = word, variables, code
+            self._definitions[fluent] = word, variables, code, cpf.expr.depth + 1
         for fluent in self.instance.of_kind(*_DEFINED):
             if fluent not in self._definitions:
                 raise fluent.name.error(f"'{fluent.name}' has no cpf")
@@ -103,11 +113,17 @@ class Grounding:
         key = fluent, objects
         if not primed and key in self._atoms:
             return self._atoms[key]
-        word, variables, code = self._definitions[fluent]
+        word, variables, code, depth = self._definitions[fluent]
         if key not in self._defined:
             limits.check("grounding")
             self._defined[key] = _PENDING
+            self._depth += depth
+            if self._depth > MAX_LINKED_DEPTH:
+                raise _too_deep(word)
             term = code(dict(zip(variables, objects)))
+            self._depth -= depth
+            if type(term) is Term and term.depth > MAX_LINKED_DEPTH:
+                raise _too_deep(word)
             if not primed or fluent.name in self._observed:
                 term = self.terms.shared(ground_name(word, objects), term)
             self._defined[key] = term

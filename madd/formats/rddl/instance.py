@@ -165,12 +165,14 @@ class Instance:
                 return int(text.lower() in ("true", "1"))
         elif text in _INFINITE and fluent.kind == "non-fluent":
             return _INFINITE[text]
-        elif not isinstance(value, bool) and re.match(r"[-+.\d]", text):
+        elif isinstance(value, bool):  # as in pyRDDLGym, where `W(a);` gives a number the value 1
+            return int(value)
+        elif re.match(r"[-+.\d]", text):
             number = exact(value)
             if fluent.type == "real" or number % 1 == 0:
                 return number if number % 1 else int(number)
         wanted = {"bool": "true or false", "int": "a whole number", "real": "a number"}[fluent.type]
-        found = text if isinstance(value, str | bool) else show(value)
+        found = text if isinstance(value, str) else show(value)
         raise InputError(f"expected {wanted} for '{fluent.name}', found '{found}'")
 
     def _setting(self, name: str) -> tuple[Fluent, Objects | None]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from madd.formats.rddl.instance import Instance, ground_name
 from madd.formats.rddl.syntax import Node
 
-_SMOOTH = {"min", "max", "abs", "pow", "exp", "sqrt", "ln", "log"}  # functions that an Expression can hold
+_SMOOTH = {"abs", "pow", "exp", "sqrt", "ln", "log"}  # functions that an Expression can hold
 _COMPARISONS = {"<", "<=", ">", ">=", "==", "~="}
 
 

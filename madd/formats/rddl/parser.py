@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from copy import copy
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
 from importlib.util import find_spec, module_from_spec
 from typing import Any, NoReturn
@@ -33,6 +33,8 @@ _KINDS = {"IDENT": "a name", "VAR": "a ?variable", "ENUM_VAL": "an @value"} | di
 )
 _IRREGULAR = {"symbol", "INTEGER", "DOUBLE", "SEMI"}
 _MAY_BE_EMPTY = ("INIT_STATE", "NON_FLUENTS", "OBJECTS")
+_BATCH = 4096
+_LOOK_BACK = 3  # tokens that a later one may still change
 _building = threading.Lock()
 
 
@@ -46,20 +48,30 @@ class _Token:
 class _Lexer:
     """The tokens of a text, with forms that RDDL allows and the grammar lacks put into the grammar's."""
 
+    last: Word  # the one that the parser took last
+
     def __init__(self, source: Source, spelt: dict[str, str]) -> None:
-        self._tokens: list[_Token] = []
-        for count, match in enumerate(_TOKEN.finditer(source.text)):
+        self._tokens: list[_Token] = []  # those that have been scanned, and not yet handed on
+        self.token = partial(next, self._scan(source, spelt), None)
+
+    def _scan(self, source: Source, spelt: dict[str, str]) -> Iterator[_Token]:
+        tokens = self._tokens
+        for match in _TOKEN.finditer(source.text):
             kind = str(match.lastgroup)
-            self.last = word = Word(match[kind])
+            word = Word(match[kind])
             word.source, word.offset = source, match.start(kind)
             kind = spelt.get(word, kind)
             if kind not in _IRREGULAR:
-                self._tokens.append(_Token(kind, word, word))
+                tokens.append(_Token(kind, word, word))
             elif word:
                 self._add(kind, word)
-            if not count & 0xFFF:
+            if len(tokens) > _BATCH or not word:
                 limits.check("reading RDDL")
-        self._tokens.reverse()
+                ready = tokens[:-_LOOK_BACK] if word else tokens[:]
+                del tokens[: len(ready)]
+                for token in ready:
+                    self.last = token.word
+                    yield token
 
     def _add(self, kind: str, word: Word) -> None:
         tokens = self._tokens
@@ -85,13 +97,6 @@ class _Lexer:
             and tokens[-1].type == kinds[-1]
             and kinds == tuple(t.type for t in tokens[-len(kinds) :])
         )
-
-    def token(self) -> _Token | None:
-        if not self._tokens:
-            return None
-        token = self._tokens.pop()
-        self.last = token.word
-        return token
 
 
 def parse(text: str, file: str) -> list[Block]:
@@ -143,6 +148,7 @@ def _grammar() -> tuple[Any, dict[str, str]]:
         production.callable = _REDUCTIONS.get(production.name, production.callable)
     patterns = {kind: getattr(grammar.lexer, f"t_{kind}", None) for kind in grammar.tokens}
     symbols = {text.replace("\\", ""): kind for kind, text in patterns.items() if isinstance(text, str)}
+    del grammar.lexer.reserved["otherwise"]  # as a name, it may be any case of a Discrete, not just the first
     return parser, symbols | grammar.lexer.reserved
 
 
@@ -165,7 +171,8 @@ def _same(p: Any) -> None:
 
 
 def _gather(p: Any) -> None:
-    p[0] = [] if p[1] is None else [*p[1], p[2]]
+    p[0] = p[1] or []
+    p[0] += [p[2]] if len(p) > 2 else []
 
 
 def _block(p: Any) -> None:

@@ -36,12 +36,9 @@ def read(text: str, path: Path, request: Request) -> MDP:
     domain = _domain_block(beside, wanted, file or path)
     if domain.name != wanted and not notes:
         notes.append(f"the instance names domain '{wanted}', but domain '{domain.name}' was used")
-    instance = Instance(domain, block, _non_fluents_block(block, blocks + beside))
+    instance = Instance(domain, block, _non_fluents_block(block, blocks, beside))
     instance.notes += notes
-    try:
-        return translate(instance, request)
-    except RecursionError:
-        raise domain.name.error("the expressions of this domain are nested too deeply") from None
+    return translate(instance, request)
 
 
 def _survey(text: str) -> tuple[list[str], bool]:
@@ -49,11 +46,16 @@ def _survey(text: str) -> tuple[list[str], bool]:
     return re.findall(r"\bdomain\s+([\w-]+)\s*\{", code), not re.search(r"\binstance\s+[\w-]+\s*\{", code)
 
 
-def _instance_block(blocks: list[Block], name: str | None, path: Path) -> Block:
-    instances: dict[str, Block] = {}
+def _by_name(kind: str, blocks: list[Block]) -> dict[str, Block]:
+    found: dict[str, Block] = {}
     for block in blocks:
-        if block.kind == "instance" and instances.setdefault(block.name, block) is not block:
-            raise block.name.error(f"instance '{block.name}' is defined twice")
+        if block.kind == kind and found.setdefault(block.name, block) is not block:
+            raise block.name.error(f"{kind} '{block.name}' is defined twice")
+    return found
+
+
+def _instance_block(blocks: list[Block], name: str | None, path: Path) -> Block:
+    instances = _by_name("instance", blocks)
     if not instances:
         found = f"only {blocks[0].kind} '{blocks[0].name}'; give the instance's file" if blocks else "nothing"
         raise InputError(f"expected an RDDL instance, found {found}", Place(str(path)))
@@ -80,12 +82,11 @@ def _domain_block(blocks: list[Block], wanted: Word, file: Path) -> Block:
     return matches[0]
 
 
-def _non_fluents_block(instance: Block, blocks: list[Block]) -> Block | None:
+def _non_fluents_block(instance: Block, own: list[Block], beside: list[Block]) -> Block | None:
     if "non_fluents" not in instance.sections:
         return None
     wanted = _reference(instance, "non_fluents")
-    known = [block for block in blocks if block.kind == "non-fluents"]
-    for block in known:
-        if block.name == wanted:
-            return block
-    raise unknown("non-fluents block", wanted, (block.name for block in known), wanted.place)
+    known = _by_name("non-fluents", beside) | _by_name("non-fluents", own)
+    if wanted not in known:
+        raise unknown("non-fluents block", wanted, known, wanted.place)
+    return known[wanted]

@@ -23,13 +23,16 @@ class Term:
     - `shared`: the one outcome of a random part that all users of the fluent named `tag` see.
     """
 
-    __slots__ = ("actions", "is_random", "operator", "parts", "size", "tag")
+    __slots__ = ("actions", "depth", "is_random", "operator", "parts", "size", "tag")
 
     def __init__(self, operator: str, parts: tuple[Any, ...], tag: Any, is_random: bool = False) -> None:
         self.operator, self.parts, self.tag = operator, parts, tag
         actions, size = frozenset([self]) if operator == "action" else _NO_ATOMS, int(operator == "state")
+        depth = 0
         for part in parts:
             if type(part) is Term:
+                if part.depth >= depth:
+                    depth = part.depth + 1
                 if part.actions:
                     actions = actions | part.actions if actions else part.actions
                 size += part.size
@@ -37,6 +40,7 @@ class Term:
             elif type(part) is Lottery:
                 is_random = True
         self.actions: frozenset[Term] = actions  # the action atoms that it mentions
+        self.depth: int = depth
         self.size: int = size  # how often it mentions a state atom
         self.is_random: bool = is_random and operator != "shared"
 

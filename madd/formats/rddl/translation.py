@@ -26,11 +26,10 @@ from madd.mdp.model import MDP, Action
 from madd.mdp.network import Network, is_draw, is_unchanged
 from madd.meta.diagram import Diagram, reduce
 from madd.meta.numbers import show
-from madd.runtime import progress
+from madd.runtime import limits, progress
 from madd.runtime.errors import InputError
 
 _ROUNDS = (4, 16, 64)  # of growth, after which unbounded integers are tried with the values that they have
-_SHORT = 100  # mentions of state atoms, in an invariant that is checked
 
 
 def translate(instance: Instance, request: Request) -> MDP:
@@ -66,9 +65,9 @@ def translate(instance: Instance, request: Request) -> MDP:
             adjustable=adjustable(instance, varying),
             notes=tuple(instance.notes),
         )
-        if breaches := tables.breaches():
-            mdp = end_at_breaches(mdp, breaches)
-        return settle(mdp, tables.gaps, breaches) if tables.gaps else mdp
+        if tables.breaches:
+            mdp = end_at_breaches(mdp, tables.breaches)
+        return settle(mdp, tables.gaps, tables.breaches) if tables.gaps else mdp
 
     try:
         return _with_ranges(Task(grounding, constraints, invariants, endings), horizon, model_of)
@@ -143,19 +142,21 @@ class _Translation:
         self.reward = self._merge("+", tuple(diagram for part in common for diagram in part.diagrams))
         ending = self._defined(self._certain(self._task.ending), 0)
         self.terminal = ending.diagrams[0] if ending.diagrams else None
-        self._common_gaps = [gap for part in (*common, ending) for gap in part.gaps]
+        breaches = [self._breach(term, node) for term, node in task.invariants.items()]
+        self.breaches = [diagram for part in breaches for diagram in part.diagrams]
+        self._common_gaps = [gap for part in (*common, ending, *breaches) for gap in part.gaps]
         self.gaps: dict[str, list[Diagram]] = {}
 
-    def breaches(self) -> list[Diagram]:
-        """For each short invariant that can fail, a diagram that is Undefined where it does, and else 0."""
-        found = []
-        for term, node in self._task.invariants.items():
-            if type(term) is Term and term.size <= _SHORT:
-                holds = self._certain(term)
-                if 0 in holds.values:
-                    breach = Undefined("this invariant is broken", node.word.place)
-                    found.append(holds.ite(0, Diagram.constant(breach)))
-        return found
+    def _breach(self, invariant: Any, node: Node) -> _Part:
+        """If an invariant can fail, a diagram that is Undefined where it does, and else 0."""
+        try:
+            holds = self._defined(self._certain(invariant), 1)
+        except TooLarge as error:
+            raise error.at(node.word.place) from None
+        if not holds.diagrams:
+            return holds
+        breach = Diagram.constant(Undefined("this invariant is broken", node.word.place))
+        return _Part((holds.diagrams[0].ite(0, breach),), holds.gaps)
 
     def actions(self) -> tuple[Action, ...]:
         task = self._task
@@ -221,6 +222,7 @@ class _Translation:
         return _together([self._defined(diagram, 0) for diagram in diagrams])
 
     def _effect(self, number: int, term: Any) -> _Part:
+        limits.check("building diagrams")
         atom, variable = self._grounding.states[number], self.variables[number]
         if term is atom:
             return _Part()

@@ -27,10 +27,11 @@ from madd.runtime import limits
 from madd.runtime.errors import InputError, MemoryLimit
 
 Gaps = Mapping[str, Sequence[Diagram]]  # for each action, diagrams that are Undefined where it is, and else 0
+Wanted = dict[Diagram, None]  # some gaps, in an order that no hash seed changes
 
 MAX_CHOICES = 5_000_000  # pairs of a state and an action, in the search for a gap
 MAX_CHOICES_FOR_INVARIANTS = 100_000  # in the search that spares a model the test of those that always hold
-_MAX_ENDING_NODES = 10_000
+MAX_JOINED = 100_000  # the product of the sizes of two invariants' diagrams that are made one
 MAX_MEGABYTES = 1000
 _CHOICES_PER_MOVE = 20  # what preparing a move counts for
 _CHOICES_PER_PIECE = 200  # what even the smallest piece of a search counts for
@@ -61,25 +62,32 @@ class Limited(MDP):
 def end_at_breaches(mdp: MDP, breaches: Sequence[Diagram]) -> MDP:
     """The model whose episodes end, as pyRDDLGym's do, where it breaks an invariant.
 
-    `breaches` are like gaps, and Undefined where an invariant fails.
+    `breaches` are like gaps, and Undefined where an invariant fails. One diagram for them all can be
+    exponentially larger than they are, so those that do not fit into `terminal` become preconditions of
+    every action: an episode also ends where no action applies.
     """
     search = _Search(mdp, {action.name: breaches for action in mdp.actions}, MAX_CHOICES_FOR_INVARIANTS)
-    terminal, notes = mdp.terminal, list[str]()
+    endings, notes = [] if mdp.terminal is None else [mdp.terminal], list[str]()
     for cone, wanted in search.cones():
         is_searched = search.budget >= len(mdp.actions)
         doubt = search.doubt(cone, wanted) if is_searched else None
         if is_searched and doubt is None:
             continue
-        wider = reduce("|", [*([] if terminal is None else [terminal]), *map(search.indicator, wanted)], 0)
         if doubt and doubt.is_certain:
             notes = notes or [f"{doubt.error}; episodes end there"]
-        elif len(wider.shape.meta.levels) > _MAX_ENDING_NODES:
-            notes.append("some state-invariants are too entangled to enforce, and are trusted")
-            break
-        terminal = wider
-    if terminal is mdp.terminal and not notes:
+        for broken in map(search.indicator, wanted):
+            limits.check("enforcing the invariants")
+            if endings and endings[-1].size * broken.size <= MAX_JOINED:
+                endings[-1] |= broken
+            else:
+                endings.append(broken)
+    if not endings:
         return mdp
-    return replace(mdp, terminal=terminal, notes=(*mdp.notes, *notes))
+    actions = mdp.actions
+    if kept := tuple(~each for each in endings[1:]):
+        limits.reserve(8 * len(kept) * len(actions), "enforcing the invariants")
+        actions = tuple(replace(each, precondition=each.precondition + kept) for each in actions)
+    return replace(mdp, actions=actions, terminal=endings[0], notes=(*mdp.notes, *notes))
 
 
 def settle(mdp: MDP, gaps: Gaps, breaches: Sequence[Diagram]) -> MDP:
@@ -112,14 +120,15 @@ class _Search:
         conditions = {part for action in mdp.actions for part in action.precondition}
         self._tested = {x for part in (*conditions, *self._endings) for x in part.variables}
 
-    def cones(self) -> Iterable[tuple[frozenset[Variable], set[Diagram]]]:
+    def cones(self) -> Iterable[tuple[frozenset[Variable], Wanted]]:
         """The gaps, grouped by the variables that influence them."""
-        cones: dict[frozenset[Variable], set[Diagram]] = {}
+        cones: dict[frozenset[Variable], Wanted] = {}
         for gap in dict.fromkeys(gap for each in self._gaps.values() for gap in each):
-            cones.setdefault(self._closure(gap.variables), set()).add(gap)
+            limits.check("looking for undefined values")
+            cones.setdefault(self._closure(gap.variables), {})[gap] = None
         return cones.items()
 
-    def doubt(self, cone: frozenset[Variable], wanted: set[Diagram]) -> Doubt | None:
+    def doubt(self, cone: frozenset[Variable], wanted: Wanted) -> Doubt | None:
         # The first search ignores conditions on other variables: it is quick, but can only acquit.
         rough = self._find(wanted, cone)
         if rough is None or cone.issuperset(self._tested):
@@ -140,17 +149,18 @@ class _Search:
             stack.extend(new)
         return frozenset(seen)
 
-    def is_ruled_out(self, wanted: set[Diagram], breaches: Sequence[Diagram]) -> bool:
+    def is_ruled_out(self, wanted: Wanted, breaches: Sequence[Diagram]) -> bool:
         """Whether the gaps contradict the preconditions, invariants and endings that share their variables."""
         always = [~self.indicator(each) for each in (*breaches, *self._endings)]
         cases = {
             (gap, tuple(x for x in (*action.precondition, *always) if set(x.variables) & set(gap.variables)))
             for action in self._mdp.actions
-            for gap in wanted.intersection(self._gaps.get(action.name, ()))
+            for gap in self._gaps.get(action.name, ())
+            if gap in wanted
         }
         return not any(any(reduce("&", [self.indicator(gap), *known], 1).values) for gap, known in cases)
 
-    def _view(self, wanted: set[Diagram], seen: frozenset[Variable]) -> MDP:
+    def _view(self, wanted: Wanted, seen: frozenset[Variable]) -> MDP:
         """The model's distinct moves on these variables, each with a reward just where it meets a gap."""
         idle, moves = Diagram.constant(Distribution.certain(0)), dict[object, Action]()
         for action in self._mdp.actions:
@@ -164,7 +174,7 @@ class _Search:
         terminal = next((each for each in self._endings if seen.issuperset(each.variables)), None)
         return replace(self._mdp, actions=tuple(moves.values()), reward=(), terminal=terminal)
 
-    def _find(self, wanted: set[Diagram], seen: frozenset[Variable]) -> Doubt | None:
+    def _find(self, wanted: Wanted, seen: frozenset[Variable]) -> Doubt | None:
         """How far it is to the nearest of the wanted gaps, or how far the search came; None if there is no way."""
         view, variables = self._view(wanted, seen), [x for x in self._mdp.variables if x in seen]
         stepper, reached = Stepper(view, variables), 0

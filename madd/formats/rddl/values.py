@@ -172,6 +172,14 @@ def _power(base: Number, exponent: Number) -> Number:
     return _real(math.pow, "pow")(base, exponent)
 
 
+def _exp(x: Number) -> Number:
+    """Infinite where floats end, so that a steep sigmoid comes to 0."""
+    try:
+        return _real(math.exp, "exp")(x)
+    except OverflowError:
+        return 0.0 if x < 0 else math.inf if x > 0 else math.nan
+
+
 def _root(x: Number) -> Number:
     if _is_rational(x) and is_square(x.numerator) and is_square(x.denominator):
         return mpq(isqrt(x.numerator), isqrt(x.denominator))
@@ -215,7 +223,7 @@ FUNCTIONS: dict[str, tuple[Function, int, str | None]] = {
     "mod": (_closed(operator.mod), 2, "int"),
     "fmod": (_closed(operator.mod), 2, "real"),
     "pow": (_power, 2, None),
-    "exp": (_real(math.exp, "exp"), 1, "real"),
+    "exp": (_exp, 1, "real"),
     "sqrt": (_root, 1, "real"),
     "ln": (_ln, 1, "real"),
     "log": (lambda x, base: quotient(_ln(x), _ln(base)), 2, "real"),
