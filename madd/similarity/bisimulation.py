@@ -16,17 +16,19 @@ from madd.mdp.matching.form import TOLERANCE
 from madd.mdp.matching.graph import mix
 from madd.meta.mixture import Vector, offsets
 from madd.runtime import limits, progress
-from madd.similarity.listing import Listing
+from madd.runtime.clock import setting_up
+from madd.similarity.reachable import DOING, Reachable
 
-DOING = "merging states"
 _PROBES = 3
+_NOISE = 1e-13  # the share of a sum that the order of its terms may change
+_ENTRIES = 1 << 20  # in one piece of a transition matrix and its partial sums
 
 
 @dataclass(frozen=True, eq=False)
 class Lumped:
     """One model's share of a partition: a block for each state, and a kind for each choice."""
 
-    listing: Listing
+    listing: Reachable
     blocks: Indices
     kinds: Indices
     count: int
@@ -40,10 +42,6 @@ class Lumped:
         return first
 
     @cached_property
-    def transitions(self) -> Any:
-        return self.listing.transitions(self.blocks, self.count)
-
-    @cached_property
     def start(self) -> Vector | None:
         """The probability of starting in each block."""
         if self.listing.mdp.initial is None:
@@ -52,7 +50,7 @@ class Lumped:
         return np.bincount(self.blocks[states], chances, self.count)
 
 
-def refinements(listings: Sequence[Listing]) -> Iterator[list[Lumped]]:
+def refinements(listings: Sequence[Reachable], tolerance: float = TOLERANCE) -> Iterator[list[Lumped]]:
     """Ever finer partitions of all the models' states together. The last is the coarsest bisimulation."""
     limits.reserve(96 * sum(len(each.owners) for each in listings), DOING)
     firsts = offsets([len(each) for each in listings])
@@ -60,9 +58,9 @@ def refinements(listings: Sequence[Listing]) -> Iterator[list[Lumped]]:
     owners = np.concatenate([each.owners + first for each, first in zip(listings, firsts)])
     rewards = np.concatenate([each.rewards for each in listings])
     goals = np.concatenate([each.route.listed.goals for each in listings]).astype(np.int64)
-    blocks = _split(goals, np.concatenate([each.route.start() for each in listings]))
-    paying, random, count = _split(np.zeros(len(owners), np.int64), rewards), np.random.default_rng(0), 0
-    kinds = paying
+    blocks = _split(goals, np.concatenate([each.route.start() for each in listings]), tolerance)
+    kinds = _split(np.zeros(len(owners), np.int64), rewards, tolerance)
+    random, count = np.random.default_rng(0), 0
     while True:
         progress.report(DOING, count, len(blocks))
         blocks = _by_choices(blocks, owners, kinds)
@@ -71,21 +69,28 @@ def refinements(listings: Sequence[Listing]) -> Iterator[list[Lumped]]:
         yield (lumps := [Lumped(*share, count) for share in shares])
         if is_stable:
             return
-        kinds = paying
         for probe in random.random((_PROBES, count)):
-            kinds = _split(
-                kinds, np.concatenate([each.listing.route.replay(probe[each.blocks]) for each in lumps])
-            )
+            expected = np.concatenate([each.listing.route.replay(probe[each.blocks]) for each in lumps])
+            kinds = _split(kinds, expected, tolerance)
 
 
-def _split(classes: Indices, numbers: Vector) -> Indices:
-    """The classes, split wherever their sorted numbers have a gap."""
-    limits.reserve(48 * len(classes), DOING)
-    order = np.lexsort((numbers, classes))
-    new = np.zeros(len(order), bool)
-    new[1:] = (np.diff(classes[order]) != 0) | (np.diff(numbers[order]) > TOLERANCE)
-    result = np.empty(len(order), np.int64)
-    result[order] = new.cumsum()
+def _split(classes: Indices, numbers: Vector, tolerance: float) -> Indices:
+    """The classes, split wherever their sorted numbers have a gap. New ones get the next free numbers."""
+    limits.reserve(80 * len(classes), DOING)
+    sample = np.zeros(classes.max(initial=0) + 1)
+    sample[classes] = numbers
+    uneven = np.zeros(len(sample), bool)
+    uneven[classes[np.abs(numbers - sample[classes]) > tolerance / 2]] = True
+    order = np.flatnonzero(uneven[classes])  # most classes stay whole, and need no sorting
+    order = order[np.argsort(numbers[order])]
+    order = order[np.argsort(classes[order], kind="stable")]
+    own, rising = classes[order], numbers[order]
+    leads, gaps = np.ones(len(order), bool), np.zeros(len(order), bool)
+    leads[1:] = own[1:] != own[:-1]
+    gaps[1:] = ~leads[1:] & (np.diff(rising) > tolerance + _NOISE * np.abs(rising[1:]))
+    names = np.where(gaps, len(sample) - 1 + gaps.cumsum(), own)[leads | gaps]
+    result = classes.copy()
+    result[order] = names[(leads | gaps).cumsum() - 1]
     return result
 
 
@@ -97,21 +102,46 @@ def _by_choices(blocks: Indices, owners: Indices, kinds: Indices) -> Indices:
 
 
 def _distinct(firsts: Indices, seconds: Indices) -> tuple[Indices, Indices]:
+    limits.reserve(48 * len(firsts), DOING)
     width = int(seconds.max(initial=0)) + 1
-    return np.divmod(np.unique(firsts.astype(np.int64) * width + seconds), width)
+    pairs = np.sort(firsts.astype(np.int64) * width + seconds)  # several times as fast as np.unique
+    return np.divmod(pairs[np.diff(pairs, prepend=-1) > 0], width)
 
 
-def is_proved(lumps: Sequence[Lumped]) -> bool:
+def transitions(lumps: Sequence[Lumped]) -> Iterator[Any]:
+    """Every choice's probability of entering each block, as sparse matrices for a few blocks at a time.
+
+    The whole matrix can be thousands of times as large as the backups.
+    """
+    with setting_up():
+        from scipy.sparse import vstack
+    rows = sum(each.listing.route.listed.mixture.cells + len(each.kinds) for each in lumps)
+    room, first, count = max(_ENTRIES, 2 * rows), 0, lumps[0].count
+    width = room // rows
+    while first < count:
+        progress.report(DOING, first, count)
+        last = min(first + width, count)
+        pieces, work = zip(*(each.listing.entering(each.blocks, first, last) for each in lumps))
+        yield vstack(pieces, "csr")
+        first, width = last, max(1, min(4 * width, room * width // sum(work, 1)))
+
+
+def is_proved(lumps: Sequence[Lumped], tolerance: float = TOLERANCE) -> bool:
     """Whether choices of a kind enter each block equally often, and the states of a block have the same kinds."""
-    transitions = [each.transitions for each in lumps]
-    from scipy.sparse import vstack
-
     firsts = offsets([len(each.blocks) for each in lumps])
     owners = np.concatenate([each.listing.owners + first for each, first in zip(lumps, firsts)])
-    blocks, kinds = (np.concatenate([getattr(each, name) for each in lumps]) for name in ("blocks", "kinds"))
-    matrix = vstack(transitions, "csr")
-    _, first, inverse = np.unique(kinds, return_index=True, return_inverse=True)
+    blocks = np.concatenate([each.blocks for each in lumps])
+    kinds = np.concatenate([each.kinds for each in lumps])
     offered = np.bincount(_distinct(owners, kinds)[0], minlength=len(blocks))
     in_block = np.bincount(_distinct(blocks[owners], kinds)[0], minlength=lumps[0].count)
-    gaps = np.abs((matrix - matrix[first[inverse]]).data)
-    return bool(gaps.max(initial=0) <= 2 * TOLERANCE and (offered == in_block[blocks]).all())
+    leaders = np.zeros(kinds.max(initial=0) + 1, np.intp)
+    leaders[kinds] = np.arange(len(kinds))
+
+    def agrees(piece: Any) -> bool:
+        limits.reserve(64 * piece.nnz, DOING)
+        gaps = abs(piece - piece[leaders[kinds]])
+        return gaps.max() <= 2 * tolerance or (gaps - _NOISE * piece).max() <= 2 * tolerance
+
+    return bool((offered == in_block[blocks]).all()) and all(
+        map(agrees, transitions(lumps) if len(kinds) else ())
+    )

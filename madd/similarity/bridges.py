@@ -159,7 +159,7 @@ class Renamed(Bridge):
 
 
 @dataclass(frozen=True, eq=False)
-class Listed(Bridge):
+class Merged(Bridge):
     """A bisimulation between the reachable states of two models."""
 
     source: MDP
@@ -168,8 +168,8 @@ class Listed(Bridge):
     there: Lumped
 
     @cached_property
-    def back(self) -> "Listed":
-        return Listed(self.target, self.source, self.there, self.here)
+    def back(self) -> "Merged":
+        return Merged(self.target, self.source, self.there, self.here)
 
     def states(self, rows: Indices) -> tuple[Indices, Vector]:
         states = self.here.listing.route.numbers(rows)

@@ -11,7 +11,7 @@ from madd.meta.knowledge import KnowledgeBase
 from madd.runtime import limits
 from madd.runtime.errors import InputError, LimitReached
 from madd.runtime.text import counted
-from madd.similarity.bridges import Bridge, Function, Listed, Renamed, StateImage
+from madd.similarity.bridges import Bridge, Function, Merged, Renamed, StateImage
 from madd.similarity.differences import Difference, differences
 from madd.similarity.many import Similarities, compare_all
 from madd.similarity.partial import Partial, partial_mapping
@@ -90,7 +90,7 @@ class Comparison:
     def states(self) -> list[StateImage]:
         """Where states were merged, the images of those nearest the start."""
         bridge = self._finding.bridge
-        return bridge.examples(_EXAMPLES) if isinstance(bridge, Listed) else []
+        return bridge.examples(_EXAMPLES) if isinstance(bridge, Merged) else []
 
     @property
     def _renaming(self) -> Renaming:

@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from madd.base.structure import Indices
 from madd.base.variables import Variable
 from madd.mdp.distribution import Distribution
+from madd.mdp.matching.form import TOLERANCE
 from madd.mdp.matching.renaming import Renaming
 from madd.mdp.model import MDP, Action
 from madd.mdp.network import Network
@@ -17,12 +19,13 @@ from madd.mdp.states import State, row_of, state_of
 from madd.meta.diagram import Diagram
 from madd.meta.numbers import Number, exact
 from madd.runtime import limits
+from madd.runtime.clock import setting_up
 from madd.runtime.errors import InputError
 from madd.runtime.text import counted
-from madd.similarity.bisimulation import DOING, Lumped, is_proved, refinements
-from madd.similarity.bridges import Bridge, Function, Listed, Renamed
-from madd.similarity.listing import Lister
-from madd.similarity.profile import Profile
+from madd.similarity.bisimulation import Lumped, is_proved, refinements, transitions
+from madd.similarity.bridges import Bridge, Function, Merged, Renamed
+from madd.similarity.profile import Profile, checked
+from madd.similarity.reachable import DOING, Lister
 from madd.similarity.verdicts import MAX_STATES, Effort
 
 _ENTRIES_PER_STATE = 10  # of the transition table, for each state that is allowed
@@ -77,8 +80,10 @@ def minimize(mdp: MDP, *, max_states: int = MAX_STATES) -> Homomorphism:
     The last step needs at most `max_states` reachable states, and gives a model with one variable, `state`.
     It is taken if it leaves fewer states.
     """
-    profile, most = Profile(mdp), Effort(max_states=max_states).max_states
-    mdp, reduction = profile.mdp, profile.reduction
+    mdp, most = checked(mdp).bind(), Effort(max_states=max_states).max_states
+    tolerance = TOLERANCE * _rarest(mdp)  # over many steps, even the rarest outcome can decide a value
+    profile = Profile(mdp, tolerance)
+    reduction = profile.reduction
     small, steps = reduction.small.mdp, tuple(reduction.steps())
     kept = {action.name: action.name for action in small.actions}
     same = Renaming.by_position({x: x for x in small.variables}, kept)
@@ -89,22 +94,34 @@ def minimize(mdp: MDP, *, max_states: int = MAX_STATES) -> Homomorphism:
 
     if (listing := profile.listing(most)) is None:
         return untried(f"the reachable ones are too many to list within the limit of {most:,}")
-    for lumps in refinements([listing]):
+    for lumps in refinements([listing], tolerance):
         if lumps[0].count == small.states:
             return factored
     lumped = _in_order(lumps[0])
-    if lumped.transitions[_representative_choices(lumped)].nnz > _ENTRIES_PER_STATE * most:
+    choices = _representative_choices(lumped)
+    if (matrix := _table(lumped, choices, _ENTRIES_PER_STATE * most)) is None:
         return untried(f"the table of transitions between the {lumped.count:,} blocks would be too large")
-    quotient = _quotient(lumped)
+    quotient = _quotient(lumped, choices, matrix)
     image = Lister(quotient)(sys.maxsize)
     assert image is not None
-    (lumps,) = deque(refinements([listing, image]), maxlen=1)
-    if min(each.representatives.min() for each in lumps) < 0 or not is_proved(lumps):
-        return untried("which are alike hangs on differences of about 1e-9")
+    (lumps,) = deque(refinements([listing, image], tolerance), maxlen=1)
+    if min(each.representatives.min() for each in lumps) < 0 or not is_proved(lumps, tolerance):
+        return untried("which are alike hangs on differences too small for floating point")
     merging = f"{counted(len(listing), 'reachable state')} merged into {lumped.count:,}"
     if lumped.count == len(listing):
         merging = f"{counted(len(listing), 'reachable state')} kept, none of them alike"
-    return Homomorphism(Listed(mdp, quotient, *lumps), (*steps, merging))
+    return Homomorphism(Merged(mdp, quotient, *lumps), (*steps, merging))
+
+
+def _rarest(mdp: MDP) -> float:
+    """The least probability of any outcome."""
+    networks = [action.transition for action in mdp.actions]
+    tables = {
+        id(table): table for each in networks for table in (*each.effects.values(), *each.draws.values())
+    }
+    return float(
+        min((min(each.probabilities) for table in tables.values() for each in table.values), default=1)
+    )
 
 
 def _in_order(lumped: Lumped) -> Lumped:
@@ -112,15 +129,28 @@ def _in_order(lumped: Lumped) -> Lumped:
     return replace(lumped, blocks=lumped.representatives.argsort().argsort()[lumped.blocks])
 
 
-def _representative_choices(lumped: Lumped) -> Any:
+def _representative_choices(lumped: Lumped) -> Indices:
     """One choice of each kind that each block has."""
     owners = lumped.listing.owners
     own = np.flatnonzero(lumped.representatives[lumped.blocks[owners]] == owners)
     return own[np.sort(np.unique(np.stack((owners[own], lumped.kinds[own])), axis=1, return_index=True)[1])]
 
 
-def _quotient(lumped: Lumped) -> MDP:
-    listing, choices, first = lumped.listing, _representative_choices(lumped), lumped.representatives
+def _table(lumped: Lumped, choices: Indices, most: int) -> Any:
+    """These choices' rows of the transitions between blocks, or None if they have too many entries."""
+    with setting_up():
+        from scipy.sparse import hstack
+    pieces, entries = [], 0
+    for piece in transitions([lumped]):
+        pieces.append(piece[choices])
+        if (entries := entries + pieces[-1].nnz) > most:
+            return None
+    limits.reserve(32 * entries, DOING)
+    return hstack(pieces, "csr")
+
+
+def _quotient(lumped: Lumped, choices: Indices, matrix: Any) -> MDP:
+    listing, first = lumped.listing, lumped.representatives
     mdp, route = listing.mdp, listing.route
     state = Variable("state", range(lumped.count))
     blocks, actions = lumped.blocks[listing.owners[choices]], route.listed.actions[choices]
@@ -130,9 +160,9 @@ def _quotient(lumped: Lumped) -> MDP:
     else:  # recoding leaves fewer actions
         names = [f"choice{turn + 1}" for turn in turns.tolist()]
     offers: dict[str, dict[int, int]] = {}
-    for name, block, choice in zip(names, blocks.tolist(), choices.tolist()):
+    for choice, (name, block) in enumerate(zip(names, blocks.tolist())):
         offers.setdefault(name, {})[block] = choice
-    matrix, number = lumped.transitions, cache(_number)
+    rewards, number = listing.rewards[choices], cache(_number)
 
     def spread(positions: Any, chances: Any) -> Distribution:
         return Distribution.checked(zip(positions.tolist(), map(number, chances.tolist())))
@@ -147,7 +177,7 @@ def _quotient(lumped: Lumped) -> MDP:
             limits.check(DOING)
             row = slice(*matrix.indptr[choice : choice + 2])
             table[block] = spread(matrix.indices[row], matrix.data[row])
-            applies[block], earns[block] = 1, listing.rewards[choice]
+            applies[block], earns[block] = 1, rewards[choice]
         precondition = () if applies.all() else numeric(applies)
         return Action(name, Network({state: Diagram.table(state, table)}), precondition, numeric(earns))
 

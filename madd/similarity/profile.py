@@ -4,12 +4,12 @@ from collections import Counter
 from dataclasses import replace
 from functools import cached_property
 
-from madd.mdp.matching.form import Form
+from madd.mdp.matching.form import TOLERANCE, Form
 from madd.mdp.matching.graph import Graph
 from madd.mdp.model import MDP
 from madd.runtime.errors import InputError
-from madd.similarity.listing import Lister, Listing
 from madd.similarity.outlook import Outlook
+from madd.similarity.reachable import Lister, Reachable
 from madd.similarity.reduction import Reduction
 from madd.similarity.rewards import Rewards
 from madd.similarity.score import Features, features
@@ -28,9 +28,9 @@ def pays_at_horizon(mdp: MDP) -> bool:
 
 
 class Profile:
-    def __init__(self, mdp: MDP) -> None:
+    def __init__(self, mdp: MDP, tolerance: float = TOLERANCE) -> None:
         self.mdp = checked(mdp).bind()
-        self.graph = Graph(Form.of(self.mdp))
+        self.graph = Graph(Form.of(self.mdp, tolerance))
 
     @cached_property
     def without_ending(self) -> "Profile":
@@ -84,7 +84,7 @@ class Profile:
     def may_fit(self, most: int) -> bool:
         return self.walk.branching <= most
 
-    def listing(self, most: int) -> Listing | None:
+    def listing(self, most: int) -> Reachable | None:
         return self.lister(most) if self.may_fit(most) else None
 
 

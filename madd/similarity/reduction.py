@@ -27,13 +27,13 @@ class Reduction:
         dropped = tuple(x for x in stripped.variables if x not in relevant)
         if dropped:
             stripped = _strip(stripped, dropped)
-            form = Form.of(_without(stripped, dropped))
+            form = Form.of(_without(stripped, dropped), form.tolerance)
         kept_for = _duplicates(form)
         kept = [i for i, action in enumerate(stripped.actions) if kept_for.get(action.name) == action.name]
         if len(kept) < len(stripped.actions):
             small = replace(form.mdp, actions=tuple(form.mdp.actions[i] for i in kept))
             owned = (*(form.owned[i] for i in kept), form.owned[-1])
-            form = replace(form, mdp=small, owned=owned) if form.is_normal else Form.of(small)
+            form = replace(form, mdp=small, owned=owned) if form.is_normal else Form.of(small, form.tolerance)
         return cls(stripped, form, dropped, kept_for)
 
     @property

@@ -9,7 +9,7 @@ from madd.mdp.matching.aligning import renamed
 from madd.mdp.matching.form import TOLERANCE, Form
 from madd.mdp.matching.renaming import Prover, Renaming, labelling
 from madd.mdp.model import MDP, Action
-from madd.similarity.bridges import Listed, Renamed
+from madd.similarity.bridges import Merged, Renamed
 from madd.similarity.profile import pays_at_horizon
 from madd.similarity.verdicts import Finding
 
@@ -49,7 +49,7 @@ def _starts_correspond(a: MDP, b: MDP, finding: Finding) -> bool | None:
     bridge = finding.bridge
     if a.initial is None or b.initial is None:
         return a.initial is b.initial
-    if isinstance(bridge, Listed):
+    if isinstance(bridge, Merged):
         return bool(np.allclose(bridge.here.start, bridge.there.start, rtol=0, atol=TOLERANCE))  # type: ignore[arg-type]
     if not isinstance(bridge, Renamed):
         return None

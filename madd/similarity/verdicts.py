@@ -12,7 +12,7 @@ from madd.mdp.matching.search import OutOfBudget, find_mapping, within
 from madd.runtime.errors import InputError, LimitReached, MemoryLimit
 from madd.runtime.text import counted
 from madd.similarity.bisimulation import is_proved, refinements
-from madd.similarity.bridges import Bridge, Listed, Renamed
+from madd.similarity.bridges import Bridge, Merged, Renamed
 from madd.similarity.profile import Profile
 from madd.similarity.refutations import (
     FEW_STATES,
@@ -156,4 +156,4 @@ def _bisimilar(a: Profile, b: Profile, most: int) -> Finding | None:
         f"the {counted(len(mine), 'reachable state')} of A and the {len(theirs):,} of B "
         f"merge into the same {lumps[0].count:,}"
     )
-    return Finding("homomorphic", reason, Listed(a.mdp, b.mdp, *lumps))
+    return Finding("homomorphic", reason, Merged(a.mdp, b.mdp, *lumps))

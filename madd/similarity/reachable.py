@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from madd.base.structure import Indices
-from madd.mdp.explicit.assembly import DOING
 from madd.mdp.explicit.explore import Exploration
 from madd.mdp.explicit.lowering import Lowering
 from madd.mdp.explicit.route import Explicit
@@ -17,10 +16,13 @@ from madd.mdp.model import MDP
 from madd.mdp.problem import Problem
 from madd.mdp.relevance import relevant_variables
 from madd.mdp.states import all_states, count_states, initial_states
-from madd.meta.mixture import Vector
+from madd.meta.mixture import Vector, offsets
 from madd.runtime import limits
 from madd.runtime.clock import setting_up
 
+DOING = "merging states"
+
+_BYTES_PER_ENTRY = 48  # of a sparse matrix, with the copies that making and comparing it take
 _CELLS_PER_STATE = 64  # the partial sums that a listing may hold for each state that it is allowed
 
 
@@ -30,15 +32,15 @@ class Lister:
     def __init__(self, mdp: MDP) -> None:
         self._problem = Problem(mdp, "reward", None, 1.0, TOLERANCE)
         self._lowering = Lowering(mdp, relevant_variables(mdp))
-        self._listings: dict[tuple[int, int | None], Listing | None] = {}
+        self._listings: dict[tuple[int, int | None], Reachable | None] = {}
 
-    def __call__(self, most: int, depth: int | None = None) -> "Listing | None":
+    def __call__(self, most: int, depth: int | None = None) -> "Reachable | None":
         """The states within `depth` steps, unless there are more than `most` or they are too entangled."""
         if (most, depth) not in self._listings:
             self._listings[most, depth] = self._list(most, depth)
         return self._listings[most, depth]
 
-    def _list(self, most: int, depth: int | None) -> "Listing | None":
+    def _list(self, most: int, depth: int | None) -> "Reachable | None":
         initial, variables, dynamics = (
             self._problem.mdp.initial,
             self._lowering.variables,
@@ -61,11 +63,11 @@ class Lister:
         for _ in exploration:
             if exploration.states > most or exploration.cells > most * _CELLS_PER_STATE:
                 return None
-        return Listing(Explicit(self._problem, self._lowering, exploration.backup()))
+        return Reachable(Explicit(self._problem, self._lowering, exploration.backup()))
 
 
 @dataclass(frozen=True, eq=False)
-class Listing:
+class Reachable:
     route: Explicit
 
     def __len__(self) -> int:
@@ -110,16 +112,19 @@ class Listing:
             found[absent] = keys.searchsorted(states[absent] * count + default[0])
         return found
 
-    def transitions(self, blocks: Indices, count: int) -> Any:
-        """A sparse matrix of each choice's probability of entering each block of states."""
+    def entering(self, blocks: Indices, first: int, last: int) -> tuple[Any, int]:
+        """A sparse matrix of each choice's probability of entering each of these blocks, and the work done."""
         with setting_up():
             from scipy import sparse
-        mixture = self.route.listed.mixture
-        cells = sparse.csr_array((np.ones(len(self)), blocks, np.arange(len(self) + 1)), (len(self), count))
+        mixture, inside = self.route.listed.mixture, (first <= blocks) & (blocks < last)
+        members = (np.ones(inside.sum()), blocks[inside] - first, offsets(inside))
+        cells = sparse.csr_array(members, (len(self), last - first))
         for stage in mixture.stages:
-            limits.reserve(24 * (cells.nnz + int(np.diff(cells.indptr)[stage.sources].sum())), DOING)
+            entries = cells.nnz + int(np.diff(cells.indptr)[stage.sources].sum())
+            limits.reserve(_BYTES_PER_ENTRY * (entries + len(stage.sources)), DOING)
             terms = (self.route.weights[stage.weights], stage.sources, stage.starts)
             sums = sparse.csr_array(terms, (len(stage), cells.shape[0]))
             cells = sparse.vstack((cells, sums @ cells), "csr")
-        limits.reserve(48 * int(np.diff(cells.indptr)[mixture.outputs].sum()), DOING)
-        return cells[mixture.outputs]
+        entries = int(np.diff(cells.indptr)[mixture.outputs].sum())
+        limits.reserve(_BYTES_PER_ENTRY * (entries + len(mixture.outputs)), DOING)
+        return cells[mixture.outputs], cells.nnz + entries
