@@ -30,7 +30,7 @@ def find_domain(path: Path, wanted_name: str, survey: Survey) -> tuple[Path, str
         if matches:
             *best, file = min(matches)
             rivals = [other.name for *rank, other in matches if rank[0] == best[0] and other != file]
-            if rivals and not best[0]:
+            if rivals:
                 return file, f"domain '{wanted_name}' was read from {file}, but {rivals[0]} defines it too"
             return file, None
     if len(beside) == 1 and len(beside[0][1]) == 1:

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import pytest
 
-from madd import InputError, load
+from madd import InputError, load, solve
 from madd.formats.pddl.lists import MAX_DEPTH
 from tests import flat
 
@@ -47,6 +47,13 @@ def worlds(mdp, distribution):
         " ".join(sorted([*mdp.facts, *(x for x, true in flat.named(mdp, state).items() if true)])): p
         for state, p in distribution.items()
     }
+
+
+COINS = """
+(define (domain d) (:predicates (heads ?c) (lucky)) (:functions (bias ?c) (luck))
+  (:action toss :parameters (?c) :effect (probabilistic (bias ?c) (heads ?c) (* 1/2 (- 1 (bias ?c))) (lucky))))
+(define (problem t) (:domain d) (:objects a b) (:init {} (= (luck) 0.1) (= (bias a) 0.2) (= (bias b) {})))
+"""
 
 
 def after(mdp):
@@ -172,6 +179,8 @@ def test_the_order_keeps_a_goal_about_some_object_small(read):
         ("(:goal (p)) (:metric maximize (goal-achieved))", "goal-probability", 3),
         ("(:goal (p)) (:metric minimize (total-time))", "goal-steps", 3),
         ("(:goal (p)) (:metric minimize (total-cost))", "goal-cost", -7),
+        ("(:goal (p)) (:metric minimize (reward))", "goal-cost", -3),
+        ("(:metric minimize (reward))", "reward", -3),
     ],
 )
 def test_the_metric_decides_the_objective_and_what_counts(read, rest, objective, reward):
@@ -283,3 +292,39 @@ def test_nesting_is_read_up_to_the_limit_and_refused_past_it(read, opening):
     assert "p" in read(nested(MAX_DEPTH - 2)).variables
     with pytest.raises(InputError, match="deeper than the limit"):
         read(nested(100_000))
+
+
+def test_probabilities_may_be_functions_that_the_initial_section_fixes(read):
+    assert after(read(COINS.format("", 1))) == {"heads(a)": F(1, 5), "lucky": F(2, 5), "": F(2, 5)}
+    mdp = read(COINS.format("(probabilistic (luck) (lucky))", 1))
+    assert worlds(mdp, flat.initial(mdp)) == {"lucky": F(1, 10), "": F(9, 10)}
+    state = (False,) * len(mdp.variables)
+    assert worlds(mdp, flat.outcomes(mdp, mdp.action("toss(b)").transition, state)) == {"heads(b)": 1}
+    with pytest.raises(InputError, match=r"task.pddl:3:57: expected a probability from 0 to 1, found 1.5"):
+        read(COINS.format("", 1.5))
+
+
+@pytest.mark.parametrize(
+    ("quantity", "rest", "value"),
+    [
+        ("reward", "", 6),
+        ("reward", "(:goal-reward 10)", -16),
+        ("reward", "(:horizon 2)", -4.5),
+        ("total-cost", "(:goal-reward 10)", 14),
+        ("total-cost", "(:goal-reward 10) (:horizon 2)", -10.5),
+        ("total-cost", "(:discount 0.5)", -28 / 3),
+        ("total-time", "", 2),
+        ("total-time", "(:goal-reward 10) (:horizon 2)", -1.5),
+    ],
+)
+def test_a_metric_that_minimises_follows_the_horizon_and_the_discount(read, quantity, rest, value):
+    effect = "(and (probabilistic 0.5 (p)) (increase (reward) 3) (increase (total-cost) 7))"
+    mdp = read(task(effect, rest=f"(:goal (p)) (:metric minimize ({quantity})) {rest}"))
+    assert solve(mdp).value == pytest.approx(value, abs=1e-6)
+
+
+def test_a_domain_that_is_picked_among_other_problems_files_gets_a_note(tmp_path):
+    for name in "pq":
+        (tmp_path / f"{name}.pddl").write_text(task(f"({name})"))
+    (tmp_path / "alone.pddl").write_text(PROBLEM.format("", ""))
+    assert "q.pddl defines it too" in load(tmp_path / "alone.pddl").notes[0]

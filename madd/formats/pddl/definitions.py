@@ -1,18 +1,21 @@
 """A domain and a problem, put together as a task."""
 
 from madd.formats.pddl.declarations import declare, name_at, sections
-from madd.formats.pddl.expressions import Parser, number_at, probability_at
+from madd.formats.pddl.expressions import ACCOUNTS, Parser, number_at, probability_at
 from madd.formats.pddl.initial import Start, read_start
 from madd.formats.pddl.lists import List
-from madd.formats.pddl.syntax import TRUE, Formula, Schema, Task
+from madd.formats.pddl.syntax import TRUE, Formula, Schema, Task, Vocabulary
 from madd.mdp.model import Objective
 from madd.meta.numbers import Number
 from madd.runtime.errors import InputError, unknown
 
-_METRICS: dict[tuple[str, str], Objective] = {
+Metric = tuple[str, str]  # maximize or minimize, and a quantity
+
+_METRICS: dict[Metric, Objective] = {
     ("maximize", "reward"): "reward",
     ("maximize", "goal-achieved"): "goal-probability",
     ("maximize", "goal-probability"): "goal-probability",
+    ("minimize", "reward"): "goal-cost",
     ("minimize", "total-cost"): "goal-cost",
     ("minimize", "total-time"): "goal-steps",
 }
@@ -32,8 +35,12 @@ def read_task(domain: List, problem: List) -> tuple[Task, Start]:
     single = {keyword: found[0] for keyword, found in specific.items() if found}
     vocabulary = declare(general, specific)
     metric = _metric(single[":metric"], ":goal" in single) if ":metric" in single else None
-    counts_cost = metric == "goal-cost" or (metric != "reward" and "total-cost" in vocabulary.functions)
-    parser = Parser(vocabulary, "total-cost" if counts_cost else "reward")
+    horizon = _horizon(single[":horizon"]) if ":horizon" in single else None
+    discount = _discount(single[":discount"]) if ":discount" in single else 1
+    is_bounded = horizon is not None or discount != 1
+    pays_for_time = is_bounded and metric == ("minimize", "total-time")
+    worth = {} if pays_for_time else _worth(metric, vocabulary)
+    parser = Parser(vocabulary, worth)
     schemas: dict[str, Schema] = {}
     for section in general[":action"]:
         schema = _schema(section, parser)
@@ -41,16 +48,24 @@ def read_task(domain: List, problem: List) -> tuple[Task, Start]:
             raise InputError(f"action '{schema.name}' is declared twice", section.place(1))
     start = read_start(specific[":init"], parser)
     goal, threshold = _goal(single[":goal"], parser) if ":goal" in single else (None, None)
+    prize = _goal_reward(single[":goal-reward"], parser) if ":goal-reward" in single else 0
+    objective = "reward" if goal is None else _METRICS[metric] if metric else "goal-probability"
+    if metric and metric[0] == "minimize":
+        # The objectives that minimise know no horizon, discount or prize. With one, a cost is a negative reward.
+        counted = -prize if metric[1] == "reward" else 0
+        if is_bounded or counted:
+            objective, prize = "reward", counted
     task = Task(
         name=problem[1][1],
         vocabulary=vocabulary,
         schemas=list(schemas.values()),
         goal=goal,
-        goal_reward=_goal_reward(single[":goal-reward"], parser) if ":goal-reward" in single else 0,
-        objective="reward" if goal is None else metric or "goal-probability",
+        goal_reward=prize,
+        step_reward=-int(pays_for_time),
+        objective=objective,
         threshold=1 if threshold is None and parser.is_conformant else threshold,
-        horizon=_horizon(single[":horizon"]) if ":horizon" in single else None,
-        discount=_discount(single[":discount"]) if ":discount" in single else 1,
+        horizon=horizon,
+        discount=discount,
     )
     return task, start
 
@@ -81,21 +96,25 @@ def _goal(section: List, parser: Parser) -> tuple[Formula, Number | None]:
 
 def _goal_reward(section: List, parser: Parser) -> Number:
     section.require(2, "(:goal-reward AMOUNT)")
-    vocabulary = parser.vocabulary
-    return parser.amount(section, 1, {})(
-        {name: name for name in (*vocabulary.objects, *vocabulary.functions)}
-    )
+    return parser.amount(section, 1, {})(parser.vocabulary.binding())
 
 
-def _metric(section: List, has_goal: bool) -> Objective:
+def _metric(section: List, has_goal: bool) -> Metric:
     section.require(3, "(:metric maximize (reward))")
     quantity = section.form(2, "a quantity")
-    metric = _METRICS.get((section.word(1, "maximize or minimize"), quantity.head))
-    if metric is None or len(quantity) > 1:
+    metric = section.word(1, "maximize or minimize"), quantity.head
+    if metric not in _METRICS or len(quantity) > 1:
         raise section.expected("one of the metrics " + ", ".join(f"{how} ({what})" for how, what in _METRICS))
-    if not has_goal and metric in ("goal-probability", "goal-steps"):
+    if not has_goal and quantity.head not in ACCOUNTS:
         raise InputError(f"the metric '{quantity.head}' needs a goal, but there is none", section.place())
     return metric
+
+
+def _worth(metric: Metric | None, vocabulary: Vocabulary) -> dict[str, int]:
+    """The account that counts as reward, with its sign."""
+    if metric and metric[1] in ACCOUNTS:
+        return {metric[1]: 1 if metric[0] == "maximize" else -1}
+    return {"total-cost": -1} if "total-cost" in vocabulary.functions else {"reward": 1}
 
 
 def _horizon(section: List) -> int:

@@ -35,7 +35,7 @@ from madd.runtime.errors import InputError, unknown
 
 Scope = Mapping[str, str]  # the unique name of each variable that is bound here
 
-ACCOUNTS = {"reward": 1, "total-cost": -1}  # the quantities that actions may change, and their worth
+ACCOUNTS = ("reward", "total-cost")  # the quantities that actions may change
 _ARITHMETIC = ("+", "-", "*", "/")
 _NUMERIC = ("<", "<=", ">", ">=", "assign", "scale-up", "scale-down")
 
@@ -67,11 +67,11 @@ def with_rest(probabilities: Sequence[Number], over: float, under: float, form: 
 
 
 class Parser:
-    """Parses the expressions of one task. `account` is the quantity that counts as reward."""
+    """Parses the expressions of one task. `worth` is the reward for a unit of each account that counts."""
 
-    def __init__(self, vocabulary: Vocabulary, account: str) -> None:
+    def __init__(self, vocabulary: Vocabulary, worth: Mapping[str, int]) -> None:
         self.vocabulary = vocabulary
-        self.account = account
+        self._worth = worth
         self.values: dict[Atom, Number] = {}  # of the numeric functions, which never change
         self.is_conformant = False
         self._serial = count()
@@ -169,9 +169,9 @@ class Parser:
             return self._probabilistic(form, scope)
         if head == "oneof":
             form.form(1, "an effect")
-            self.is_conformant, share = True, divide(1, len(form) - 1)
-            outcomes = [(share, self._effects_at(form, i, scope)) for i in range(1, len(form))]
-            return (Probabilistic(tuple(outcomes)),)
+            self.is_conformant, shares = True, [divide(1, len(form) - 1)] * (len(form) - 1)
+            outcomes = tuple(self._effects_at(form, i, scope) for i in range(1, len(form)))
+            return (Probabilistic(outcomes, lambda _: shares),)
         if head in ("whenp", "whenpc"):
             return (self._alternative(form, scope),)
         if head in ("increase", "decrease") and head not in self.vocabulary.predicates:
@@ -183,12 +183,28 @@ class Parser:
 
     def _probabilistic(self, form: List, scope: Scope) -> Effects:
         positions = range(1, len(form), 2)
-        written = [probability_at(form, i) for i in positions]
-        # A shortfall means "no change" in PPDDL, so only an excess can be put down to rounding.
-        over = rounding_slack(form[1::2]) if sum(written) > 1 else 0
-        branches = [*(self._effects_at(form, i + 1, scope) for i in positions), ()]
-        outcomes = tuple((p, e) for p, e in zip(with_rest(written, over, FLOAT_SLACK, form), branches) if p)
-        return outcomes[0][1] if len(outcomes) == 1 else (Probabilistic(outcomes),)
+        computed = {i: self.amount(form, i, scope) for i in positions if self._is_computed(form, i)}
+        numerals = {i: probability_at(form, i) for i in positions if i not in computed}
+        branches = (*(self._effects_at(form, i + 1, scope) for i in positions), ())
+
+        def odds(binding: Binding) -> list[Number]:
+            found = {i: amount(binding) for i, amount in computed.items()}
+            for i, p in found.items():
+                if not 0 <= p <= 1:
+                    raise InputError(f"expected a probability from 0 to 1, found {show(p)}", form.place(i))
+            chances = [found[i] if i in found else numerals[i] for i in positions]
+            # A shortfall means "no change" in PPDDL, so only an excess can be put down to rounding.
+            written = (show(found[i]) if i in found else form[i] for i in positions)
+            return with_rest(chances, rounding_slack(written) if sum(chances) > 1 else 0, FLOAT_SLACK, form)
+
+        if computed:
+            return (Probabilistic(branches, odds),)
+        fixed, outcomes = zip(*(pair for pair in zip(odds({}), branches) if pair[0]))
+        return outcomes[0] if len(outcomes) == 1 else (Probabilistic(outcomes, lambda _: fixed),)
+
+    def _is_computed(self, form: List, index: int) -> bool:
+        head = form[index] if isinstance(form[index], str) else form[index].head
+        return head in self.vocabulary.functions or head in _ARITHMETIC
 
     def _alternative(self, form: List, scope: Scope) -> Alternative:
         if form.head == "whenp":
@@ -206,9 +222,9 @@ class Parser:
         target = form.form(1, "(reward)")
         if len(target) != 1 or target.head not in ACCOUNTS:
             raise form.unsupported("numeric fluents other than (reward) and (total-cost)")
-        sign = ACCOUNTS[target.head] * (1 if form.head == "increase" else -1)
+        sign = self._worth.get(target.head, 0) * (1 if form.head == "increase" else -1)
         amount = self.amount(form, 2, scope)
-        return (Earn(lambda binding: sign * amount(binding)),) if target.head == self.account else ()
+        return (Earn(lambda binding: sign * amount(binding)),) if sign else ()
 
     def amount(self, parent: List, index: int, scope: Scope) -> Callable[[Binding], Number]:
         """Arithmetic over numbers and the functions that `:init` fixes."""

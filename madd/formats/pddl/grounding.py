@@ -15,7 +15,6 @@ from madd.formats.pddl.syntax import (
     Alternative,
     And,
     Atom,
-    Binding,
     Each,
     Earn,
     Effects,
@@ -56,8 +55,7 @@ class Grounder:
     """Grounds under its `binding`. `ranks` has every atom that can be true, and `relations` lists them."""
 
     def __init__(self, vocabulary: Vocabulary, ranks: Mapping[Atom, int], relations: Relations) -> None:
-        names = (*vocabulary.objects, *vocabulary.predicates, *vocabulary.functions, "=")
-        self.binding: Binding = dict(zip(names, names))
+        self.binding = vocabulary.binding()
         self._ranks, self._relations = ranks, relations
         self._queries: dict[Quantifier, tuple[Row, Query, Row]] = {}
 
@@ -140,7 +138,8 @@ class Grounder:
                 for _ in self._instances(effect):
                     self._gather((effect.effect,), guard, found, groups)
             elif isinstance(effect, Probabilistic):
-                found += _choose(guard, [(p, tuple(self.rules(each))) for p, each in effect.outcomes])
+                outcomes = zip(effect.odds(self.binding), effect.outcomes)
+                found += _choose(guard, [(p, tuple(self.rules(each))) for p, each in outcomes if p])
             elif isinstance(effect, Earn):
                 found.append((guard, Gain(effect.amount(self.binding))))
             elif (

@@ -14,7 +14,17 @@ from madd.formats.pddl import constraints
 from madd.formats.pddl.constraints import Constraint, World
 from madd.formats.pddl.expressions import ACCOUNTS, Parser, number_at, probability_at
 from madd.formats.pddl.lists import List
-from madd.formats.pddl.syntax import TRUE, Atom, Effects, Formula, Literal, Probabilistic, literals, spell
+from madd.formats.pddl.syntax import (
+    TRUE,
+    Atom,
+    Binding,
+    Effects,
+    Formula,
+    Literal,
+    Probabilistic,
+    literals,
+    spell,
+)
 from madd.mdp.distribution import Distribution, rounding_slack
 from madd.mdp.network import Network, draw
 from madd.meta.diagram import Diagram, combine, reduce
@@ -49,6 +59,7 @@ def read_start(sections: Iterable[List], parser: Parser) -> Start:
     entries = _Entries(parser)
     for section in sections:
         entries.read_all(section)
+    entries.finish()
     return _Builder(entries).start
 
 
@@ -57,6 +68,7 @@ class _Entries:
 
     def __init__(self, parser: Parser) -> None:
         self._parser = parser
+        self._blocks: list[List] = []
         self.given: dict[Atom, bool] = {}
         self.chances: list[dict[World, Number]] = []
         self.rows: dict[Atom, list[_Row]] = {}
@@ -68,6 +80,11 @@ class _Entries:
         for index in range(1, len(parent)):
             limits.check("reading the initial state")
             self._read(parent.form(index, "an atom"))
+
+    def finish(self) -> None:
+        """Read the `probabilistic` entries, whose probabilities may be functions that later entries fix."""
+        binding = self._parser.vocabulary.binding()
+        self.chances = [_worlds(self._parser.effects(form, {}), binding, form) for form in self._blocks]
 
     def _read(self, form: List) -> None:
         parser, head = self._parser, form.head
@@ -81,7 +98,7 @@ class _Entries:
         elif head == "=":
             self._assign(form)
         elif head == "probabilistic":
-            self.chances.append(_worlds(parser.effects(form, {}), form))
+            self._blocks.append(form)
         elif head == "cpt":
             if len(form) not in (3, 4):
                 raise form.expected("(cpt ATOM PROBABILITY) or (cpt ATOM PROBABILITY CONDITION)")
@@ -132,12 +149,13 @@ class _Entries:
             self.constraints.append(constraints.one_of(members, form))
 
 
-def _worlds(effects: Effects, written: List) -> dict[World, Number]:
+def _worlds(effects: Effects, binding: Binding, written: List) -> dict[World, Number]:
     """The distribution of the sets of atoms that some effects add."""
     worlds: dict[World, Number] = {World(e.atom for e in effects if isinstance(e, Literal) and e.positive): 1}
     for effect in effects:
         if isinstance(effect, Probabilistic):
-            parts = [(w, p * q) for p, each in effect.outcomes for w, q in _worlds(each, written).items()]
+            outcomes = [(p, each) for p, each in zip(effect.odds(binding), effect.outcomes) if p]
+            parts = [(w, p * q) for p, each in outcomes for w, q in _worlds(each, binding, written).items()]
             if len(parts) * len(worlds) > MAX_OUTCOMES:
                 raise InputError(f"this entry has over {MAX_OUTCOMES:,} outcomes, the limit", written.place())
             before, worlds = worlds, {}

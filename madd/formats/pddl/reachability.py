@@ -155,7 +155,7 @@ class _Program:
                 held = (inner.atom,) if isinstance(inner, Literal) and not inner.positive else ()
                 yield from self._consequences([b & _Body(effect.parameters, held) for b in bodies], (inner,))
             elif isinstance(effect, Probabilistic):
-                yield from self._consequences(bodies, tuple(e for _, each in effect.outcomes for e in each))
+                yield from self._consequences(bodies, tuple(e for each in effect.outcomes for e in each))
         if heads:
             yield from (_Rule(body, heads, self._relations) for body in bodies)
 

@@ -1,6 +1,6 @@
 """A planning task as it is written: with variables, and with negation pushed down to the atoms."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from operator import itemgetter
 
@@ -78,9 +78,10 @@ class Each:
 
 @dataclass(eq=False, slots=True)
 class Probabilistic:
-    """Outcomes whose positive probabilities sum to 1."""
+    """Outcomes, and their `odds`, which sum to 1 and may depend on the objects."""
 
-    outcomes: tuple[tuple[Number, "Effects"], ...]
+    outcomes: tuple["Effects", ...]
+    odds: Callable[[Binding], Sequence[Number]]
 
 
 @dataclass(eq=False, slots=True)
@@ -124,6 +125,10 @@ class Vocabulary:
     def objects(self) -> dict[str, None]:
         return self.types["object"]
 
+    def binding(self) -> Binding:
+        """A new binding, of no variable."""
+        return {name: name for name in (*self.objects, *self.predicates, *self.functions, "=")}
+
     def members(self, kind: Type) -> dict[str, None]:
         return {name: None for each in kind for name in self.types[each]}
 
@@ -143,6 +148,7 @@ class Task:
     schemas: list[Schema]
     goal: Formula | None
     goal_reward: Number
+    step_reward: Number
     objective: Objective
     threshold: Number | None
     horizon: int | None
@@ -169,4 +175,4 @@ def literals(item: Formula | Effect, tests: bool = True) -> Iterator[Literal]:
         elif isinstance(item, Each):
             stack.append(item.effect)
         elif isinstance(item, Probabilistic):
-            stack += (effect for _, effects in item.outcomes for effect in effects)
+            stack += (effect for effects in item.outcomes for effect in effects)
