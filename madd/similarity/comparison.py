@@ -9,7 +9,7 @@ from madd.mdp.matching.search import OutOfBudget, within
 from madd.mdp.model import MDP
 from madd.meta.knowledge import KnowledgeBase
 from madd.runtime import limits
-from madd.runtime.errors import InputError, LimitReached
+from madd.runtime.errors import InputError, LimitReached, MemoryLimit
 from madd.runtime.text import counted
 from madd.similarity.bridges import Bridge, Function, Merged, Renamed, StateImage
 from madd.similarity.differences import Difference, differences
@@ -106,7 +106,7 @@ class Comparison:
         a, b = (each.graph for each in self._profiles)
         try:
             return within(self._budget, lambda: partial_mapping(a, b, self._catalogue))
-        except OutOfBudget:
+        except (OutOfBudget, MemoryLimit):
             return None
 
     @cached_property
@@ -167,7 +167,7 @@ class Comparison:
                 None,
                 f"The models were not solved within {seconds:.3g} s, so the transfer was not measured.",
             )
-        except (InputError, LimitReached) as error:
+        except (InputError, LimitReached, MemoryLimit) as error:
             limits.check()
             return None, f"The transfer was not measured: {error}."
 

@@ -1,24 +1,26 @@
 """A mapping under which as many parts as can be found have the same shape, for models that differ."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
 
+from madd.base.structure import Indices
 from madd.base.variables import Variable, spell
 from madd.mdp.matching.form import Part
 from madd.mdp.matching.graph import Graph
-from madd.mdp.matching.renaming import Renaming, key_of, plain
+from madd.mdp.matching.renaming import Renaming, key_of
+from madd.meta.mixture import Vector
 from madd.runtime import limits
-from madd.runtime.clock import setting_up
+from madd.similarity.likeness import DOING, Bag, Likeness, assignment, maxima
 from madd.similarity.score import rough
 from madd.similarity.sharing import Catalogue, scope
 
-DOING = "looking for a partial mapping"
 _SEEDS = 8
-_BY_AIM, _BY_NAME = 1e-2, 1e-3  # these break ties
+_BY_AIM = 1e-2  # this breaks ties
 
 
 @dataclass(frozen=True)
@@ -33,25 +35,33 @@ class Partial:
 def partial_mapping(a: Graph, b: Graph, catalogue: Catalogue) -> Partial:
     """Mappings grow along the dependencies from a few likely pairs, and the one that proves most is kept."""
     mine, theirs = (_Side(graph, parts, catalogue) for graph, parts in zip((a, b), catalogue.sides))
-    limits.reserve(40 * (len(mine.variables) + len(theirs.variables)) ** 2, DOING)
-    likeness = _cosines(mine.roles, theirs.roles)
-    likeness += _BY_NAME * np.equal.outer(
-        *(np.array([*map(plain, s.variables)], str) for s in (mine, theirs))
+    alike = Likeness((mine.roles, theirs.roles), (mine.variables, theirs.variables))
+    fitting = cache(lambda arity: np.where([y.arity == arity for y in theirs.variables], 0, -np.inf))
+    positions = cache(lambda i, j: _positions(mine, i, theirs, j))
+
+    def likeness(i: int) -> Vector:
+        return alike(i) + fitting(mine.variables[i].arity)
+
+    greatest = maxima(likeness, len(mine.variables))
+    seeds = sorted(
+        (-worth[j], i, j) for i in _first(greatest) for worth in [likeness(i)] for j in _first(worth)
     )
-    likeness[np.not_equal.outer(*([x.arity for x in side.variables] for side in (mine, theirs)))] = -np.inf
-    seeds = np.argsort(-likeness, axis=None, kind="stable")[:_SEEDS]
     targets = {key_of(part) for part in theirs.parts}
     best: tuple[Renaming, dict[Part, Any]] = Renaming({}, {}), {}
-    for seed in seeds.tolist():
-        pairs = _grown(
-            mine.links, theirs.links, likeness, seed // likeness.shape[1], seed % likeness.shape[1]
-        )
+    for _, row, column in seeds[:_SEEDS]:
+        pairs = _grown(mine, theirs, likeness, greatest, row, column)
         renaming = Renaming(
-            {mine.variables[i]: theirs.variables[j] for i, j in pairs},
-            {mine.variables[i]: _positions(mine, i, theirs, j) for i, j in pairs},
+            {mine.variables[i]: theirs.variables[j] for i, j in pairs.items()},
+            {mine.variables[i]: positions(i, j) for i, j in pairs.items()},
         )
-        covered = (part for part in mine.parts if all(x in renaming.variables for x in scope(part)))
-        proved = {part: key for part in covered if (key := key_of(renaming.part(part))) in targets}
+        proved = {}
+        for part in mine.parts:
+            limits.check(DOING)
+            if (
+                all(x in renaming.variables for x in scope(part))
+                and (key := key_of(renaming.part(part))) in targets
+            ):
+                proved[part] = key
         if len(set(proved.values())) > len(set(best[1].values())):
             best = renaming, proved
     renaming, proved = best
@@ -69,9 +79,10 @@ class _Side:
     def __init__(self, graph: Graph, parts: Sequence[Part], catalogue: Catalogue) -> None:
         self.variables, self.parts = graph.form.variables, parts
         number = {x: i for i, x in enumerate(self.variables)}
-        self.roles: list[Counter[Hashable]] = [Counter() for _ in self.variables]
-        self.values: list[list[Counter[Hashable]]] = [[Counter() for _ in x.values] for x in self.variables]
-        self.links = np.zeros((len(number), len(number)), np.float32)
+        self.roles: list[Bag] = [Counter() for _ in self.variables]
+        self.values: list[list[Bag]] = [[Counter() for _ in x.values] for x in self.variables]
+        # For each variable, groups of those that it bears on, and of those that bear on it.
+        links: list[list[list[Indices]]] = [[[] for _ in number] for _ in range(2)]
         for part in {key_of(part): part for part in parts}.values():
             limits.check(DOING)
             own, local, kind = scope(part), catalogue.graph(part), rough(part)
@@ -80,50 +91,49 @@ class _Side:
                 self.roles[number[x]].update((colour, (kind, x in part.subjects)))
                 for i, value in enumerate(self.values[number[x]]):
                     value[int(colours[first + i])] += 1
-            tested = [number[x] for x in part.diagram.variables]
-            self.links[np.ix_(tested, [number[x] for x in part.subjects] or tested)] = 1
-        np.fill_diagonal(self.links, 0)
+            tested = np.array([number[x] for x in part.diagram.variables], np.int32)
+            affected = np.array([number[x] for x in part.subjects], np.int32) if part.subjects else tested
+            for lists, members, others in zip(links, (tested, affected), (affected, tested)):
+                for i in members.tolist():
+                    lists[i].append(others)
+        self.links = [[_others(i, groups) for i, groups in enumerate(lists)] for lists in links]
 
 
-def _cosines(mine: Sequence[Counter[Hashable]], theirs: Sequence[Counter[Hashable]]) -> Any:
-    keys = {key: i for i, key in enumerate(dict.fromkeys(key for bag in (*mine, *theirs) for key in bag))}
-    matrix = np.zeros((len(mine) + len(theirs), len(keys)))
-    for row, bag in zip(matrix, (*mine, *theirs)):
-        row[[keys[key] for key in bag]] = np.sqrt(np.array([*bag.values()]) / max(1, bag.total()))
-    return (matrix[: len(mine)] @ matrix[len(mine) :].T).round(9)
+def _others(own: int, groups: list[Indices]) -> Indices:
+    limits.check(DOING)
+    members = np.unique(np.concatenate([[own], *groups], dtype=np.int32))
+    return members[members != own]
 
 
-def _grown(mine: Any, theirs: Any, likeness: Any, row: int, column: int) -> list[tuple[int, int]]:
+def _first(worth: Vector) -> list[int]:
+    return np.argsort(-worth, kind="stable")[:_SEEDS].tolist()
+
+
+def _grown(
+    mine: _Side, theirs: _Side, likeness: Callable[[int], Vector], greatest: Vector, row: int, column: int
+) -> dict[int, int]:
     """Next comes the variable with most links to mapped ones, and it takes the image that keeps most."""
-    worth, pull, pairs = likeness.copy(), 1e-3 * likeness.max(axis=1).clip(0), []
-    for _ in range(len(mine)):
+    pull, taken, pairs = 1e-3 * greatest.clip(0), np.zeros(len(theirs.variables)), dict[int, int]()
+    for turn in range(len(pull)):
         limits.check(DOING)
+        worth = likeness(row) + taken
+        for own, back in zip(mine.links, theirs.links[::-1]):
+            if kept := [back[pairs[other]] for other in own[row].tolist() if other in pairs]:
+                worth += np.bincount(np.concatenate(kept), minlength=len(worth))
+        column = int(worth.argmax()) if turn else column
+        if worth[column] > -np.inf:
+            pairs[row], taken[column] = column, -np.inf
+            for own in mine.links:
+                pull[own[row]] += 1
         pull[row] = -np.inf
-        if np.isfinite(worth[row, column]):
-            pairs.append((row, column))
-            for a, b in ((mine[row], theirs[column]), (mine[:, row], theirs[:, column])):
-                worth[np.flatnonzero(a)] += b
-                pull += a
-            worth[:, column] = -np.inf
         row = int(pull.argmax())
-        column = int(worth[row].argmax())
     return pairs
 
 
 def _positions(mine: _Side, i: int, theirs: _Side, j: int) -> tuple[int, ...]:
     x, y = mine.variables[i], theirs.variables[j]
-    alike = _cosines(mine.values[i], theirs.values[j]) + _BY_NAME * np.equal.outer(_spelt(x), _spelt(y))
-    return tuple(column for _, column in _assignment(alike))
-
-
-def _spelt(variable: Variable) -> Any:
-    return np.array([*map(spell, variable.values)], str)
-
-
-def _assignment(worth: Any) -> Iterable[tuple[int, int]]:
-    with setting_up():
-        from scipy.optimize import linear_sum_assignment
-    return zip(*(each.tolist() for each in linear_sum_assignment(worth, maximize=True)))
+    alike = Likeness((mine.values[i], theirs.values[j]), [list(map(spell, each.values)) for each in (x, y)])
+    return tuple(column for _, column in assignment(alike, x.arity, y.arity))
 
 
 def _actions(
@@ -136,19 +146,21 @@ def _actions(
         for part in parts:
             holders.setdefault(keys[part], []).append(number)
     mine, theirs = ([action.name for action in graph.form.mdp.actions] for graph in (a, b))
-    limits.reserve(24 * len(mine) * len(theirs), DOING)
-    shared = np.zeros((len(mine), len(theirs)))
-    for row, parts in zip(shared, a.form.owned):
-        for part in parts:
-            if others := holders.get(proved.get(part)):
-                row[others] += 1 / len(others)
-    named = np.equal.outer(*(np.array([*map(plain, names)], str) for names in (mine, theirs)))
-    aims = _cosines(_aims(a, images.get), _aims(b, lambda y: y))
-    pairs = _assignment(shared + _BY_AIM * aims + _BY_NAME * named)
-    return {mine[i]: theirs[j] for i, j in pairs if shared[i, j]}
+    alike = Likeness((_aims(a, images.get), _aims(b, lambda y: y)), (mine, theirs), _BY_AIM)
+    images_of = [[key for part in parts if (key := proved.get(part)) in holders] for parts in a.form.owned]
+    shares = {key: (np.array(numbers), 1 / len(numbers)) for key, numbers in holders.items()}
+
+    def shared(i: int) -> Vector:
+        row = np.zeros(len(theirs))
+        for numbers, share in map(shares.__getitem__, images_of[i]):
+            row[numbers] += share
+        return row
+
+    pairs = assignment(lambda i: shared(i) + alike(i), len(mine), len(theirs))
+    return {mine[i]: theirs[j] for i, j in pairs if any(j in holders[key] for key in images_of[i])}
 
 
-def _aims(graph: Graph, name: Callable[[Variable], Hashable]) -> list[Counter[Hashable]]:
+def _aims(graph: Graph, name: Callable[[Variable], Hashable]) -> list[Bag]:
     """For each action, the variables that it treats unlike most others do."""
     actions = graph.form.owned[:-1]
     uses = Counter(part for parts in actions for part in parts)

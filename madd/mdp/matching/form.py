@@ -51,6 +51,7 @@ def ranks(numbers: Iterable[float], tolerance: float) -> dict[float, int]:
 def without_noise(shape: MADD, leaves: Iterable[Leaf], tolerance: float) -> Diagram:
     """The diagram of these leaves, in which the least stands for all that differ by no more than noise."""
     leaves = list(leaves)
+    limits.check(DOING)
     rank = ranks((number for leaf in leaves for _, number in leaf), tolerance)
     if len(rank) > max(rank.values(), default=0):
         keys = {leaf: tuple((row, rank[number]) for row, number in leaf) for leaf in leaves}

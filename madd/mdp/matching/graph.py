@@ -27,6 +27,7 @@ DOING = "matching the models"
 _PRIME = np.uint64(2**31 - 1)
 _ODD = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xD6E8FEB86659FD93)
 _HALF = np.uint64(32)
+_ROUNDS_PER_LEAP = 8
 
 
 def mix(first: Colours, *more: Colours) -> Colours:
@@ -72,7 +73,9 @@ class Graph:
         number = {part: i for i, part in enumerate(self.parts)}
         self.uses = _ints([number[part] for parts in form.owned for part in parts])
         self.users = _owners([len(parts) for parts in form.owned])
+        limits.check(DOING)
         self._list_leaves()
+        limits.check(DOING)
         self._list_edges()
 
     def _list_leaves(self) -> None:
@@ -174,11 +177,44 @@ class Graph:
 
     def refined(self, colours: Colours, labels: Colours) -> Colours:
         """The colours after as many rounds as split any class."""
-        classes = len(set(colours.tolist()))
+        classes, rounds = len(set(colours.tolist())), 0
         while True:
-            colours, before = self.step(colours, labels)[0], classes
+            colours, before, rounds = self.step(colours, labels)[0], classes, rounds + 1
+            if rounds % _ROUNDS_PER_LEAP == 0:
+                colours = self._leap(colours)
             if (classes := len(set(colours.tolist()))) <= before:
                 return colours
+
+    def _leap(self, colours: Colours) -> Colours:
+        """Tell each variable how far it is from those with a colour of their own, and the least such colour there.
+
+        A round carries news one link further, so a long chain would otherwise take a round for each variable.
+        """
+        own = self.of_variables(colours)
+        distinct, firsts, counts = np.unique(own, return_index=True, return_counts=True)
+        queue = firsts[counts == 1].tolist()  # in rising order of colour, so the least arrives first
+        news = {x: (0, colour) for x, colour in zip(queue, distinct[counts == 1].tolist())}
+        for vertex in queue:
+            for other in self._links[vertex]:
+                if other not in news:
+                    news[other] = news[vertex][0] + 1, news[vertex][1]
+                    queue.append(other)
+        heard = np.zeros(len(colours), np.uint64)
+        columns = np.array([news.get(x, (0, 0)) for x in range(len(own))], np.uint64).reshape(-1, 2).T
+        heard[: self.values] = mix(*columns)[self.variable_of]
+        return mix(colours, heard)
+
+    @cached_property
+    def _links(self) -> list[list[int]]:
+        """For each variable the transitions that mention it, and then for each transition its variables."""
+        number = {x: i for i, x in enumerate(self.form.variables)}
+        links: list[list[int]] = [[] for _ in number]
+        for part in self.parts:
+            if part.subjects:
+                links.append([number[x] for x in (*part.subjects, *part.diagram.variables)])
+                for x in links[-1]:
+                    links[x].append(len(links) - 1)
+        return links
 
     @cached_property
     def rounds(self) -> list[tuple[Colours, Colours]]:

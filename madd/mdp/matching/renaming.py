@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from madd.base.structure import trace
 from madd.base.variables import Variable, spell
 from madd.mdp.distribution import Distribution
 from madd.mdp.matching.form import Form, Part, ranks
@@ -58,18 +59,17 @@ class Renaming:
         """The variables whose values change places."""
         return {x for x, positions in self.positions.items() if list(positions) != sorted(positions)}
 
-    @cached_property
-    def _guides(self) -> dict[Variable, Diagram]:
-        return {}
-
     def diagram(self, diagram: Diagram) -> Diagram:
         """The same function, of the images of its variables. Those without an image stay."""
-        if self.swapped.isdisjoint(diagram.variables):
-            return diagram.rename(self.variables)
-        for x in diagram.variables:
-            if x not in self._guides and x in self.variables:
-                self._guides[x] = Diagram.table(self.variables[x], _inverted(self.positions[x]))
-        return diagram.compose(self._guides)
+        if not self.swapped.isdisjoint(diagram.variables):
+            sources = [_inverted(self.positions.get(x, range(x.arity))) for x in diagram.variables]
+            tests = [
+                (diagram.variables[level], [children[i] for i in sources[level]])
+                for level, children in diagram.shape.meta.nodes()
+            ]
+            shape, leaves = trace(diagram.shape.meta.root, lambda node: tests[node] if node >= 0 else None)
+            diagram = Diagram(shape, diagram.values[[~leaf for leaf in leaves]])
+        return diagram.rename(self.variables)
 
     def table(self, subject: Variable, table: Diagram) -> Diagram:
         """The table of the subject's image."""
