@@ -81,7 +81,7 @@ def solve(
     rows = {
         "model": mdp.name,
         "objective": describe(found.problem),
-        "value": rounded(found.value, found.error_bound),
+        "value": rounded(found.value, found.outcome.error_at_start),
         "first action": found.action,
         **{f"{name} value": rounded(value, found.error_bound) for name, value in summary.items()},
         "error bound": f"{found.error_bound:.1e}",

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from madd.mdp.route import Route, StateFunction, rounding
+from madd.mdp.route import ROUNDING, Route, StateFunction, rounding
 from madd.runtime import progress
 from madd.runtime.errors import LimitReached
 from madd.runtime.limits import MEGABYTE, unlimited
@@ -30,8 +30,13 @@ class Outcome:
     changes: list[float]  # the largest change of a value, by iteration
     converged: bool = True
     policy: StateFunction | None = None  # where being greedy is not enough
+    start_error: float = math.inf  # a bound for the start alone, where that may be closer
     kept: dict[int, Any] = field(default_factory=dict)
     _recent: dict[int, Any] = field(default_factory=dict)
+
+    @property
+    def error_at_start(self) -> float:
+        return min(self.error, self.start_error)
 
     def with_steps(self, steps: int | None) -> Any:
         """The value with this many steps to go."""
@@ -97,7 +102,8 @@ def to_convergence(route: Route, value: Any = None, patience: float = math.inf) 
             previous, value = value, route.backup(value)
             low, high = route.change(previous, value)
             changes.append(max(-low, high))
-            floor = _rounding(route, value, changes[-1]) * (1 + ahead)
+            # The changes are doubles, even if the values are finer.
+            floor = _rounding(route, value, changes[-1]) * (1 + ahead) + 2 * ROUNDING * ahead * changes[-1]
             bounds[:] = value, ahead * low - floor, ahead * high + floor
             shift = 0.0 if low <= 0 <= high else ahead * (low + high) / 2  # settled values stay as they are
             spread = max(ahead * high - shift, shift - ahead * low)

@@ -16,6 +16,7 @@ from madd.meta.rows import slots_at
 NO_ACTION = -1  # in a policy: the episode has ended here
 ROUNDING = 2.0**-52
 TIE = 1e-12  # values this close, relative to their size, differ by rounding alone
+_WIDEST_TIE = 1e-9  # but for the last few bits of large values
 
 
 class StateFunction(Protocol):
@@ -60,6 +61,9 @@ class Route(Protocol):
 
     def shifted(self, value: Any, amount: float) -> Any: ...
 
+    def widened(self, value: Any, share: float, amount: float) -> Any:
+        """`value + share * |value| + amount`."""
+
     def mean(self, value: Any) -> float: ...
 
     def at_start(self, value: Any) -> float:
@@ -86,4 +90,5 @@ def rounding(route: Route, size: float) -> float:
 
 def nearly(best: Any) -> Any:
     """The least value that ties with the best."""
-    return best - TIE * np.abs(best)
+    size = np.abs(best)
+    return best - np.minimum(TIE * size, _WIDEST_TIE + 4 * ROUNDING * size)

@@ -19,10 +19,11 @@ from madd.meta.mixture import Vector
 
 @dataclass(eq=False)
 class Solution:
-    """Optimal values and a policy. Every value is within `error_bound` of the optimum.
+    """Optimal values and a policy.
 
     `value` and `action` are those of the start, and None without one. `min`, `max` and `mean` range over
-    all states, and are None if only the reachable ones were solved.
+    all states, and are None if only the reachable ones were solved. These are within `error_bound` of the
+    optimum, and every state's value is within `global_error_bound`, which differs only if some are huge.
     """
 
     mdp: MDP
@@ -59,6 +60,10 @@ class Solution:
 
     @property
     def error_bound(self) -> float:
+        return self.outcome.error if self.all_states else self.outcome.error_at_start
+
+    @property
+    def global_error_bound(self) -> float:
         return self.outcome.error
 
     @property

@@ -1,8 +1,10 @@
 """Solving a model: which route to take, and which iteration to run on it."""
 
 import math
+from contextlib import closing
 from typing import TYPE_CHECKING, Any
 
+from madd.mdp.enclosure import enclosed, is_blurred
 from madd.mdp.explicit.compiling import compile_backup
 from madd.mdp.explicit.precision import sharpened
 from madd.mdp.explicit.route import Explicit
@@ -99,23 +101,10 @@ def _meta(problem: Problem, everywhere: bool, precedent: "Precedent | None" = No
         first_turn = 4 * estimate if estimate > _TOO_QUICK_TO_MATTER else 0
     if first_turn and (outcome := diagrams.take(first_turn)):
         return outcome
-    watch, next_turn = Stopwatch(), _HEAD_START
-    listing = compile_backup(problem, everywhere)
     try:
-        for compiled in listing:
-            if compiled is not None:
-                return iterate(Explicit(problem, *compiled), everywhere)
-            if watch.seconds > next_turn:
-                try:
-                    if outcome := diagrams.take(_SHARE * watch.seconds):
-                        return outcome
-                except TimeLimit as error:
-                    listing.throw(error)  # it adds how far it had got
-                next_turn *= 4
+        return _by_listing(problem, everywhere, diagrams)
     except MemoryLimit as error:
         too_many, best = str(error), error.best  # the error itself would keep the states alive
-    listing.close()
-    compiled = None
     try:
         if outcome := diagrams.take(math.inf):
             return outcome
@@ -125,6 +114,21 @@ def _meta(problem: Problem, everywhere: bool, precedent: "Precedent | None" = No
     failure = MemoryLimit(too_many + ("" if problem.is_total else "; the value's diagram outgrew it too"))
     failure.best = best
     raise failure
+
+
+def _by_listing(problem: Problem, everywhere: bool, diagrams: "_Turns") -> Outcome:
+    """The explicit route, unless the diagrams finish in one of the turns that it gives them."""
+    watch, next_turn = Stopwatch(), _HEAD_START
+    with closing(compile_backup(problem, everywhere)) as listing:
+        while (compiled := next(listing)) is None:
+            if watch.seconds > next_turn:
+                try:
+                    if outcome := diagrams.take(_SHARE * watch.seconds):
+                        return outcome
+                except TimeLimit as error:
+                    listing.throw(error)  # it adds how far it had got
+                next_turn *= 4
+    return iterate(Explicit(problem, *compiled), everywhere)
 
 
 class _Turns:
@@ -155,20 +159,17 @@ def iterate(route: Route, everywhere: bool = False) -> Outcome:
 
 def _iterate(route: Route, everywhere: bool) -> Outcome:
     problem = route.problem
-    if problem.horizon is not None:
-        return to_horizon(route, problem.horizon)
-    if not isinstance(route, Explicit):
-        return to_convergence(route)
+    if problem.horizon is not None or not isinstance(route, Explicit):
+        outcome = to_convergence(route) if problem.horizon is None else to_horizon(route, problem.horizon)
+        return enclosed(outcome) if is_blurred(outcome) else outcome
     first = None if problem.is_total else to_convergence(route, patience=_PATIENCE)
-    if first and first.converged:
+    if first and first.converged and not is_blurred(first):
         return first
     with setting_up():
-        from madd.mdp.explicit.totals import iterate_policies, solve_total
+        from madd.mdp.explicit.totals import solve_discounted, solve_total
     if first is None:
         return solve_total(route, everywhere or problem.mdp.initial is None)
-    outcome = to_convergence(route, iterate_policies(route, first.value))
-    outcome.changes[:0] = first.changes
-    return outcome
+    return solve_discounted(route, first)
 
 
 def _add_bounds(error: LimitReached, problem: Problem) -> None:

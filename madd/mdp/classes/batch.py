@@ -12,12 +12,13 @@ from madd.mdp.classes.points import Points
 from madd.mdp.distribution import FLOAT_SLACK
 from madd.mdp.explicit.backup import Backup
 from madd.mdp.explicit.lowering import Lowering
-from madd.mdp.explicit.route import Explicit, Table
+from madd.mdp.explicit.route import Explicit
 from madd.mdp.iteration import Outcome, to_convergence, to_horizon
 from madd.mdp.model import MDP
 from madd.mdp.problem import LARGEST_REWARD, Problem
 from madd.mdp.route import NO_ACTION
 from madd.mdp.solver import iterate, solve
+from madd.mdp.states import row_of
 from madd.meta.loops import LANES
 from madd.meta.mixture import Vector
 from madd.runtime import limits
@@ -87,8 +88,8 @@ class Job:
             else to_horizon(route, horizon, self.gradient)
         )
         # A batch has one error bound, which its largest values decide. Alone, a point may do better.
-        sizes = np.abs(outcome.value).max(axis=0)
-        spoilt = outcome.error > route.problem.tolerance and sizes.max() > _ALIKE * sizes.min()
+        least = np.abs(_summary(route, outcome)).min()
+        spoilt = outcome.error > route.problem.tolerance and np.abs(outcome.value).max() > _ALIKE * least
         if spoilt or not outcome.converged:
             return None
         return self._read(route, outcome, points)[: len(rows)]
@@ -141,16 +142,13 @@ class Job:
 
     def _read(self, route: Explicit, outcome: Outcome, points: Points) -> list[Answer]:
         problem, mdp = route.problem, route.problem.mdp
-        summary = route.mean(outcome.value) if mdp.initial is None else route.at_start(outcome.value)
-        values = problem.sign * np.atleast_1d(summary) + 0.0
+        values = problem.sign * _summary(route, outcome) + 0.0
         actions = np.full(len(values), NO_ACTION)
         if mdp.initial_state is not None and problem.horizon != 0:
-            state = route.initial[0][0]
-            following = outcome.with_steps(None if problem.horizon is None else problem.horizon - 1)
-            if isinstance(outcome.policy, Table):
-                actions[:] = outcome.policy.numbers[state]
-            elif not route.listed.ended[state]:
-                actions[:] = route.best_action(following, state)
+            if outcome.policy:
+                actions[:] = outcome.policy.at(row_of(mdp.variables, mdp.initial_state)[None, :])
+            else:
+                actions[:] = route.first_action(outcome.with_steps(problem.horizon and problem.horizon - 1))
         gradients: Sequence[Any] = [None] * len(values)
         if self.gradient:
             with np.errstate(invalid="ignore"):
@@ -159,11 +157,18 @@ class Job:
             gradients = list(np.where(np.isfinite(values)[:, None], found, math.nan))
         names = [None if number == NO_ACTION else mdp.actions[number].name for number in actions]
         return [
-            Answer(x, name, outcome.error, slope) for x, name, slope in zip(values.tolist(), names, gradients)
+            Answer(x, name, outcome.error_at_start, slope)
+            for x, name, slope in zip(values.tolist(), names, gradients)
         ]
 
     def _at(self, row: Vector) -> str:
         return "at " + ", ".join(f"{name}={value:g}" for name, value in zip(self.names, row))
+
+
+def _summary(route: Explicit, outcome: Outcome) -> Vector:
+    """For each point, the value at the start, or without one the mean."""
+    has_start = route.problem.mdp.initial is not None
+    return np.atleast_1d(route.at_start(outcome.value) if has_start else route.mean(outcome.value))
 
 
 def _all_possible(route: Explicit, points: Points) -> bool:

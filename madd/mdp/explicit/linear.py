@@ -34,11 +34,14 @@ class TooCoarse(LimitReached):
         )
 
 
-def fixed_point(step: csr_array, earned: Vector, guess: Vector) -> Vector:
+def fixed_point(step: csr_array, earned: Vector, guess: Vector, may_iterate: bool = True) -> Vector:
     """The solution, refined to the precision of the arguments, which may be finer than doubles."""
     system = eye_array(len(earned), format="csr") - step
     doubles = system.astype(float, copy=False)
-    if np.bincount(connected_components(doubles, connection="strong")[1]).max() > _FACTOR_UP_TO:
+    if (
+        may_iterate
+        and np.bincount(connected_components(doubles, connection="strong")[1]).max() > _FACTOR_UP_TO
+    ):
         with suppress(_Stalled):
             return _refined(system, earned, guess, partial(_iterated, doubles))
     if _is_quick_to_factor(doubles):
@@ -47,12 +50,16 @@ def fixed_point(step: csr_array, earned: Vector, guess: Vector) -> Vector:
 
 
 def _refined(system: csr_array, earned: Vector, guess: Vector, solve: Callable[[Vector], Vector]) -> Vector:
-    values = guess.copy()
+    values, sizes = guess.copy(), abs(system)
     for _ in range(3):  # each round solves for what the last one missed
-        missing = (earned - system @ values).astype(float)
+        missing = earned - system @ values
         if not np.isfinite(missing).all():
             raise TooCoarse
-        values += solve(missing)
+        # What rounding leaves in the rows of huge values would drown the rest.
+        missing[np.abs(missing) <= 2 * np.finfo(values.dtype).eps * (sizes @ np.abs(values))] = 0
+        if not missing.any():
+            break
+        values += solve(missing.astype(float))
     return values
 
 
@@ -81,7 +88,8 @@ def _is_quick_to_factor(system: csr_array) -> bool:
 
 def _by_factors(system: csr_array, earned: Vector, guess: Vector) -> Vector:
     try:
-        factors = splu(system.astype(float, copy=False).tocsc())
+        # A leaking chain needs no pivoting, which would mix huge values into rows that do not depend on them.
+        factors = splu(system.astype(float, copy=False).tocsc(), diag_pivot_thresh=0)
     except RuntimeError as error:
         if "singular" in str(error):  # once rounded
             raise TooCoarse from None

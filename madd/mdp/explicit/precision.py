@@ -1,5 +1,6 @@
 """A second solve in long doubles, for values so large or episodes so long that doubles miss the tolerance."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from numbers import Rational
@@ -9,6 +10,7 @@ from gmpy2 import mpq
 
 from madd.mdp.explicit.route import Explicit, Table
 from madd.mdp.iteration import Outcome
+from madd.mdp.route import ROUNDING
 from madd.meta.mixture import Vector
 from madd.meta.numbers import Number
 from madd.runtime.errors import LimitReached
@@ -18,15 +20,21 @@ _WORTH_UP_TO = 3e9  # operations in all; long doubles have no compiled loops
 
 def sharpened(outcome: Outcome, solve: Callable[[Explicit], Outcome]) -> Outcome:
     """The outcome, with values that `solve` finds on a finer route if that brings them nearer the tolerance."""
-    route = outcome.route
-    if outcome.error <= route.problem.tolerance or not isinstance(route, Explicit):
+    route, tolerance = outcome.route, outcome.route.problem.tolerance
+    if outcome.error <= tolerance or not isinstance(route, Explicit):
         return outcome
     if route.problem.mdp.parameters or not all(isinstance(p, Rational) for p in route.lowering.weights):
         return outcome  # the model's own numbers are no finer than doubles
     listed, finite = route.listed, outcome.value[np.isfinite(outcome.value)]
     last_rounding = route.noise * float(np.abs(finite).max(initial=0))  # back to doubles, and averaging those
-    work = (listed.mixture.terms + len(listed.actions)) * len(outcome.changes)
-    if last_rounding > outcome.error / 2 or work > _WORTH_UP_TO:
+    if outcome.error_at_start <= tolerance:
+        gains = last_rounding < tolerance
+    else:
+        gains = (
+            last_rounding < outcome.error / 2
+            or _start_rounding(route, outcome.value) < outcome.error_at_start / 2
+        )
+    if not gains or (listed.mixture.terms + len(listed.actions)) * len(outcome.changes) > _WORTH_UP_TO:
         return outcome
     try:
         finer = solve(Explicit(route.problem, route.lowering, listed, _long))
@@ -37,9 +45,18 @@ def sharpened(outcome: Outcome, solve: Callable[[Explicit], Outcome]) -> Outcome
         route=route,
         value=finer.value.astype(float),
         error=finer.error + last_rounding,
+        start_error=float(finer.error_at_start) + _start_rounding(route, finer.value),
         policy=Table(route, finer.policy.numbers) if isinstance(finer.policy, Table) else None,
         kept={steps: value.astype(float) for steps, value in finer.kept.items()},
     )
+
+
+def _start_rounding(route: Explicit, value: Vector) -> float:
+    """What the value at the start loses when the values of its states become doubles, and are averaged."""
+    if route.problem.mdp.initial is None:
+        return math.inf
+    size = float(route.at_start(np.abs(np.nan_to_num(value, neginf=0))))
+    return size * (ROUNDING / 2 if len(route.initial[0]) == 1 else route.noise)
 
 
 def _long(numbers: Sequence[Number]) -> Vector:

@@ -163,6 +163,9 @@ class Explicit:
     def shifted(self, value: Vector, amount: float) -> Vector:
         return value + amount
 
+    def widened(self, value: Vector, share: float, amount: float) -> Vector:
+        return value + share * np.abs(value) + amount
+
     def mean(self, value: Vector) -> Any:
         return value.mean(axis=0).tolist()
 
@@ -190,8 +193,10 @@ class Explicit:
     def greedy(self, value: Vector, steps: int | None) -> "Table":
         return _Greedy(self, value, steps)
 
-    def best_action(self, value: Vector, state: int) -> Any:
-        """What `greedy` gives for one listed state that has a choice, without going through the others."""
+    def first_action(self, value: Vector) -> Any:
+        """What `greedy` gives for the sole initial state, without going through the others."""
+        if self.listed.ended[state := self.initial[0][0]]:
+            return NO_ACTION
         choices = slice(*self.listed.starts[state : state + 2])
         worth = self.q(self.cells(value), choices)
         return self.listed.actions[choices][(worth >= nearly(worth.max(axis=0))).argmax(axis=0)]
@@ -238,10 +243,10 @@ class Table:
 
 
 class _Greedy(Table):
-    """The best actions, all worked out only once a second state is asked for: most solves ask for one."""
+    """The best actions, worked out on demand: most solves ask only for that of the start."""
 
     def __init__(self, route: Explicit, value: Vector, steps: int | None) -> None:
-        self.route, self._value, self._steps, self._asked = route, value, steps, False
+        self.route, self._value, self._steps = route, value, steps
 
     @cached_property
     def numbers(self) -> Vector:  # type: ignore[override]
@@ -251,15 +256,17 @@ class _Greedy(Table):
         ).numbers
 
     def at(self, states: Indices) -> Vector:
-        asked, self._asked, listed = self._asked, True, self.route.listed
-        if not asked and len(states) == 1:
-            state = int(self.route.numbers(states)[0])
-            if (
-                0 <= state < len(self.route.function(self._value, self._steps).numbers)
-                and not listed.ended[state]
-            ):
-                return np.array([self.route.best_action(self._value, state)], float)
+        route, problem = self.route, self.route.problem
+        may_start = (
+            len(states) == 1 and self._steps == problem.horizon and problem.mdp.initial_state is not None
+        )
+        if may_start and route.numbers(states)[0] == route.initial[0][0]:
+            return np.array([self._first], float)
         return super().at(states)
+
+    @cached_property
+    def _first(self) -> Any:
+        return self.route.first_action(self._value)
 
 
 def _column_sums(rewards: Vector, slots: Indices) -> Vector:

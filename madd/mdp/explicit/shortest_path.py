@@ -3,10 +3,12 @@
 Add a small bonus to every step, and solve until a backup changes no value by more than half of it. Without
 the bonus, a backup then strictly lowers every value, so the values are an upper bound. A small charge
 gives a lower bound in the same way, and a greedy policy that must end, as it gains on every step.
-Neither claim depends on how the values were found.
+Neither claim depends on how the values were found. The bonus must exceed the rounding of a backup, so
+where some values are huge, each state gets its own.
 """
 
 from collections import Counter
+from functools import cached_property
 from itertools import count
 
 import numpy as np
@@ -27,7 +29,13 @@ STOP = -1  # in place of a choice
 
 _SWEEPS = 400  # of value iteration, before policy iteration takes over
 _LEAST = 1e-18  # of the tolerance; without it, the margin would chase values of 0 down for ever
-_RETRIES = 5  # evaluations of one policy
+_HARMLESS = 1e-3  # of the tolerance; a margin up to this serves all states alike
+_SMALL = 1e6  # times the tolerance; smaller values get the margin of this one
+_RETRIES = 8  # evaluations of one policy
+
+
+class Unbounded(InputError):
+    """A cycle pays, at least with the bonus."""
 
 
 class ShortestPath:
@@ -60,40 +68,75 @@ class ShortestPath:
 
     def bound(self, side: int, start: Vector | None = None, bonus: float = 0) -> tuple[Vector, Indices]:
         """Each state's upper (side 1) or lower (side -1) bound, and the choice that is best for its block."""
-        value = np.zeros(self._count, self._route.weights.dtype)
-        if start is not None:
-            value[self.blocks] = start
-        policy, tried = None, Counter[bytes]()
+        value, policy, tried = self._of_blocks(start), None, Counter[bytes]()
         for turn in count():
             progress.report(DOING, len(self.changes))
             q = self._q(value)
             best = np.maximum.reduceat(q, self._firsts)
-            size = float(max(np.abs(value).max(), np.abs(best).max()))
-            margin = max(bonus, _LEAST * self._route.problem.tolerance, 8 * rounding(self._route, size))
+            margin = self._margins(value, q, best, bonus)
             self.changes.append(float(np.abs(best - value).max()))
-            settled = np.abs(best + side * margin - value).max() <= margin / 2
+            settled = (np.abs(best + side * margin - value) <= margin / 2).all()
             if not settled and turn < _SWEEPS:
                 value = best + side * margin
                 continue
-            greedy = np.flatnonzero(q >= best[self._owners] - margin / 8)
+            greedy = np.flatnonzero(q >= (best - margin / 8)[self._owners])
             greedy = greedy[greedy.searchsorted(self._firsts)]
             if settled:
                 return value[self.blocks], self._choices[greedy][self.blocks]
             if policy is None:
                 policy = self._made_to_end(greedy)
             else:
-                policy = np.where(q[policy] >= best - margin / 4, policy, greedy)
-                if (self._made_to_end(policy) != policy).any():  # only a cycle that pays beats a way out
-                    raise unbounded()
-            tried[name := memory.digest(policy)] += 1
+                better = np.where(q[policy] >= best - margin / 4, policy, greedy)
+                if (self._made_to_end(better) == better).all():
+                    policy = better
+                elif (np.abs(q[policy] + side * margin - value) <= margin / 2).all():
+                    # The policy's values are right, so only a cycle that pays can beat its way out.
+                    raise Unbounded(
+                        "the total reward is unbounded: some policy earns rewards for ever; "
+                        "give a horizon, or a discount below 1"
+                    )
+            # Margins follow the values, so while they still move by orders of magnitude, a try is a new one.
+            tried[name := memory.digest(policy, np.frexp(np.atleast_1d(margin))[1] // 16)] += 1
             if tried[name] > _RETRIES:
                 break
-            value = self._evaluate(policy, side * margin, value)
+            value = self._evaluate(policy, side * margin, value, may_iterate=tried[name] <= _RETRIES // 2)
         raise TooCoarse
 
+    def margins(self, values: Vector) -> Vector:
+        """Each state's bonus, near these values of the states."""
+        value = self._of_blocks(values)
+        q = self._q(value)
+        margins = self._margins(value, q, np.maximum.reduceat(q, self._firsts), 0)
+        return np.broadcast_to(margins, value.shape)[self.blocks]
+
+    def _margins(self, value: Vector, q: Vector, best: Vector, least: float) -> float | Vector:
+        """Well above the rounding of a backup: for all blocks, or else for each."""
+        route, tolerance = self._route, self._route.problem.tolerance
+        common = 8 * rounding(route, float(max(np.abs(value).max(), np.abs(best).max())))
+        if common <= max(least, _HARMLESS * tolerance):
+            return max(least, common, _LEAST * tolerance)
+        sizes = self._expected(np.abs(value)) + self._reward_sizes
+        own = 16 * route.noise * np.maximum(sizes, _SMALL * tolerance)
+        own[q + own < np.maximum.reduceat(q - own, self._firsts)[self._owners]] = 0  # surely not the best
+        return np.maximum.reduceat(own, self._firsts).clip(least, common)
+
+    @cached_property
+    def _reward_sizes(self) -> Vector:
+        return np.maximum(np.abs(self._rewards), np.append(self._route.reward_magnitudes(), 0)[self._choices])
+
+    def _of_blocks(self, values: Vector | None) -> Vector:
+        value = np.zeros(self._count, self._route.weights.dtype)
+        if values is not None:
+            value[self.blocks] = values
+        return value
+
+    def _expected(self, value: Vector) -> Vector:
+        later = self._route.cells(value.take(self.blocks)).take(self._targets)
+        later[self._stops] = 0
+        return later
+
     def _q(self, value: Vector) -> Vector:
-        q = self._route.cells(value.take(self.blocks)).take(self._targets)
-        q[self._stops] = 0
+        q = self._expected(value)
         q += self._rewards
         return q
 
@@ -127,7 +170,7 @@ class ShortestPath:
         ways_out = np.flatnonzero(leads_to == hops[self._owners])
         return np.where(endless, ways_out[ways_out.searchsorted(self._firsts)], policy)
 
-    def _evaluate(self, policy: Indices, bonus: float, guess: Vector) -> Vector:
+    def _evaluate(self, policy: Indices, bonus: float | Vector, guess: Vector, may_iterate: bool) -> Vector:
         """The policy's values, by solving (I - P) x = r over the vertices that it can visit."""
         tails, heads, weights = self._edges(policy[self._choices[policy] != STOP])
         used = next_hops(heads, tails, np.arange(self._count), self._graph.vertices) >= 0
@@ -135,10 +178,4 @@ class ShortestPath:
         step = csr_array((weights[kept], (number[tails[kept]], number[heads[kept]])), (size, size))
         sums = np.zeros(size - self._count)
         earned = np.concatenate((self._rewards[policy] + bonus, sums))
-        return fixed_point(step, earned, np.concatenate((guess, sums)))[: self._count]
-
-
-def unbounded() -> InputError:
-    return InputError(
-        "the total reward is unbounded: some policy earns rewards for ever; give a horizon, or a discount below 1"
-    )
+        return fixed_point(step, earned, np.concatenate((guess, sums)), may_iterate)[: self._count]

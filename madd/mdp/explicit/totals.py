@@ -1,13 +1,16 @@
 """Objectives without a horizon: graph analysis first, so that what is left is a shortest-path problem."""
 
+import math
+
 import numpy as np
 
 from madd.base.structure import Indices
+from madd.mdp.enclosure import between, is_blurred
 from madd.mdp.explicit.graph import Graph, Mask
 from madd.mdp.explicit.linear import TooCoarse
 from madd.mdp.explicit.route import Explicit, Table
-from madd.mdp.explicit.shortest_path import STOP, ShortestPath
-from madd.mdp.iteration import Outcome
+from madd.mdp.explicit.shortest_path import STOP, ShortestPath, Unbounded
+from madd.mdp.iteration import Outcome, to_convergence
 from madd.meta.mixture import Vector
 from madd.runtime.errors import LimitReached
 
@@ -60,11 +63,20 @@ def _greatest_reward(route: Explicit, graph: Graph, wanted: Mask) -> tuple[Outco
     return outcome, policy
 
 
-def iterate_policies(route: Explicit, start: Vector) -> Vector:
-    """Discounted values by policy iteration, for discounts so near 1 that value iteration crawls."""
+def solve_discounted(route: Explicit, first: Outcome) -> Outcome:
+    """Go on by policy iteration, where value iteration crawled, or stopped when huge values had settled."""
     stops = np.where(route.listed.ended, route.payoffs(), np.nan)
     choices = np.ones(len(route.listed.actions), bool)
-    return ShortestPath(route, Graph(route.listed), choices, _rewards(route), stops).bound(-1, start)[0]
+    problem = ShortestPath(route, Graph(route.listed), choices, _rewards(route), stops)
+    lower = problem.bound(-1, first.value)[0]
+    outcome = first
+    if not first.converged:
+        outcome = to_convergence(route, lower)
+        outcome.changes[:0] = first.changes
+    if not is_blurred(outcome):
+        return outcome
+    upper = np.minimum(problem.bound(1, lower)[0], outcome.value + outcome.error)
+    return between(outcome, np.maximum(lower, outcome.value - outcome.error), upper)
 
 
 def _rewards(route: Explicit) -> Vector:
@@ -104,12 +116,13 @@ def _optimise(
     problem, inside = _collapsed(route, graph, choices, rewards, stops)
     lower, policy = problem.bound(-1)
     try:
-        upper = problem.bound(1, lower)[0]
+        upper = _upper_bound(route, graph, problem, choices, rewards, stops, lower)
     except LimitReached as error:
         if route.problem.mdp.initial is not None:
             error.best["lower"] = route.at_start(lower)
         raise
-    value = np.where(np.bincount(owners[choices], minlength=graph.states) == 0, stops, (lower + upper) / 2)
+    outcome = between(Outcome(route, None, math.inf, problem.changes), lower, upper)
+    outcome.value = np.where(np.bincount(owners[choices], minlength=graph.states) == 0, stops, outcome.value)
 
     # In a block, one state takes the way out and the others head for it; to stop there is to tour for ever.
     if inside.any():
@@ -118,4 +131,26 @@ def _optimise(
         touring = np.full(graph.states, STOP)
         touring[owners[inside]] = np.flatnonzero(inside)
         policy = np.where(leaves, policy, np.where(policy == STOP, touring, onward))
-    return Outcome(route, value, float((upper - lower).max()) / 2, problem.changes), policy
+    return outcome, policy
+
+
+def _upper_bound(
+    route: Explicit,
+    graph: Graph,
+    problem: ShortestPath,
+    choices: Mask,
+    rewards: Vector,
+    stops: Vector,
+    lower: Vector,
+) -> Vector:
+    """No cycle pays, but one that costs less than the bonus seems to. Waiving its costs still bounds from above."""
+    while True:
+        try:
+            return problem.bound(1, lower)[0]
+        except Unbounded:
+            margins = problem.margins(lower)[route.listed.owners]
+            costs = np.where(choices & (rewards < 0), -rewards / margins, np.inf)
+            if costs.min() == np.inf:
+                raise TooCoarse from None
+        rewards = np.where(costs <= 16 * max(costs.min(), 1), 0, rewards)
+        problem = _collapsed(route, graph, choices, rewards, stops)[0]

@@ -32,13 +32,14 @@ from madd.runtime.errors import InputError
 
 @dataclass(frozen=True)
 class Evaluation:
-    """What a policy is worth at the start, to within `error_bound`, and in the states that it reaches.
+    """What a policy is worth at the start, and in the states that it reaches. The bounds are as in a Solution.
 
     `value` is None without an initial state. `min`, `max` and `mean` range over all states, if all were asked for.
     """
 
     value: float | None
     error_bound: float
+    global_error_bound: float = field(repr=False)
     objective: Objective
     horizon: int | None
     discount: float
@@ -78,7 +79,7 @@ def evaluate(
 
 
 def _summary(found: Solution) -> Evaluation:
-    terms = found.objective, found.horizon, found.discount
+    terms = found.global_error_bound, found.objective, found.horizon, found.discount
     return Evaluation(found.value, found.error_bound, *terms, found.values, found.min, found.max, found.mean)
 
 
@@ -179,6 +180,7 @@ def _by_steps(problem: Problem, chooser: Chooser, everywhere: bool) -> Evaluatio
     table, first = Table(route, found.value), found.value[: route.listed.layers[0]]
     return Evaluation(
         None if mdp.initial is None else route.at_start(found.value),
+        found.error if everywhere else found.error_at_start,
         found.error,
         problem.objective,
         horizon,

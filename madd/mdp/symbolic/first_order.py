@@ -70,8 +70,14 @@ class FirstOrder:
             best = best.maximum(q + reward)
         value = self._ended.ite(self._payoff, best + self._reward)
         # Adding a large number and taking it off again rounds the leaves, so that near ties merge.
-        large = self._grid * 2.0 ** math.frexp(max(map(abs, self.extremes(value))))[1]
+        large = self._large(value)
         return (value + large) - large
+
+    def _large(self, value: ADD) -> float:
+        """A number whose last bit is the step to round to; 0 if that would blur the small values."""
+        large = self._grid * 2.0 ** math.frexp(max(map(abs, self.extremes(value))))[1]
+        blur = large * ROUNDING * self.problem.weight_of(self.problem.horizon)
+        return large if blur <= self.problem.tolerance / 4 else 0.0
 
     def extremes(self, value: ADD) -> tuple[float, float]:
         return value.min(), value.max()
@@ -81,6 +87,9 @@ class FirstOrder:
 
     def shifted(self, value: ADD, amount: float) -> ADD:
         return value + amount
+
+    def widened(self, value: ADD, share: float, amount: float) -> ADD:
+        return value + abs(value) * share + (amount + math.copysign(2 * ROUNDING * self._large(value), share))
 
     def _diagram(self, value: ADD) -> Diagram:
         shape, values = value.split()

@@ -76,7 +76,7 @@ class Symbolic:
         """The simplified diagram, in which values that differ by rounding alone are one."""
         order = values.argsort()
         rising = values[order]
-        leads = np.concatenate(([True], nearly(rising[1:]) > rising[:-1]))
+        leads = np.concatenate(([True], rising[1:] - TIE * np.abs(rising[1:]) > rising[:-1]))
         labels = np.empty(len(values), np.int64)
         labels[order] = np.minimum.reduceat(order, np.flatnonzero(leads))[leads.cumsum() - 1]
         if not self._tied(values, values[labels]):  # a long chain of near ties
@@ -110,6 +110,9 @@ class Symbolic:
 
     def shifted(self, value: Diagram, amount: float) -> Diagram:
         return value + amount
+
+    def widened(self, value: Diagram, share: float, amount: float) -> Diagram:
+        return Diagram(value.shape, value.values + share * np.abs(value.values) + amount)
 
     def mean(self, value: Diagram) -> float:
         return float(expected(Network.uniform(value.variables), value).values[0])
