@@ -15,6 +15,7 @@ PathLike = str | os.PathLike[str]
 
 MAX_FILE_BYTES = 256 * 2**20
 MAX_JSON_BRACKETS = 20_000_000
+MAX_JSON_DEPTH = 200
 
 
 def read_bytes(path: PathLike) -> bytes:
@@ -45,8 +46,20 @@ def parse_json(text: str, **hooks: Any) -> Any:
     if brackets > MAX_JSON_BRACKETS:
         raise InputError(f"the JSON is over the limit of {MAX_JSON_BRACKETS:,} lists and objects")
     limits.reserve(100 * brackets + 40 * text.count(","), "reading JSON")
+    if brackets > MAX_JSON_DEPTH and _depth(text) > MAX_JSON_DEPTH:
+        raise InputError(f"the JSON is nested over the limit of {MAX_JSON_DEPTH} levels")
     # A hook in Python is where the decoder, which is in C, hears Ctrl-C.
     return json.loads(text, **{"parse_int": lambda digits: int(digits), **hooks})
+
+
+def _depth(text: str) -> int:
+    """How deeply the brackets outside strings nest."""
+    import numpy as np
+
+    unescaped = text.encode().replace(b"\\\\", b"").replace(b'\\"', b"")
+    others = bytes(set(range(256)) - set(b'"[{]}'))
+    steps = np.frombuffer(unescaped.translate(bytes.maketrans(b'"[{]}', b"\0\1\1\xff\xff"), others), np.int8)
+    return int(steps[~np.logical_xor.accumulate(steps == 0)].cumsum(dtype=np.int32).max(initial=0))
 
 
 @contextmanager

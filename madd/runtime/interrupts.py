@@ -1,4 +1,7 @@
-"""Ctrl-C waits while a library loads: half an import of NumPy or numba breaks it until Python restarts."""
+"""Ctrl-C is put off where it would do harm or be lost.
+
+Half an import of NumPy or numba breaks it until Python restarts, and Python drops what a finaliser raises.
+"""
 
 import _thread
 import signal
@@ -24,8 +27,8 @@ def _fragile_frames(frame: FrameType | None) -> int:
 
 @contextmanager
 def sparing_imports() -> Iterator[None]:
-    """Put off Ctrl-C for as long as it would land in an import that this block has begun."""
-    previous = signal.getsignal(signal.SIGINT)
+    """Put off Ctrl-C for as long as it would land in a finaliser, or in an import that this block has begun."""
+    previous, previous_hook = signal.getsignal(signal.SIGINT), sys.unraisablehook
     if not callable(previous) or threading.current_thread() is not threading.main_thread():
         yield
         return
@@ -43,10 +46,20 @@ def sparing_imports() -> Iterator[None]:
         else:
             previous(number, frame)
 
+    def dropped(unraisable: "sys.UnraisableHookArgs") -> None:
+        nonlocal waiting
+        if isinstance(unraisable.exc_value, KeyboardInterrupt):
+            waiting = True
+            _thread.start_new_thread(retry, ())
+        else:
+            previous_hook(unraisable)
+
     try:
         signal.signal(signal.SIGINT, handle)
+        sys.unraisablehook = dropped
         yield
     finally:
+        sys.unraisablehook = previous_hook
         signal.signal(signal.SIGINT, previous)
         if waiting:
             waiting = False

@@ -17,6 +17,7 @@ from madd.runtime.clock import setting_up
 
 PATIENCE = 0.25
 PIECE = 2**22  # integers that are cleared between two polls
+_NUMBA_BYTES = 115 * limits.MEGABYTE  # numba, LLVM and a first kernel, which load with no check between them
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -85,6 +86,7 @@ def stopped(watch: int) -> bool:
 
 @cache
 def _numba() -> Any:
+    limits.reserve(_NUMBA_BYTES, "loading the compiled loops")
     import numba
     from llvmlite import ir
     from numba.extending import intrinsic, overload

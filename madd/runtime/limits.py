@@ -172,7 +172,7 @@ class Watch:
     def raise_if_tripped(self) -> None:
         if self._errors:
             try:
-                raise self._errors[0]
+                raise self._errors[-1]  # only a signal can add a second, and it must not be lost
             finally:
                 self._errors.clear()
 

@@ -18,6 +18,7 @@ import madd
 from madd.mdp.explicit.linear import fixed_point
 from madd.runtime import kernels
 from madd.runtime.clock import setting_up
+from madd.runtime.interrupts import sparing_imports
 from tests.robustness.work import answer, pigeons, ring, tangled_chain
 from tests.support import ctrl_c
 
@@ -73,6 +74,33 @@ def test_ctrl_c_waits_for_the_end_of_an_import(tmp_path, monkeypatch):
     with pytest.raises(KeyboardInterrupt), setting_up():
         import_module("fragile")
     assert sys.modules.pop("fragile").whole
+
+
+def test_ctrl_c_that_lands_in_a_finaliser_is_not_lost():
+    class Fleeting:
+        def __del__(self):
+            signal.raise_signal(signal.SIGINT)
+
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    with pytest.raises(KeyboardInterrupt), sparing_imports():
+        Fleeting()
+        madd.solve(ring(3, 10**9))
+
+
+def test_a_memory_limit_with_no_room_for_numba_is_not_passed_to_load_it():
+    script = """
+import sys, madd
+from madd.runtime import kernels
+
+kernels.PATIENCE = 0
+x, y = (madd.Diagram.indicator(madd.Variable(name)) for name in "xy")
+try:
+    with madd.limits(megabytes=40):
+        x + y
+except madd.MemoryLimit:
+    print("numba" in sys.modules, (x * y).size)
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False 4\n"
 
 
 def test_ctrl_c_while_numba_loads_its_registries_leaves_it_working():

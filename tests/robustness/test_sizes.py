@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 import cpp
@@ -91,3 +93,13 @@ def test_every_reader_bounds_the_size_of_a_file(read, tmp_path, monkeypatch):
 def test_a_table_may_have_very_many_blank_lines(tmp_path):
     (path := tmp_path / "points.csv").write_text("a\n" + "\n" * 200_000 + "1\n")
     assert read_points(path) == [{"a": 1}]
+
+
+@pytest.mark.parametrize("leaf", ["0", '"[{[{"', r'"\"[[\\"', '"]]]é"'])
+def test_json_may_nest_up_to_its_limit_whatever_its_strings_hold(leaf):
+    def nested(depth):
+        return f"[{leaf}, " * depth + leaf + "]" * depth
+
+    assert files.parse_json(nested(200)) == json.loads(nested(200))
+    with pytest.raises(madd.InputError, match="limit of 200 levels"):
+        files.parse_json(nested(201))
