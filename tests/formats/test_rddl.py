@@ -266,7 +266,7 @@ def test_an_episode_ends_where_it_breaks_an_invariant(read):
 
 
 def test_an_invariant_is_enforced_beyond_the_reach_of_the_search(read, monkeypatch):
-    monkeypatch.setattr("madd.formats.rddl.undefined.MAX_CHOICES_FOR_INVARIANTS", 0)
+    monkeypatch.setattr("madd.formats.rddl.invariants.MAX_CHOICES", 0)
     mdp = read(cpfs="p' = true; q' = p;", reward="1", sections="state-invariants { ~(p ^ q); };")
     assert solve(mdp).value == 2
 
@@ -295,7 +295,7 @@ def test_an_invariant_on_very_many_atoms_is_enforced(read):
 
 @pytest.mark.parametrize("broken", [0, 7, 15])
 def test_invariants_that_fit_into_no_one_diagram_are_all_enforced(read, monkeypatch, broken):
-    monkeypatch.setattr("madd.formats.rddl.undefined.MAX_CHOICES_FOR_INVARIANTS", 0)
+    monkeypatch.setattr("madd.formats.rddl.invariants.MAX_CHOICES", 0)
     mdp = read(
         fluents=ON + NEXT,
         cpfs=f"p' = true; q' = q; on'(?t) = p ^ (?t == t{broken} | ?t == t{broken + 16});",

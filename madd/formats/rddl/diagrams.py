@@ -1,6 +1,6 @@
 """From ground terms to diagrams."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache, partial
 from functools import reduce as reduce_values
 from typing import Any
@@ -13,17 +13,16 @@ from madd.formats.rddl.values import (
     TESTS,
     Function,
     Lottery,
-    Undefined,
     choose,
     expected,
     mixture,
     outcomes,
 )
+from madd.mdp.building.drafting import Undefined, ancestors
 from madd.mdp.distribution import Distribution
-from madd.mdp.network import DRAW_RANK, along, is_draw
+from madd.mdp.network import DRAW_RANK, along
 from madd.meta.diagram import Diagram, combine
 from madd.meta.numbers import mpq
-from madd.meta.order import by_rank
 from madd.runtime import limits
 
 _WORK_PER_OUTCOME = 4
@@ -148,19 +147,9 @@ class Diagrams:
         positions = {value: i for i, value in enumerate(variable.values)}
         return lotteries.map(partial(_distribution, positions))
 
-    def ancestors(self, diagrams: Iterable[Diagram]) -> list[Variable]:
-        """The hidden variables that the diagrams depend on, parents first."""
-        found: set[Variable] = set()
-        stack = list(diagrams)
-        while stack:
-            new = {x for x in stack.pop().variables if is_draw(x)} - found
-            found |= new
-            stack.extend(self.hidden[x] for x in new)
-        return sorted(found, key=by_rank)
-
     def marginal(self, diagram: Diagram) -> Diagram:
         """The diagram of lotteries in which the hidden variables are drawn afresh."""
-        for variable in reversed(self.ancestors([diagram])):
+        for variable in reversed(ancestors([diagram], self.hidden)):
             diagram = combine(self._mixed, self.hidden_table(variable), along(variable, diagram, tuple))
         return diagram
 

@@ -11,7 +11,8 @@ from madd.formats.rddl.bindings import Binding, bindings
 from madd.formats.rddl.instance import NUMERIC, Fluent, Instance, Objects, arity_reason
 from madd.formats.rddl.syntax import Node, Word
 from madd.formats.rddl.terms import Call, Term, Terms, is_random
-from madd.formats.rddl.values import CHAINS, FUNCTIONS, Function, Lottery, Undefined
+from madd.formats.rddl.values import CHAINS, FUNCTIONS, Function, Lottery
+from madd.mdp.building.drafting import Undefined
 from madd.runtime.errors import InputError, unknown
 
 Type = str | frozenset[str]  # one of NUMERIC, or the objects that an expression can be

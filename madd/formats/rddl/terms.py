@@ -8,7 +8,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from madd.formats.rddl.values import CHAINS, TESTS, Function, Lottery, Undefined
+from madd.formats.rddl.values import CHAINS, TESTS, Function, Lottery
+from madd.mdp.building.drafting import Undefined
 
 FAN_OUT = 8
 _NO_ATOMS: frozenset["Term"] = frozenset()

@@ -1,32 +1,22 @@
 """From a ground instance to the factored model."""
 
-import math
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache, partial
-from itertools import chain
-from typing import Any, NamedTuple
 
-from madd.base.variables import Variable
-from madd.formats.rddl.actions import JointAction, action_name
-from madd.formats.rddl.diagrams import Diagrams
 from madd.formats.rddl.drafts import Drafts, TooLarge
+from madd.formats.rddl.facts import Facts
 from madd.formats.rddl.grounding import Grounding
 from madd.formats.rddl.instance import Instance
+from madd.formats.rddl.invariants import end_at_breaches
 from madd.formats.rddl.parameters import adjustable
 from madd.formats.rddl.ranges import MAX_ROUNDS
-from madd.formats.rddl.rewards import summands
 from madd.formats.rddl.syntax import Node
+from madd.formats.rddl.tables import Tables
 from madd.formats.rddl.task import Task
-from madd.formats.rddl.terms import Specialiser, Term, has_actions, operands
-from madd.formats.rddl.undefined import Limited, end_at_breaches, settle
-from madd.formats.rddl.values import Undefined, outcomes
+from madd.formats.rddl.undefined import Limited, settle
 from madd.formats.request import Request
-from madd.mdp.model import MDP, Action
-from madd.mdp.network import Network, is_draw, is_unchanged
-from madd.meta.diagram import Diagram, reduce
-from madd.meta.numbers import show
-from madd.runtime import limits, progress
+from madd.mdp.model import MDP
+from madd.mdp.network import Network
 from madd.runtime.errors import InputError
 
 _ROUNDS = (4, 16, 64)  # of growth, after which unbounded integers are tried with the values that they have
@@ -50,7 +40,7 @@ def translate(instance: Instance, request: Request) -> MDP:
     horizon = None if horizon == "pos-inf" else int(horizon)
     varying = [x for x in constraints + invariants + endings if not grounding.is_static(x)]
 
-    def model_of(tables: _Translation) -> MDP:
+    def model_of(tables: Tables) -> MDP:
         first = {x: atom.tag.default for x, atom in zip(tables.variables, grounding.states)}
         mdp = MDP(
             name=str(block.name),
@@ -62,6 +52,7 @@ def translate(instance: Instance, request: Request) -> MDP:
             horizon=horizon,
             discount=block.sections.get("discount", 1),
             parameters=instance.parameters,
+            facts=Facts(instance),
             adjustable=adjustable(instance, varying),
             notes=tuple(instance.notes),
         )
@@ -75,7 +66,7 @@ def translate(instance: Instance, request: Request) -> MDP:
         raise error.at(block.name.place) from None
 
 
-def _with_ranges(task: Task, horizon: int | None, model_of: Callable[["_Translation"], MDP]) -> MDP:
+def _with_ranges(task: Task, horizon: int | None, model_of: Callable[[Tables], MDP]) -> MDP:
     """The model on the first ranges of its unbounded integers that prove wide enough.
 
     Taken alone, an integer may seem to grow for ever, though other fluents or the horizon stop it.
@@ -85,7 +76,7 @@ def _with_ranges(task: Task, horizon: int | None, model_of: Callable[["_Translat
     for rounds in sorted({*_ROUNDS, min(horizon or MAX_ROUNDS, MAX_ROUNDS)}):
         unfinished, done = ranges.grow(moves, rounds - done, task.drafts), rounds
         try:
-            mdp = model_of(_Translation(task))
+            mdp = model_of(Tables(task))
         except InputError as error:
             # With all values that the horizon allows at hand, the fault is another.
             if unfinished is None or (done == horizon and not isinstance(error, TooLarge)):
@@ -94,178 +85,7 @@ def _with_ranges(task: Task, horizon: int | None, model_of: Callable[["_Translat
         if unfinished and isinstance(mdp, Limited):  # a few more values may serve every horizon
             with suppress(InputError):
                 if ranges.grow(moves, MAX_ROUNDS - done, Drafts(share=0.005)) is None:
-                    return model_of(_Translation(task))
+                    return model_of(Tables(task))
         return mdp
     assert unfinished is not None
     raise ranges.refusal(unfinished, "state-invariants")
-
-
-class _Part(NamedTuple):
-    """What a term comes to: its diagrams, and diagrams that are Undefined where it is, and else 0."""
-
-    diagrams: tuple[Diagram, ...] = ()
-    gaps: tuple[Diagram, ...] = ()
-
-
-class _Family:
-    """Terms that are built once for each form that actions give them. An action visits only its readers."""
-
-    def __init__(self, terms: list[Any], specialise: Specialiser, build: Callable[[int, Any], _Part]) -> None:
-        self._terms, self._specialise, self._build = terms, specialise, cache(build)
-        self._readers: dict[Term, list[int]] = {}
-        for i, term in enumerate(terms):
-            for atom in term.actions if type(term) is Term else ():
-                self._readers.setdefault(atom, []).append(i)
-        parts = (self._build(i, specialise(term, {})) for i, term in enumerate(terms))
-        self._idle = {i: part for i, part in enumerate(parts) if any(part)}
-
-    def __call__(self, action: JointAction) -> dict[int, _Part]:
-        """The parts that are not empty under the action, by the number of their term."""
-        touched = {i for atom in action for i in self._readers.get(atom, ())}
-        if not touched:
-            return self._idle
-        parts = self._idle | {i: self._build(i, self._specialise(self._terms[i], action)) for i in touched}
-        return {i: parts[i] for i in sorted(parts) if any(parts[i])}
-
-
-class _Translation:
-    def __init__(self, task: Task) -> None:
-        grounding, ranges = task.grounding, task.ranges
-        self._task, self._grounding, self._terms = task, grounding, grounding.terms
-        self._diagrams = Diagrams(ranges.values, task.drafts) if ranges.growing else task.diagrams
-        self.variables = [self._diagrams.variables[atom] for atom in grounding.states]
-        self._interned: dict[Diagram, Diagram] = {}
-        self._merged, self._joined = cache(self._merge), cache(self._join)
-        self._network = cache(self._correlated)
-        self._summands = list(summands(grounding.reward(), self._terms))
-        common = [self._reward(0, term) for term in self._summands if not has_actions(term)]
-        self.reward = self._merge("+", tuple(diagram for part in common for diagram in part.diagrams))
-        ending = self._defined(self._certain(self._task.ending), 0)
-        self.terminal = ending.diagrams[0] if ending.diagrams else None
-        breaches = [self._breach(term, node) for term, node in task.invariants.items()]
-        self.breaches = [diagram for part in breaches for diagram in part.diagrams]
-        self._common_gaps = [gap for part in (*common, ending, *breaches) for gap in part.gaps]
-        self.gaps: dict[str, list[Diagram]] = {}
-
-    def _breach(self, invariant: Any, node: Node) -> _Part:
-        """If an invariant can fail, a diagram that is Undefined where it does, and else 0."""
-        try:
-            holds = self._defined(self._certain(invariant), 1)
-        except TooLarge as error:
-            raise error.at(node.word.place) from None
-        if not holds.diagrams:
-            return holds
-        breach = Diagram.constant(Undefined("this invariant is broken", node.word.place))
-        return _Part((holds.diagrams[0].ite(0, breach),), holds.gaps)
-
-    def actions(self) -> tuple[Action, ...]:
-        task = self._task
-        conditions = _Family(task.constraints, task.specialise, self._condition)
-        effects = _Family(task.next, task.specialise, self._effect)
-        rewards = _Family(list(filter(has_actions, self._summands)), task.specialise, self._reward)
-        actions = []
-        for number, joint in enumerate(task.joint):
-            progress.report("building actions", number, len(task.joint))
-            required = conditions(joint).values()
-            precondition = self._merged("&", tuple(each for part in required for each in part.diagrams))
-            if any(each.is_constant for each in precondition):
-                continue
-            name, tables, earned = action_name(joint), effects(joint), rewards(joint).values()
-            reward = self._merged("+", tuple(each for part in earned for each in part.diagrams))
-            actions.append(Action(name, self._transition(tables), precondition, reward))
-            gaps = [gap for part in (*required, *tables.values(), *earned) for gap in part.gaps]
-            if gaps or self._common_gaps:
-                self.gaps[name] = gaps + self._common_gaps
-        if not actions:
-            raise InputError("no action meets the constraints in any state")
-        return tuple(actions)
-
-    def _intern(self, diagram: Diagram) -> Diagram:
-        return self._interned.setdefault(diagram, diagram)
-
-    def _merge(self, symbol: str, diagrams: tuple[Diagram, ...]) -> tuple[Diagram, ...]:
-        """A sum or a conjunction, with one diagram for each set of variables."""
-        groups: dict[tuple[Variable, ...], list[Diagram]] = {}
-        for diagram in diagrams:
-            groups.setdefault(diagram.variables, []).append(diagram)
-        merged = (self._joined(symbol, *group) if group[1:] else group for group in groups.values())
-        return tuple(chain.from_iterable(merged))
-
-    def _join(self, symbol: str, *diagrams: Diagram) -> tuple[Diagram, ...]:
-        neutral = int(symbol == "&")
-        return self._defined(reduce(symbol, diagrams, neutral), neutral).diagrams
-
-    def _defined(self, diagram: Diagram, neutral: int) -> _Part:
-        """The diagram with the neutral value where it is undefined, unless it has no other."""
-        gaps = _gaps(diagram)
-        if gaps:
-            diagram = diagram.map(lambda value: neutral if type(value) is Undefined else value)
-        return _Part(() if _is(diagram, neutral) else (self._intern(diagram),), gaps)
-
-    def _certain(self, condition: Any) -> Diagram:
-        diagram = self._diagrams(condition)
-        if self._diagrams.ancestors([diagram]):
-            raise InputError("a constraint or a termination condition cannot depend on a random fluent")
-        return diagram
-
-    def _condition(self, _: int, term: Any) -> _Part:
-        return _together([self._defined(self._certain(each), 1) for each in operands("and", term)])
-
-    def _reward(self, _: int, term: Any) -> _Part:
-        word = self._grounding.instance.domain.sections["reward"].word
-        try:
-            diagrams = [self._diagrams.expectation(each) for each in summands(term, self._terms)]
-        except TooLarge as error:
-            raise error.at(word.place) from None
-        if any(isinstance(x, float) and not math.isfinite(x) for each in diagrams for x in each.values):
-            raise word.error("the reward is infinite")
-        return _together([self._defined(diagram, 0) for diagram in diagrams])
-
-    def _effect(self, number: int, term: Any) -> _Part:
-        limits.check("building diagrams")
-        atom, variable = self._grounding.states[number], self.variables[number]
-        if term is atom:
-            return _Part()
-        try:
-            lotteries = self._diagrams(term)
-        except TooLarge as error:
-            raise error.at(self._grounding.cpf_word(atom).place) from None
-        if atom.tag.fluent.type == "int":
-            lotteries = lotteries.map(partial(self._within, atom, frozenset(variable.values)))
-        result = self._diagrams.table(variable, lotteries)
-        gaps = _gaps(self._diagrams.marginal(lotteries)) if _gaps(lotteries) else ()
-        return _Part(() if is_unchanged(variable, result) else (self._intern(result),), gaps)
-
-    def _within(self, atom: Term, values: frozenset[Any], lottery: Any) -> Any:
-        for value, _ in outcomes(lottery):
-            if value not in values and type(value) is not Undefined:
-                reason = f"expected a whole number from {min(values)} to {max(values)} for '{atom.tag.name}'"
-                return Undefined(f"{reason}, found {show(value)}", self._grounding.cpf_word(atom).place)
-        return lottery
-
-    def _transition(self, parts: dict[int, _Part]) -> Network:
-        effects = {self.variables[i]: part.diagrams[0] for i, part in parts.items() if part.diagrams}
-        if not self._diagrams.hidden:
-            return Network(effects)
-        drawn = {x: each for x, each in effects.items() if each.variables and is_draw(each.variables[-1])}
-        network = self._network(*drawn.items())
-        kept = (x for x in effects if x in network.effects or x not in drawn)
-        return Network({x: network.effects.get(x, effects[x]) for x in kept}, network.draws)
-
-    def _correlated(self, *tables: tuple[Variable, Diagram]) -> Network:
-        hidden = self._diagrams.ancestors(each for _, each in tables)
-        return Network.of(dict(tables), {x: self._diagrams.hidden_table(x) for x in hidden}).map(self._intern)
-
-
-def _is(diagram: Diagram, constant: int) -> bool:
-    return diagram.is_constant and diagram.values[0] == constant
-
-
-def _gaps(diagram: Diagram) -> tuple[Diagram, ...]:
-    if Undefined not in map(type, diagram.values):
-        return ()
-    return (diagram.map(lambda value: value if type(value) is Undefined else 0),)
-
-
-def _together(parts: list[_Part]) -> _Part:
-    return _Part(*(tuple(chain.from_iterable(field)) for field in zip(*parts)))

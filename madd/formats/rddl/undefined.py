@@ -5,44 +5,16 @@ agent is in two places, and a counter passes its bound only after the horizon. S
 only if it can be reached in time.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
-from functools import cache
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
 from operator import attrgetter
-from typing import NamedTuple
 
-import numpy as np
-
-from madd.base.structure import Indices
-from madd.base.variables import Variable, spell
-from madd.mdp.distribution import Distribution
-from madd.mdp.explicit.applicability import Applicability, Pairs
-from madd.mdp.explicit.explore import Exploration
-from madd.mdp.model import MDP, Action, Condition
-from madd.mdp.network import Network
-from madd.mdp.policies.stepping import Stepper
-from madd.mdp.states import initial_states, state_of
-from madd.meta.diagram import Diagram, reduce
-from madd.runtime import limits
-from madd.runtime.errors import InputError, MemoryLimit
-
-Gaps = Mapping[str, Sequence[Diagram]]  # for each action, diagrams that are Undefined where it is, and else 0
-Wanted = dict[Diagram, None]  # some gaps, in an order that no hash seed changes
+from madd.formats.rddl.search import Doubt, Gaps, Search
+from madd.mdp.model import MDP
+from madd.meta.diagram import Diagram
+from madd.runtime.errors import InputError
 
 MAX_CHOICES = 5_000_000  # pairs of a state and an action, in the search for a gap
-MAX_CHOICES_FOR_INVARIANTS = 100_000  # in the search that spares a model the test of those that always hold
-MAX_JOINED = 100_000  # the product of the sizes of two invariants' diagrams that are made one
-MAX_MEGABYTES = 1000
-_CHOICES_PER_MOVE = 20  # what preparing a move counts for
-_CHOICES_PER_PIECE = 200  # what even the smallest piece of a search counts for
-
-
-class Doubt(NamedTuple):
-    """A model is sure to be defined for so many `steps`. The error says what stands in the way of more."""
-
-    steps: int
-    error: InputError
-    is_certain: bool
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -59,40 +31,9 @@ class Limited(MDP):
             raise InputError(error.reason + advice, error.place)
 
 
-def end_at_breaches(mdp: MDP, breaches: Sequence[Diagram]) -> MDP:
-    """The model whose episodes end, as pyRDDLGym's do, where it breaks an invariant.
-
-    `breaches` are like gaps, and Undefined where an invariant fails. One diagram for them all can be
-    exponentially larger than they are, so those that do not fit into `terminal` become preconditions of
-    every action: an episode also ends where no action applies.
-    """
-    search = _Search(mdp, {action.name: breaches for action in mdp.actions}, MAX_CHOICES_FOR_INVARIANTS)
-    endings, notes = [] if mdp.terminal is None else [mdp.terminal], list[str]()
-    for cone, wanted in search.cones():
-        is_searched = search.budget >= len(mdp.actions)
-        doubt = search.doubt(cone, wanted) if is_searched else None
-        if is_searched and doubt is None:
-            continue
-        if doubt and doubt.is_certain:
-            notes = notes or [f"{doubt.error}; episodes end there"]
-        for broken in map(search.indicator, wanted):
-            limits.check("enforcing the invariants")
-            if endings and endings[-1].size * broken.size <= MAX_JOINED:
-                endings[-1] |= broken
-            else:
-                endings.append(broken)
-    if not endings:
-        return mdp
-    actions = mdp.actions
-    if kept := tuple(~each for each in endings[1:]):
-        limits.reserve(8 * len(kept) * len(actions), "enforcing the invariants")
-        actions = tuple(replace(each, precondition=each.precondition + kept) for each in actions)
-    return replace(mdp, actions=actions, terminal=endings[0], notes=(*mdp.notes, *notes))
-
-
 def settle(mdp: MDP, gaps: Gaps, breaches: Sequence[Diagram]) -> MDP:
     """The model, if it surely reaches no gap within its horizon."""
-    search, doubts = _Search(mdp, gaps, MAX_CHOICES), []
+    search, doubts = Search(mdp, gaps, MAX_CHOICES), []
     for cone, wanted in search.cones():
         doubt = search.doubt(cone, wanted)
         if doubt and (doubt.is_certain or not search.is_ruled_out(wanted, breaches)):
@@ -101,122 +42,3 @@ def settle(mdp: MDP, gaps: Gaps, breaches: Sequence[Diagram]) -> MDP:
         return mdp
     parts = {each.name: getattr(mdp, each.name) for each in fields(MDP) if each.init}
     return Limited(**parts, doubt=min(doubts, key=attrgetter("steps")))
-
-
-class _Stopped(Exception):
-    """Ends a search, with the error for the gap that it found, if any."""
-
-
-class _Search:
-    """Breadth-first searches of the model's states as seen through some variables, within one budget."""
-
-    def __init__(self, mdp: MDP, gaps: Gaps, budget: int) -> None:
-        self._mdp, self._gaps, self.budget = mdp, gaps, budget
-        self.indicator = cache(lambda gap: gap.map(lambda value: int(bool(value))))
-        self._parents: dict[Variable, set[Variable]] = {}
-        for action in mdp.actions:
-            for x, table in (*action.transition.effects.items(), *action.transition.draws.items()):
-                self._parents.setdefault(x, set()).update(table.variables)
-        conditions = {part for action in mdp.actions for part in action.precondition}
-        self._tested = {x for part in (*conditions, *self._endings) for x in part.variables}
-
-    def cones(self) -> Iterable[tuple[frozenset[Variable], Wanted]]:
-        """The gaps, grouped by the variables that influence them."""
-        cones: dict[frozenset[Variable], Wanted] = {}
-        for gap in dict.fromkeys(gap for each in self._gaps.values() for gap in each):
-            limits.check("looking for undefined values")
-            cones.setdefault(self._closure(gap.variables), {})[gap] = None
-        return cones.items()
-
-    def doubt(self, cone: frozenset[Variable], wanted: Wanted) -> Doubt | None:
-        # The first search ignores conditions on other variables: it is quick, but can only acquit.
-        rough = self._find(wanted, cone)
-        if rough is None or cone.issuperset(self._tested):
-            return rough
-        exact = self._find(wanted, self._closure(cone | self._tested))
-        return exact and exact._replace(steps=max(rough.steps, exact.steps))
-
-    @property
-    def _endings(self) -> Condition:
-        return () if self._mdp.terminal is None else (self._mdp.terminal,)
-
-    def _closure(self, variables: Iterable[Variable]) -> frozenset[Variable]:
-        """The variables, and all that influence them."""
-        seen, stack = set(variables), list(variables)
-        while stack:
-            new = self._parents.get(stack.pop(), set()) - seen
-            seen |= new
-            stack.extend(new)
-        return frozenset(seen)
-
-    def is_ruled_out(self, wanted: Wanted, breaches: Sequence[Diagram]) -> bool:
-        """Whether the gaps contradict the preconditions, invariants and endings that share their variables."""
-        always = [~self.indicator(each) for each in (*breaches, *self._endings)]
-        cases = {
-            (gap, tuple(x for x in (*action.precondition, *always) if set(x.variables) & set(gap.variables)))
-            for action in self._mdp.actions
-            for gap in self._gaps.get(action.name, ())
-            if gap in wanted
-        }
-        return not any(any(reduce("&", [self.indicator(gap), *known], 1).values) for gap, known in cases)
-
-    def _view(self, wanted: Wanted, seen: frozenset[Variable]) -> MDP:
-        """The model's distinct moves on these variables, each with a reward just where it meets a gap."""
-        idle, moves = Diagram.constant(Distribution.certain(0)), dict[object, Action]()
-        for action in self._mdp.actions:
-            limits.check("looking for undefined values")
-            effects = {x: table for x, table in action.transition.effects.items() if x in seen}
-            draws = {x: table if x in seen else idle for x, table in action.transition.draws.items()}
-            condition = tuple(part for part in action.precondition if seen.issuperset(part.variables))
-            met = tuple(self.indicator(gap) for gap in self._gaps.get(action.name, ()) if gap in wanted)
-            key = *effects.items(), *draws.items(), condition, met
-            moves.setdefault(key, Action(action.name, Network(effects, draws), condition, met))
-        terminal = next((each for each in self._endings if seen.issuperset(each.variables)), None)
-        return replace(self._mdp, actions=tuple(moves.values()), reward=(), terminal=terminal)
-
-    def _find(self, wanted: Wanted, seen: frozenset[Variable]) -> Doubt | None:
-        """How far it is to the nearest of the wanted gaps, or how far the search came; None if there is no way."""
-        view, variables = self._view(wanted, seen), [x for x in self._mdp.variables if x in seen]
-        stepper, reached = Stepper(view, variables), 0
-        dynamics = stepper.lowering.dynamics
-        applicable = Applicability(dynamics)
-        self.budget -= len(self._mdp.actions) + _CHOICES_PER_MOVE * len(view.actions)
-
-        def choose(matrix: Indices, going: Indices, steps: int) -> Pairs:
-            nonlocal reached
-            reached, (states, actions) = steps, applicable(matrix, going)
-            self.budget -= len(states) + _CHOICES_PER_PIECE
-            if self.budget < 0:
-                raise _Stopped
-            for i in np.flatnonzero(stepper.reward(matrix[states], actions))[:1]:
-                name, state = view.actions[actions[i]].name, state_of(variables, matrix[states[i]])
-                gap = next(gap for gap in self._gaps[name] if gap in wanted and gap(state))
-                raise _Stopped(_error(gap, name, state))
-            return states, actions
-
-        assert view.initial is not None
-        first = dynamics.layout.pack(initial_states(view.initial, variables)[0])
-        exploration = Exploration(dynamics, first, None, choose=choose)
-        try:
-            with limits.limits(megabytes=MAX_MEGABYTES):
-                for _ in exploration:
-                    pass
-            return None
-        except _Stopped as stop:
-            if stop.args:
-                return Doubt(reached, stop.args[0], True)
-        except MemoryLimit:
-            pass
-        gap = next(gap for each in self._gaps.values() for gap in each if gap in wanted)
-        undefined = next(filter(None, gap.values))
-        reason = (
-            f"{undefined.reason}, in states that are too hard to show unreachable; "
-            "guard the expression with an if, or rule them out in state-invariants"
-        )
-        return Doubt(reached, InputError(reason, undefined.place), False)
-
-
-def _error(gap: Diagram, action: str, state: Mapping[str, object]) -> InputError:
-    parts, undefined = [f"{x} is {spell(state[x])}" for x in gap.variables], gap(state)
-    where = f" in a reachable state where {', '.join(parts[:6])}{', ...' * (len(parts) > 6)}" if parts else ""
-    return InputError(f"{undefined.reason}, for action {action}{where}", undefined.place)

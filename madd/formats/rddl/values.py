@@ -3,12 +3,12 @@
 import math
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
 from gmpy2 import is_square, isqrt, mpfr, mpq
 
+from madd.mdp.building.drafting import Undefined
 from madd.mdp.distribution import FLOAT_SLACK, Distribution, rounding_slack
 from madd.meta import numbers
 from madd.meta.numbers import Expression, Number, quotient, show
@@ -19,14 +19,6 @@ Function = Callable[..., Any]
 
 MAX_TRIALS = 1000
 MAX_EXACT_POWER = 1000
-
-
-@dataclass(frozen=True)
-class Undefined:
-    """The result of a division by zero or the like. It is an error only where it decides something."""
-
-    reason: str
-    place: Place
 
 
 class Lottery:

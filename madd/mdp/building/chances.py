@@ -1,13 +1,15 @@
 """From the builder's terms to a model's diagrams: chance is summed out or becomes draws."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from graphlib import CycleError, TopologicalSorter
 from operator import eq
 from typing import Any
 
 from madd.base.variables import Variable, spell
-from madd.mdp.building.terms import Fault, StateVariable, Term, is_number
+from madd.mdp.building.drafting import Undefined, ancestors, gaps_of, patched
+from madd.mdp.building.terms import StateVariable, Term, is_number
 from madd.mdp.distribution import Distribution
 from madd.mdp.network import DRAW_RANK, Network, primed
 from madd.meta.diagram import Diagram, combine, positions_of, reduce
@@ -26,12 +28,12 @@ class Chances:
         self._alone: dict[tuple[Variable, Diagram], Network] = {}
 
     def draw(self, values: Sequence[Term], probabilities: Sequence[Term]) -> Term:
-        """A term that is one of the values. Bad probabilities make it a Fault, in further outcomes."""
-        faults: dict[Fault, int] = {}
+        """A term that is one of the values. Bad probabilities make it Undefined, in further outcomes."""
+        faults: dict[Undefined, int] = {}
 
         def distribution(*row: Any) -> Distribution:
             found = self._distribution(row)
-            if isinstance(found, Fault):
+            if isinstance(found, Undefined):
                 return Distribution.certain(len(values) + faults.setdefault(found, len(faults)))
             return found
 
@@ -44,25 +46,20 @@ class Chances:
         options = [*(each.diagram for each in values), *map(Diagram.constant, faults)]
         return Term(combine(lambda i, *row: row[i], positions_of(auxiliary), *options))
 
-    def _distribution(self, row: Sequence[Any]) -> Distribution | Fault:
+    def _distribution(self, row: Sequence[Any]) -> Distribution | Undefined:
         for each in row:
             if not is_number(each):
-                return each if isinstance(each, Fault) else Fault(f"expected a probability, found {each!r}")
+                reason = f"expected a probability, found {each!r}"
+                return each if isinstance(each, Undefined) else Undefined(reason)
         try:
             Distribution.checked(enumerate(substitute(row, self.parameters)))
         except InputError as error:
-            return Fault(error.reason)
+            return Undefined(error.reason)
         return Distribution.checked(enumerate(row))
 
     def _behind(self, diagrams: Iterable[Diagram]) -> dict[Variable, Diagram]:
         """The auxiliary variables that the diagrams depend on, each after those that it depends on."""
-        found, waiting = set[Variable](), list(diagrams)
-        while waiting:
-            for x in waiting.pop().variables:
-                if x in self._tables and x not in found:
-                    found.add(x)
-                    waiting.append(self._tables[x])
-        return {x: self._tables[x] for x in sorted(found, key=by_rank)}
+        return {x: self._tables[x] for x in ancestors(diagrams, self._tables)}
 
     def plain(self, diagram: Diagram) -> Diagram:
         """The diagram, which must be a function of this builder's present state."""
@@ -77,23 +74,22 @@ class Chances:
     def _mean(self, diagram: Diagram) -> Diagram:
         return self.plain(Network(draws=self._behind([diagram])).expectation(diagram))
 
-    def sound(self, diagram: Diagram, used: Sequence[Diagram], stand_in: Any = 0) -> Diagram:
-        """The diagram with a stand-in for its Faults, none of which may be possible where all of `used` hold."""
-        faults = [value for value in diagram.values if isinstance(value, Fault)]
+    def sound(self, diagram: Diagram, used: Sequence[Diagram]) -> Diagram:
+        """The diagram with 0 for its undefined values, none of which may be possible where all of `used` hold."""
 
-        def possible(indicator: Diagram) -> Diagram:
-            return reduce("&", [self._mean(indicator).map(lambda p: int(p != 0)), *used], 1)
+        def possible(gap: Diagram, is_wanted: Callable[[Any], bool]) -> Diagram:
+            chance = self._mean(gap.map(lambda value: int(is_wanted(value))))
+            return reduce("&", [chance.map(lambda p: int(p != 0)), *used], 1)
 
-        if not faults:
-            return diagram
-        faulty = diagram.map(lambda value: int(isinstance(value, Fault)))
-        if any(possible(faulty).values):
-            for fault in faults:
-                for path, holds in possible(combine(eq, diagram, Diagram.constant(fault)).map(int)).paths():
-                    if holds:
-                        state = ", ".join(f"{x} is {spell(value)}" for x, value in path.items())
-                        raise InputError(fault.reason + (f", where {state}" if state else ""))
-        return faulty.ite(stand_in, diagram)
+        for gap in gaps_of(diagram):
+            if any(possible(gap, bool).values):
+                for fault in filter(None, gap.values):
+                    for path, holds in possible(gap, partial(eq, fault)).paths():
+                        if holds:
+                            state = ", ".join(f"{x} is {spell(value)}" for x, value in path.items())
+                            raise InputError(fault.reason + (f", where {state}" if state else ""))
+            diagram = patched(diagram, 0)
+        return diagram
 
     def successors(
         self, effects: Mapping[Variable, Term], used: Sequence[Diagram]
@@ -120,9 +116,9 @@ class Chances:
         domain = ", ".join(listed if len(listed) <= 6 else [*listed[:3], "...", listed[-1]])
 
         def position(value: Any) -> Any:
-            if value in known or isinstance(value, Fault):
+            if value in known or isinstance(value, Undefined):
                 return known.get(value, value)
-            return Fault(f"expected one of {domain}, found {show(value)}")
+            return Undefined(f"expected one of {domain}, found {show(value)}")
 
         return values.map(position)
 

@@ -2,7 +2,6 @@
 
 import operator
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
 from numbers import Real
@@ -12,18 +11,12 @@ import numpy as np
 from gmpy2 import mpq
 
 from madd.base.variables import Variable
+from madd.mdp.building.drafting import Undefined
 from madd.mdp.network import primed
 from madd.meta.diagram import Diagram, combine
 from madd.meta.numbers import Expression, call, exact, fraction, quotient, show
 from madd.meta.operators import OPERATORS
 from madd.runtime.errors import InputError, unknown
-
-
-@dataclass(frozen=True)
-class Fault:
-    """Stands in for a value that is undefined. It is an error only where the model comes to use it."""
-
-    reason: str
 
 
 def value_of(given: Any) -> Any:
@@ -49,14 +42,14 @@ def is_number(value: Any) -> bool:
 def _pointwise(name: str, function: Callable[..., Any], *diagrams: Diagram, numeric: bool = True) -> Diagram:
     def at(*values: Any) -> Any:
         for value in values:
-            if isinstance(value, Fault):
+            if isinstance(value, Undefined):
                 return value
             if numeric and not is_number(value):
                 raise InputError(f"'{name}' expects numbers or conditions, found {value!r}")
         try:
             return function(*values)
         except ArithmeticError:
-            return Fault(f"'{name}' is undefined for {' and '.join(map(show, values))}")
+            return Undefined(f"'{name}' is undefined for {' and '.join(map(show, values))}")
         except TypeError:
             if not numeric:
                 raise
@@ -182,7 +175,7 @@ class Term:
 
     def map(self, table: Mapping[Any, Any]) -> "Term":
         """What the table gives for this term's value: a constant or another term."""
-        result = term_of(Fault("the table given to map has no entry for the value"))
+        result = term_of(Undefined("the table given to map has no entry for the value"))
         for value, outcome in table.items():
             result = where(self == value, outcome, result)
         return result
@@ -229,7 +222,7 @@ def where(condition: Any, then: Any, otherwise: Any) -> Term:
     """`then` where the condition holds, and `otherwise` elsewhere."""
 
     def pick(test: Any, a: Any, b: Any) -> Any:
-        return test if isinstance(test, Fault) else a if test else b
+        return test if isinstance(test, Undefined) else a if test else b
 
     tests = _pointwise("where", _truth, term_of(condition).diagram, numeric=False)
     return Term(combine(pick, tests, term_of(then).diagram, term_of(otherwise).diagram))
