@@ -1,15 +1,15 @@
 """First-order algebraic decision diagrams."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from decimal import Decimal
 from numbers import Real
 from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 import numpy as np
 
-from madd.base import arithmetic, arrays, bdds, cudd, graphs, storage
+from madd.base import arithmetic, arrays, bdds, graphs, storage
 from madd.base.arithmetic import FOLDS, OPERATORS, Function
-from madd.base.encoding import Field, Floats
+from madd.base.encoding import Encoding, Field, Floats
 from madd.base.structure import MADD
 from madd.base.variables import Variable
 from madd.runtime.errors import InputError, UndefinedValue, unknown
@@ -33,13 +33,44 @@ def _pairs(mapping: Assignment | None, named: Assignment) -> list[tuple[Any, Any
     return [*(() if mapping is None else mapping.items()), *named.items()]
 
 
+def function_in(encoding: Encoding, operand: Operand) -> Function:
+    """The function that an ADD of this encoding, or a number, stands for."""
+    if isinstance(operand, ADD):
+        if operand._encoding is not encoding:
+            raise InputError("the ADDs belong to different managers; copy one with manager.copy(f)")
+        return operand._function
+    if not is_number(operand):
+        raise InputError(f"expected an ADD or a number, found {operand!r}")
+    try:
+        return arithmetic.constant(encoding.engine, float(operand))
+    except OverflowError:
+        raise InputError("the number is too large for an ADD, whose values are floats") from None
+
+
+def _field_in(encoding: Encoding, name: Name) -> Field:
+    if isinstance(name, str):
+        return encoding.field(name)
+    if not isinstance(name, VariableADD):
+        raise InputError(f"expected a variable or its name, found {name!r}")
+    function_in(encoding, name)
+    return name._field
+
+
+def fields_in(encoding: Encoding, names: Iterable[Name]) -> list[Field]:
+    """The different variables of this encoding that some names or ADDs stand for."""
+    fields = [_field_in(encoding, name) for name in names]
+    if len(set(fields)) < len(fields):
+        raise InputError(f"expected different variables, found {[field.variable for field in fields]}")
+    return fields
+
+
 def _operator(symbol: str, reflected: bool = False) -> Callable[["ADD", Operand], "ADD"]:
     operator = OPERATORS[symbol]
 
     def method(self: "ADD", other: Operand) -> "ADD":
-        manager = self.manager
-        f, g = self._function, manager._function(other)
-        return ADD(manager, operator(manager._engine, g, f) if reflected else operator(manager._engine, f, g))
+        encoding = self._encoding
+        f, g, engine = self._function, function_in(encoding, other), encoding.engine
+        return ADD(self.manager, encoding, operator(engine, g, f) if reflected else operator(engine, f, g))
 
     return method
 
@@ -52,12 +83,16 @@ class ADD:
     Zero times infinity is zero; 0/0, inf - inf and inf/inf raise UndefinedValue.
     """
 
-    __slots__ = ("_function", "manager")
+    __slots__ = ("_encoding", "_function", "manager")
     __array_ufunc__ = None  # a NumPy number on the left leaves the operation to the ADD
 
-    def __init__(self, manager: "Manager", function: Function) -> None:
+    def __init__(self, manager: "Manager", encoding: Encoding, function: Function) -> None:
         self.manager = manager
+        self._encoding = encoding
         self._function = function
+
+    def _beside(self, function: Function) -> "ADD":
+        return ADD(self.manager, self._encoding, function)
 
     __add__ = __radd__ = _operator("+")
     __mul__ = __rmul__ = _operator("*")
@@ -82,7 +117,7 @@ class ADD:
         return ~self.eq(other)
 
     def __invert__(self) -> "ADD":
-        return ADD(self.manager, arithmetic.negation(self.manager._engine, self._function))
+        return self._beside(arithmetic.negation(self._encoding.engine, self._function))
 
     def __neg__(self) -> "ADD":
         return self * -1
@@ -113,18 +148,15 @@ class ADD:
 
     def ite(self, then: Operand, otherwise: Operand) -> "ADD":
         """`then` where this diagram is not zero, and `otherwise` where it is."""
-        manager = self.manager
-        f, g = manager._function(then), manager._function(otherwise)
-        return ADD(manager, arithmetic.ite(manager._engine, self._function, f, g))
+        f, g = function_in(self._encoding, then), function_in(self._encoding, otherwise)
+        return self._beside(arithmetic.ite(self._encoding.engine, self._function, f, g))
 
     def eliminate(self, symbol: str, *variables: Name) -> "ADD":
         """Fold an operator over all values of the variables, whether or not they are tested."""
         if symbol not in FOLDS:
             raise unknown("associative operator", symbol, FOLDS)
-        manager = self.manager
-        fields = manager._distinct(variables)
-        fields.sort(key=lambda field: -manager._encoding.ranked(field).rank)
-        return ADD(manager, arithmetic.eliminate(manager._engine, symbol, self._function, fields))
+        fields = self._encoding.from_the_root(fields_in(self._encoding, variables))[::-1]
+        return self._beside(arithmetic.eliminate(self._encoding.engine, symbol, self._function, fields))
 
     def sum_out(self, *variables: Name) -> "ADD":
         return self.eliminate("+", *variables)
@@ -142,54 +174,37 @@ class ADD:
     def _literals(self, assignment: Assignment | None, named: Assignment) -> dict[int, int]:
         literals: dict[int, int] = {}
         for name, value in _pairs(assignment, named):
-            field = self.manager._field(name)
+            field = _field_in(self._encoding, name)
             literals |= field.spell(field.variable.position(value))
         return literals
 
     def restrict(self, assignment: Assignment | None = None, /, **named: Any) -> "ADD":
         """The function of the other variables, with these fixed at the given values."""
-        f = self._function
-        return ADD(
-            self.manager, f.like(self.manager._engine.restrict(f.node, self._literals(assignment, named)))
-        )
+        f, literals = self._function, self._literals(assignment, named)
+        return self._beside(f.like(self._encoding.engine.restrict(f.node, literals)))
 
     def compose(self, replacements: Assignment | None = None, /, **named: Any) -> "ADD":
         """Replace variables, all at once, by values or by ADDs with values that their own ADDs take."""
-        manager, guides = self.manager, {}
+        f, guides = self._function, {}
         for name, replacement in _pairs(replacements, named):
-            field = manager._field(name)
-            shape, positions = manager.declare(field.variable)._positions(replacement)
+            field = _field_in(self._encoding, name)
+            shape, positions = self.manager.declare(field.variable)._positions(replacement)
             for bit in field.bits:
                 guides[bit] = shape.bind(positions >> (field.bits[-1] - bit) & 1)._function.node
-        return self._substitute({bit: guide.address for bit, guide in guides.items()})
+        addresses = {bit: guide.address for bit, guide in guides.items()}
+        return self._beside(f.like(self._encoding.engine.compose(f.node, addresses)))
 
     def rename(self, variables: Assignment | None = None, /, **named: Name) -> "ADD":
         """Put other variables of the same arities in place of these, all at once. Positions carry over."""
-        manager, addresses = self.manager, {}
-        for pair in _pairs(variables, named):
-            old, new = map(manager._field, pair)
-            x, y = old.variable, new.variable
-            if x.arity != y.arity:
-                raise InputError(f"'{x}' has {x.arity} values, but '{y}' has {y.arity}")
-            for bit, other in zip(old.bits, new.bits):
-                addresses[bit] = manager._engine.bits[other]
-        return self._substitute(addresses)
-
-    def _substitute(self, addresses: Mapping[int, int]) -> "ADD":
-        f = self._function
-        return ADD(self.manager, f.like(self.manager._engine.compose(f.node, addresses)))
+        f, encoding = self._function, self._encoding
+        pairs = [
+            (_field_in(encoding, old), _field_in(encoding, new)) for old, new in _pairs(variables, named)
+        ]
+        return self._beside(f.like(encoding.rename(f.node, pairs)))
 
     def __call__(self, assignment: Assignment | None = None, /, **named: Any) -> float:
         """The value at an assignment, which may leave out variables that its path does not test."""
-        literals = self._literals(assignment, named)
-
-        def choose(bit: int, _: int) -> int:
-            if bit not in literals:
-                variable = self.manager._encoding.owners[bit].variable
-                raise InputError(f"the assignment gives no value to '{variable}'")
-            return literals[bit]
-
-        return self.manager._engine.descend(self._function.node, choose)
+        return self._encoding.evaluate(self._function.node, self._literals(assignment, named))
 
     def __float__(self) -> float:
         if not self.is_constant:
@@ -197,10 +212,10 @@ class ADD:
         return self()
 
     def min(self) -> float:
-        return self._function.extremes(self.manager._engine)[0]
+        return self._function.extremes(self._encoding.engine)[0]
 
     def max(self) -> float:
-        return self._function.extremes(self.manager._engine)[1]
+        return self._function.extremes(self._encoding.engine)[1]
 
     def argmin(self) -> dict[str, Any]:
         """Values for all variables of the support at which the function is least."""
@@ -211,16 +226,8 @@ class ADD:
         return self._witness(self.max())
 
     def _witness(self, value: float) -> dict[str, Any]:
-        encoding, positions = self.manager._encoding, dict.fromkeys(self.support, 0)
-
-        def choose(bit: int, otherwise: int) -> int:
-            # Preferring "else" finds the lowest pattern, which is never one past the last value.
-            one, field = otherwise == encoding.engine.zero.address, encoding.owners[bit]
-            positions[field.variable] |= one << (field.bits[-1] - bit)
-            return one
-
-        encoding.engine.descend(self.apply("==", value)._function.node, choose)
-        return {variable.name: variable.values[position] for variable, position in positions.items()}
+        positions = self._encoding.witness(self.apply("==", value)._function.node)
+        return {variable.name: variable.values[positions.get(variable, 0)] for variable in self.support}
 
     def paths(self) -> Iterator[tuple[dict[str, Any], float]]:
         """Every path, as the values that it tests and the value that it ends in."""
@@ -230,34 +237,27 @@ class ADD:
     @property
     def support(self) -> tuple[Variable, ...]:
         """The variables that the function depends on, from the root down."""
-        encoding = self.manager._encoding
-        with encoding.engine.lock:
-            bits = encoding.engine.read(self._function.node)[1]["bit"]
-            return tuple(field.variable for field in encoding.tested(bits[bits != cudd.LEAF_BIT]))
+        return self._encoding.support(self._function.node)
 
     variables = support
 
     @property
     def size(self) -> int:
         """The number of nodes, leaves included. A test of a finite-domain variable is one node."""
-        encoding = self.manager._encoding
-        with encoding.engine.lock:
-            if all(len(field.bits) < 2 for field in encoding.fields.values()):
-                return len(encoding.engine.read(self._function.node)[0])
-        return self.split()[0].size
+        return self._encoding.size(self._function.node)
 
     @property
     def is_constant(self) -> bool:
-        return self.manager._engine.value(self._function.node) is not None
+        return self._encoding.engine.value(self._function.node) is not None
 
     def split(self) -> tuple[MADD, Floats]:
         """The structure, and the value in each of its slots."""
-        shape, values = self.manager._encoding.split(self._function.node)
+        shape, values = self._encoding.split(self._function.node)
         return MADD(shape.meta, shape.variables, self.manager), values
 
     def to_numpy(self, *variables: Name) -> Floats:
         """The table of values, with an axis for each of the variables, or else for each of the support."""
-        axes = [field.variable for field in self.manager._distinct(variables)]
+        axes = [field.variable for field in fields_in(self._encoding, variables)]
         return arrays.to_numpy(*self.split(), axes or None)
 
     def to_bdd(self, bdd: Any = None) -> Any:
@@ -277,17 +277,22 @@ class ADD:
         node = self._function.node
         if isinstance(other, ADD):
             return self.manager is other.manager and node.address == other._function.node.address
-        return is_number(other) and bool(self.manager._engine.value(node) == other)
+        return is_number(other) and bool(self._encoding.engine.value(node) == other)
 
     def __hash__(self) -> int:
-        value = self.manager._engine.value(self._function.node)
+        value = self._encoding.engine.value(self._function.node)
         return hash(self._function.node.address if value is None else value)
 
     def __bool__(self) -> NoReturn:
         raise InputError("an ADD has no single truth value; use &, |, ~ and ite, or compare with ==")
 
-    def __deepcopy__(self, _: object) -> "ADD":
+    def __copy__(self, *_: object) -> "ADD":
         return self
+
+    __deepcopy__ = __copy__
+
+    def __reduce__(self) -> NoReturn:
+        self.manager.__reduce__()
 
     def __repr__(self) -> str:
         shape, values = self.split()
@@ -299,13 +304,13 @@ class VariableADD(ADD):
 
     __slots__ = ("_field",)
 
-    def __init__(self, manager: "Manager", function: Function, field: Field) -> None:
-        super().__init__(manager, function)
+    def __init__(self, manager: "Manager", encoding: Encoding, function: Function, field: Field) -> None:
+        super().__init__(manager, encoding, function)
         self._field = field
 
     @property
     def variable(self) -> Variable:
-        return self.manager._encoding.ranked(self._field)
+        return self._encoding.ranked(self._field)
 
     @property
     def _is_numeric(self) -> bool:

@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 
 from madd.base import cudd
 from madd.base.encoding import Field
-from madd.base.engine import Engine, Node
+from madd.base.engine import Engine
+from madd.base.runner import Node
 from madd.runtime.errors import UndefinedValue
 
 INFINITY = math.inf

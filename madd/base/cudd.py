@@ -21,9 +21,42 @@ NODE = np.dtype(
     }
 )
 LEAF_BIT = 2**31 - 1
-CACHE_SLOT_BYTES = 32
+NODE_BYTES = CACHE_SLOT_BYTES = 32
+MISSES_BETWEEN_POLLS = 2048  # a recursion polls right after the cache miss that makes a multiple of this
 SIFT = 4  # CUDD_REORDER_SIFT
 FIXED_GROUP = 4  # MTR_FIXED
+
+
+def _at_offsets(**fields: tuple[int, Any]) -> list[tuple[str, Any]]:
+    """The fields of a ctypes structure that has only these, in rising order, with padding between them."""
+    padded, end = [], 0
+    for name, (offset, kind) in fields.items():
+        padded += [(f"_before_{name}", ctypes.c_char * (offset - end)), (name, kind)]
+        end = offset + ctypes.sizeof(kind)
+    return padded
+
+
+class Level(ctypes.Structure):
+    """A DdSubtable."""
+
+    _fields_ = _at_offsets(nodes=(16, c_uint), _last=(48, c_size_t))
+
+
+class Table(ctypes.Structure):
+    """A DdManager, since CUDD has no routines to set its count of misses or to end a series of swaps."""
+
+    _fields_ = _at_offsets(
+        cache_slots=(88, c_uint),
+        misses=(96, c_double),  # these two since the cache last grew
+        hits=(104, c_double),
+        min_hit=(112, c_double),
+        levels=(144, ctypes.POINTER(Level)),
+        slots=(216, c_uint),
+        nodes=(220, c_uint),  # dead ones too
+        interactions=(360, c_void_p),
+        memory=(688, c_size_t),
+    )
+
 
 _TYPES: dict[str, Any] = {"p": c_void_p, "i": c_int, "u": c_uint, "z": c_size_t, "d": c_double, "-": None}
 
@@ -34,15 +67,13 @@ _SIGNATURES = {
     "Cudd_Ref": "- p",
     "Cudd_RecursiveDeref": "- pp",
     "Cudd_SetEpsilon": "- pd",
-    "Cudd_ClearErrorCode": "- p",
-    "Cudd_EnableGarbageCollection": "- p",
-    "Cudd_DisableGarbageCollection": "- p",
+    "Cudd_SetMaxCacheHard": "- pu",
     "Cudd_RegisterTerminationCallback": "- ppp",
     "Cudd_ReadMemoryInUse": "z p",
     "Cudd_ReadCacheLookUps": "d p",
-    "Cudd_ReadCacheSlots": "u p",
     "Cudd_ReadPerm": "i pi",
     "Cudd_NodeReadIndex": "u p",
+    "Cudd_DagSize": "i p",
     "Cudd_T": "p p",
     "Cudd_E": "p p",
     "Cudd_V": "d p",
@@ -58,11 +89,12 @@ _SIGNATURES = {
     "Cudd_MakeTreeNode": "p puuu",
     "Cudd_FreeTree": "- p",
     "Cudd_ReduceHeap": "i pii",
-    "Cudd_ShuffleHeap": "i pp",
     "cuddCacheFlush": "- p",
     "cuddCacheResize": "- p",
     "cuddGarbageCollect": "i pi",
+    "cuddInitInteract": "i p",
     "cuddNodeArray": "p pp",
+    "cuddSwapInPlace": "i pii",
     "cuddUniqueInter": "p pipp",
     "free": "- p",
 }
@@ -106,3 +138,11 @@ def library() -> SimpleNamespace:
         routines[name].restype = _TYPES[result]
         routines[name].argtypes = [_TYPES[letter] for letter in arguments]
     return SimpleNamespace(**routines, operators=operators)
+
+
+def view(table: int) -> Table:
+    """The fields of the manager at this address."""
+    fields = Table.from_address(table)
+    if fields.memory != library().Cudd_ReadMemoryInUse(table):  # the last one is out of place if any is
+        raise InputError(f"this build of dd has another CUDD than 3.0.0 with its usual options. {_REMEDY}")
+    return fields

@@ -52,8 +52,8 @@ class Format:
             raise InputError(f"expected JSON{self.hint}: {error.msg}", place) from None
         except InputError as error:
             raise error.at(Place(str(path))) from None
-        except (RecursionError, ValueError):
-            raise InputError("a value is too long or too deeply nested", Place(str(path))) from None
+        except ValueError:
+            raise InputError("a number has too many digits", Place(str(path))) from None
 
     def _variables(self, document: Any) -> list[Variable]:
         if not isinstance(document, dict) or document.get("format") != f"madd-{self.noun}":

@@ -4,21 +4,28 @@ A variable's bits spell the position of its value, highest bit first. Patterns p
 stand for the last value as well, so that every function of the variables has one diagram.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from madd.base import cudd
-from madd.base.engine import Addresses, Engine, Node
+from madd.base import cudd, reordering
+from madd.base.engine import Addresses, Engine
+from madd.base.errands import Errand
 from madd.base.layers import canonical, groups, is_ordered, layers
+from madd.base.runner import Node
 from madd.base.structure import MADD, MMADD, Indices
 from madd.base.variables import Variable
-from madd.runtime.errors import InputError
+from madd.runtime import limits
+from madd.runtime.errors import InputError, unknown
 
 Floats = NDArray[np.float64]
+
+_SPLITTING = 100  # bytes for each node
+_SLOW_TO_SORT = 2**20  # nodes
 
 
 @dataclass(eq=False, slots=True)
@@ -39,7 +46,7 @@ class Encoding:
     def __init__(self) -> None:
         self.engine = Engine()
         self.fields: dict[str, Field] = {}
-        self.owners: dict[int, Field] = {}
+        self._owners: dict[int, Field] = {}
         self._ranked = True
 
     def declare(self, variable: Variable) -> Field:
@@ -49,7 +56,7 @@ class Encoding:
                 field = Field(Variable(variable, variable.values, len(self.fields)), bits, None)
                 if variable.arity < 1 << len(bits):
                     field.valid = self._below(field, variable.arity)
-                self.owners.update(dict.fromkeys(bits, field))
+                self._owners.update(dict.fromkeys(bits, field))
                 self.fields[variable.name] = field
             field = self.fields[variable]
         if field.variable.values != variable.values:
@@ -57,6 +64,19 @@ class Encoding:
                 f"'{variable}' is declared with the values {field.variable.values}, not {variable.values}"
             )
         return field
+
+    def field(self, name: str) -> Field:
+        if name not in self.fields:
+            raise unknown("variable", name, self.order)
+        return self.fields[name]
+
+    @property
+    def order(self) -> tuple[Variable, ...]:
+        with self.engine.lock:
+            return tuple(field.variable for field in self.from_the_root(self.fields.values()))
+
+    def from_the_root(self, fields: Iterable[Field]) -> list[Field]:
+        return sorted(fields, key=lambda field: self.ranked(field).rank)
 
     def _below(self, field: Field, position: int) -> Node:
         engine, node = self.engine, self.engine.zero
@@ -80,26 +100,64 @@ class Encoding:
         with self.engine.lock:
             self._ranked = False
             if first is None:
-                self.engine.sift(field.bits for field in self.fields.values() if len(field.bits) > 1)
-                return
-            level = 0
-            for field in first:
-                if field.bits:
-                    self.engine.lift(field.bits, level)
-                    level += len(field.bits)
+                reordering.sift(
+                    self.engine, [each.bits for each in self.fields.values() if len(each.bits) > 1]
+                )
+            else:
+                reordering.put_first(self.engine, [field.bits for field in first])
 
-    def tested(self, bits: Indices) -> list[Field]:
+    def _tested(self, bits: Indices) -> list[Field]:
         """The fields that own these bits, from the root down."""
-        fields = {self.owners[bit] for bit in np.flatnonzero(np.bincount(bits)).tolist()}
-        return sorted(fields, key=lambda field: self.ranked(field).rank)
+        return self.from_the_root({self._owners[bit] for bit in np.flatnonzero(np.bincount(bits)).tolist()})
+
+    def support(self, f: Node) -> tuple[Variable, ...]:
+        with self.engine.lock:
+            bits = self.engine.read(f)[1]["bit"]
+            return tuple(field.variable for field in self._tested(bits[bits != cudd.LEAF_BIT]))
+
+    def size(self, f: Node) -> int:
+        with self.engine.lock:
+            if all(len(field.bits) < 2 for field in self.fields.values()):
+                return self.engine.count(f)
+        return self.split(f)[0].size
+
+    def evaluate(self, f: Node, literals: Mapping[int, int]) -> float:
+        def choose(bit: int, _: int) -> int:
+            if bit not in literals:
+                raise InputError(f"the assignment gives no value to '{self._owners[bit].variable}'")
+            return literals[bit]
+
+        return self.engine.descend(f, choose)
+
+    def witness(self, f: Node) -> dict[str, int]:
+        """The positions that one path takes to the leaf 1 of a 0/1 diagram."""
+        positions: dict[str, int] = {}
+
+        def choose(bit: int, otherwise: int) -> int:
+            # Preferring "else" finds the lowest pattern, which is never one past the last value.
+            one, field = otherwise == self.engine.zero.address, self._owners[bit]
+            positions[field.variable] = positions.get(field.variable, 0) | one << (field.bits[-1] - bit)
+            return one
+
+        self.engine.descend(f, choose)
+        return positions
+
+    def rename(self, f: Node, pairs: Iterable[tuple[Field, Field]]) -> Node:
+        addresses: dict[int, int] = {}
+        for old, new in pairs:
+            old.variable.require_arity_of(new.variable)
+            addresses |= {bit: self.engine.bits[other] for bit, other in zip(old.bits, new.bits)}
+        return self.engine.compose(f, addresses)
 
     def split(self, f: Node) -> tuple[MADD, Floats]:
         with self.engine.lock:
             addresses, records = self.engine.read(f)
+            if is_large := len(addresses) > _SLOW_TO_SORT:
+                limits.reserve(_SPLITTING * len(addresses), "splitting an ADD")
             is_leaf = records["bit"] == cudd.LEAF_BIT
             inner = ~is_leaf
             bits, values = records["bit"][inner].astype(np.int64), records["value"][is_leaf]
-            fields = self.tested(bits)
+            fields = self._tested(bits)
             variables = tuple(field.variable for field in fields)
             level_of = np.zeros(len(self.engine.bits), np.int32)
         for level, field in enumerate(fields):
@@ -107,7 +165,8 @@ class Encoding:
         levels = level_of[bits]
         numbers = np.where(is_leaf, -is_leaf.cumsum(), inner.cumsum() - 1)
         targets = np.stack((records["otherwise"][inner], records["then"][inner]), axis=1)
-        children = _look_up(addresses, numbers, targets)
+        look_up = partial(_look_up, addresses, numbers, targets)
+        children = Errand[Indices]().run(look_up) if is_large else look_up()
         if all(len(field.bits) == 1 for field in fields):  # then CUDD's walk is the canonical one
             return MADD(MMADD([2] * len(fields), levels, children.ravel()), variables), values
         shape, leaves = canonical(variables, *_join_bits(fields, bits, levels, children))

@@ -1,67 +1,102 @@
-"""What keeps a call into CUDD from killing the process: a safe way to stop it, and a bound on its depth."""
+"""What keeps a call into CUDD from killing the process: a safe way to stop it, and bounds on memory and depth."""
 
-import math
 import threading
+from typing import Any
 
 from madd.base import cudd
+from madd.base.errands import Errand, check_time
 from madd.runtime import limits
 from madd.runtime.system import stack_bytes
 
 MAX_BITS = 16_000  # what the usual stack of 8 MB can take
 MAX_CACHE_SLOTS = 2**24
-EPSILON = 5e-324  # the one setting with which 0.0 and -0.0 are one leaf and all other doubles survive
+LARGE = 256 * limits.MEGABYTE  # beyond this, what CUDD does between two polls can take a noticeable time
 
+_BRIEF = 16  # polls, which are a few milliseconds of work
+_USUAL_CACHE_SLOTS = 2**23
 _STACK_PER_BIT = 480  # bytes; CUDD recurses once per level, and some routines nest two or three recursions
 _STACK_RESERVE = 2**17  # for the caller's frames, and for the Python code of a poll
+
+
+class Lengthy(Exception):
+    """The operation should start again as an errand. What it has done so far is in CUDD's cache."""
+
+
+class Abandoned(Exception):
+    """Nobody waits for the errand any more."""
 
 
 class Poll:
     """The two halves of a `limits.Watch` that CUDD consults during long operations."""
 
     def __init__(self, table: int) -> None:
-        self._cudd = cudd.library()
-        self._table = table
-        self._memory = 2 * self._cudd.Cudd_ReadMemoryInUse(table)
-        self.lookups: float | None = None  # CUDD's count when this operation was first polled
+        self._cudd, self._table, self._fields = cudd.library(), table, cudd.view(table)
+        self._cudd.Cudd_SetMaxCacheHard(table, 1)  # it would double its cache whatever the limit on memory
+        self._making_leaves = (
+            self._cudd.Cudd_addApply,
+            self._cudd.Cudd_addExistAbstract,
+            self._cudd.Cudd_addConst,
+        )
+        self._memory = 2 * self._fields.memory  # what CUDD may take before the limit is next looked at
+        self._lookups = 0.0  # CUDD's count when this operation was first polled
+        self._safe_at = -1.0
+        self.routine: Any = None  # that is running
+        self.count = 0  # of its polls
+        self.errand: Errand[Any] | None = None
+        self.is_large = False
         self.stopping = False
 
     def look(self) -> None:
         self.check_limits()
-        # CUDD ties its cache to the number of nodes. An operation that outgrows it takes exponential time.
-        lookups = self._cudd.Cudd_ReadCacheLookUps(self._table)
-        if self.lookups is None:
-            self.lookups = lookups
-        slots = self._cudd.Cudd_ReadCacheSlots(self._table)
-        outgrown = slots < MAX_CACHE_SLOTS and lookups - self.lookups > 2 * slots
-        if outgrown and 4 * slots * cudd.CACHE_SLOT_BYTES < limits.bytes_left():
-            self._cudd.cuddCacheResize(self._table)
+        self._grow_cache()
+        self.count += 1
+        if self.is_large and self.count > _BRIEF and not self.errand:
+            raise Lengthy
 
     def check_limits(self) -> None:
         """CUDD never hands memory back, so work that fits in what it has passes any limit on memory."""
-        memory = self._cudd.Cudd_ReadMemoryInUse(self._table)
-        if memory > self._memory or limits.seconds_left() < 0:
-            self._memory = max(memory, self._memory)
-            limits.check("operating on ADDs")
+        if self.errand and self.errand.abandoned:
+            raise Abandoned
+        check_time()
+        if (memory := self._fields.memory) > self._memory:
+            self._memory, self.is_large = memory + limits.MEGABYTE, memory > LARGE
+            limits.reserve(4 * self._fields.nodes, "operating on ADDs")  # a hash table doubles unannounced
+
+    def make_room(self, nodes: float) -> None:
+        """Raise unless so many more nodes fit, for work that CUDD does without a poll."""
+        self.check_limits()
+        fields = self._fields
+        tables = cudd.CACHE_SLOT_BYTES * fields.cache_slots + 8 * fields.slots
+        limits.reserve(cudd.NODE_BYTES * (fields.nodes + nodes) + tables - fields.memory, "operating on ADDs")
+
+    def _grow_cache(self) -> None:
+        fields, slots = self._fields, self._fields.cache_slots
+        lookups = self._cudd.Cudd_ReadCacheLookUps(self._table)
+        if not self.count:
+            self._lookups = lookups
+        # CUDD's own rule ties the cache to the nodes. An operation that outgrows it takes exponential time.
+        pays = fields.hits > fields.min_hit * fields.misses and slots <= 2 * fields.slots
+        usual = slots < _USUAL_CACHE_SLOTS and (pays or 2 * slots < fields.slots)
+        outgrown = slots < MAX_CACHE_SLOTS and lookups - self._lookups > 2 * slots
+        if (usual or outgrown) and 4 * slots * cudd.CACHE_SLOT_BYTES < limits.bytes_left():
+            self._cudd.cuddCacheResize(self._table)
 
     def stop(self) -> bool:
-        """Stop in two steps, since an operator that is refused a new leaf crashes CUDD.
+        """Stop only where no leaf is being made, since an operator that is refused one crashes CUDD.
 
-        The first poll rounds all further leaves to ones that exist and goes on. The next one stops.
+        A poll does not say where it comes from, but the one that follows a cache miss is safe. So the count
+        of misses is set to where the next brings a poll. That is done anew after a stop, which a subtraction
+        overlooks if it comes while a part is negated.
         """
-        ready = self.stopping
-        self._cudd.Cudd_SetEpsilon(self._table, math.inf)
-        self._cudd.Cudd_DisableGarbageCollection(self._table)
         self.stopping = True
-        return ready
+        misses = self._fields.misses
+        is_safe = misses == self._safe_at or self.routine not in self._making_leaves
+        ahead = int(misses) | (cudd.MISSES_BETWEEN_POLLS - 1)
+        self._fields.misses, self._safe_at = ahead, ahead + 1
+        return is_safe
 
     def resume(self) -> None:
-        """Undo a stop, and forget the wrong results that were cached during it."""
-        self._cudd.Cudd_SetEpsilon(self._table, EPSILON)
-        self._cudd.Cudd_EnableGarbageCollection(self._table)
-        self._cudd.cuddCacheFlush(self._table)
-        self._cudd.Cudd_ClearErrorCode(self._table)
-        self._cudd.cuddGarbageCollect(self._table, 1)
-        self.stopping = False
+        self._safe_at, self.stopping = -1.0, False
 
 
 class Stack(threading.local):

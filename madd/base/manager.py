@@ -5,13 +5,13 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from madd.base import arithmetic, arrays, bdds, storage
-from madd.base.add import ADD, Name, Operand, VariableADD, is_number
+from madd.base import arrays, bdds, storage
+from madd.base.add import ADD, Name, VariableADD, fields_in, function_in, is_number
 from madd.base.arithmetic import Function
-from madd.base.encoding import Encoding, Field, Floats
+from madd.base.encoding import Encoding, Floats
 from madd.base.structure import MADD
 from madd.base.variables import BOOLEAN, Variable
-from madd.runtime.errors import InputError, Place, UndefinedValue, unknown
+from madd.runtime.errors import InputError, Place, UndefinedValue
 from madd.runtime.files import PathLike
 
 
@@ -24,7 +24,6 @@ class Manager:
 
     def __init__(self) -> None:
         self._encoding = Encoding()
-        self._engine = self._encoding.engine
 
     def variables(self, *names: str) -> tuple[VariableADD, ...]:
         """Boolean variables, as ADDs with the values 0 and 1. New ones go to the bottom of the order."""
@@ -45,62 +44,33 @@ class Manager:
 
     def declare(self, variable: Variable) -> VariableADD:
         """The variable as an ADD. If it is new, it goes to the bottom of the order, whatever its rank."""
-        field = self._encoding.declare(variable)
+        field, engine = self._encoding.declare(variable), self._encoding.engine
         if variable.values == BOOLEAN:
-            function = Function(self._engine.hold(self._engine.bits[field.bits.start]))
+            function = Function(engine.hold(engine.bits[field.bits.start]))
         else:
             numeric = all(map(is_number, variable.values))
-            function = self.table(variable, variable.values if numeric else range(variable.arity))._function
-        return VariableADD(self, function, field)
+            table = self.table(variable, variable.values if numeric else range(variable.arity))
+            function = function_in(self._encoding, table)
+        return VariableADD(self, self._encoding, function, field)
 
     def lookup(self, name: str) -> Variable | None:
         field = self._encoding.fields.get(name)
         return self._encoding.ranked(field) if field else None
 
-    def _field(self, name: Name) -> Field:
-        if isinstance(name, str):
-            if name not in self._encoding.fields:
-                raise unknown("variable", name, self.order)
-            return self._encoding.fields[name]
-        if not isinstance(name, VariableADD):
-            raise InputError(f"expected a variable or its name, found {name!r}")
-        self._function(name)
-        return name._field
-
     @property
     def order(self) -> tuple[Variable, ...]:
         """All variables, from the root down."""
-        with self._engine.lock:
-            variables = map(self._encoding.ranked, self._encoding.fields.values())
-            return tuple(sorted(variables, key=lambda variable: variable.rank))
+        return self._encoding.order
 
     def reorder(self, order: Iterable[Name] | None = None) -> None:
         """Put these variables first, in this order. With none given, sift to make the diagrams small.
 
         Every ADD stays the same function. A limit or Ctrl-C leaves some order along the way.
         """
-        self._encoding.reorder(None if order is None else self._distinct(order))
-
-    def _distinct(self, names: Iterable[Name]) -> list[Field]:
-        fields = [self._field(name) for name in names]
-        if len(set(fields)) < len(fields):
-            raise InputError(f"expected different variables, found {[field.variable for field in fields]}")
-        return fields
-
-    def _function(self, operand: Operand) -> Function:
-        if isinstance(operand, ADD):
-            if operand.manager is not self:
-                raise InputError("the ADDs belong to different managers; copy one with manager.copy(f)")
-            return operand._function
-        if not is_number(operand):
-            raise InputError(f"expected an ADD or a number, found {operand!r}")
-        try:
-            return arithmetic.constant(self._engine, float(operand))
-        except OverflowError:
-            raise InputError("the number is too large for an ADD, whose values are floats") from None
+        self._encoding.reorder(None if order is None else fields_in(self._encoding, order))
 
     def constant(self, value: Any) -> ADD:
-        return ADD(self, self._function(value))
+        return ADD(self, self._encoding, function_in(self._encoding, value))
 
     def table(self, variable: Name, values: Iterable[Any]) -> ADD:
         """The function that is the i-th number at the variable's i-th value."""
@@ -116,7 +86,7 @@ class Manager:
             found = len(vector) if vector.ndim == 1 else f"an array of shape {vector.shape}"
             raise InputError(f"expected {shape.slots} values, one for each slot, found {found}")
         bound, is_boolean = float(np.abs(vector).max()), bool(((vector == 0) | (vector == 1)).all())
-        return ADD(self, Function(self._encoding.bind(shape, vector), bound, is_boolean))
+        return ADD(self, self._encoding, Function(self._encoding.bind(shape, vector), bound, is_boolean))
 
     def copy(self, f: Any) -> ADD:
         """The function of a Diagram, or of an ADD from any manager."""
@@ -124,7 +94,7 @@ class Manager:
 
     def from_numpy(self, array: Any, *variables: Name) -> ADD:
         """The function with this table, which has an axis for each of the variables."""
-        axes = [self._encoding.ranked(field) for field in self._distinct(variables)]
+        axes = [self._encoding.ranked(field) for field in fields_in(self._encoding, variables)]
         return self.bind(*arrays.from_numpy(_floats(array), axes))
 
     def from_bdd(self, function: Any) -> ADD:

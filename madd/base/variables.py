@@ -41,6 +41,10 @@ class Variable(str):
     def is_boolean(self) -> bool:
         return self.values == BOOLEAN and self.values[1] is True
 
+    def require_arity_of(self, other: "Variable") -> None:
+        if self.arity != other.arity:
+            raise InputError(f"'{self}' has {self.arity} values, but '{other}' has {other.arity}")
+
     @cached_property
     def _positions(self) -> dict[Hashable, int]:
         spelt = {spell(value): i for i, value in enumerate(self.values)}

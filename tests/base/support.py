@@ -53,14 +53,14 @@ def far_apart(made, count, weight=lambda i: 2.0**i):
 
 def leaked_nodes(made):
     """The nodes that are still referenced once all ADDs are gone. It leaves the manager unusable."""
-    engine, library = made._engine, ctypes.CDLL(cudd.compiled_module())
+    engine, library = made._encoding.engine, ctypes.CDLL(cudd.compiled_module())
     gc.collect()
     with engine.lock:
-        engine.prepare()
+        engine.as_errand(lambda: None)
         assert library.Cudd_DebugCheck(ctypes.c_void_p(engine.table)) == 0
         made._encoding.fields.clear()
-        made._encoding.owners.clear()
+        made._encoding._owners.clear()
         engine.zero = engine.one = None
         engine.released.extend(engine.bits)
-        engine.prepare()
+        engine.as_errand(lambda: None)
     return library.Cudd_CheckZeroRef(ctypes.c_void_p(engine.table))

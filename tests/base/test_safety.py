@@ -1,9 +1,15 @@
 import contextlib
 import copy
+import ctypes
 import gc
+import itertools
+import math
+import multiprocessing
 import pickle
 import random
 import signal
+import subprocess
+import sys
 import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -12,7 +18,7 @@ import pytest
 
 import madd
 from madd import InputError, LimitReached, MaddError, Manager, MemoryLimit, TimeLimit
-from madd.base import cudd
+from madd.base import cudd, errands, guards
 from madd.base.guards import MAX_BITS
 from tests.base.support import far_apart, leaked_nodes
 from tests.support import ctrl_c
@@ -28,6 +34,16 @@ def alarm(seconds, handler):
     finally:
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
         signal.signal(signal.SIGVTALRM, previous)
+
+
+@pytest.fixture(params=["small", "large"])
+def any_size(request, monkeypatch):
+    """Managers as they are, and ones that count as large from the start, where all work is an errand."""
+    if request.param == "large":
+        start = guards.Poll.__init__
+        monkeypatch.setattr(guards, "LARGE", 0)
+        monkeypatch.setattr(guards, "_BRIEF", 1)
+        monkeypatch.setattr(guards.Poll, "__init__", lambda *a: start(*a) or setattr(a[0], "is_large", True))
 
 
 def work(m, a, b, turn):
@@ -57,7 +73,7 @@ def work(m, a, b, turn):
 @pytest.mark.parametrize(
     ("stop", "error"), [(madd.limits, TimeLimit), (ctrl_c, KeyboardInterrupt)], ids=["time", "ctrl-c"]
 )
-def test_stops_at_random_points_leave_the_manager_right_and_leak_nothing(stop, error):
+def test_stops_at_random_points_leave_the_manager_right_and_leak_nothing(stop, error, any_size):
     m, chance = Manager(), random.Random(0)
     a, b = far_apart(m, 6)
     for turn in range(90):
@@ -78,7 +94,7 @@ def test_stops_at_random_points_leave_the_manager_right_and_leak_nothing(stop, e
     ],
     ids=["time", "memory", "ctrl-c"],
 )
-def test_one_operation_with_millions_of_leaves_is_stopped(stop, error):
+def test_one_operation_with_millions_of_leaves_is_stopped(stop, error, any_size):
     m = Manager()
     a, b = far_apart(m, 13)
     with pytest.raises(error), stop():
@@ -88,6 +104,141 @@ def test_one_operation_with_millions_of_leaves_is_stopped(stop, error):
     assert leaked_nodes(m) == 0
 
 
+def test_a_subtraction_that_negates_its_operand_stops_at_once():
+    m = Manager()
+    a, b = far_apart(m, 9)
+    f, fields = a + b, m._encoding.engine.fields
+    before = fields.memory
+    with pytest.raises(MemoryLimit), madd.limits(megabytes=0):
+        0 - f
+    assert fields.memory - before < 2**21
+    assert (0 - f).min() == 1 - 2**18
+
+
+def test_an_operation_goes_on_as_an_errand_when_the_manager_grows_large(monkeypatch):
+    monkeypatch.setattr(guards, "LARGE", 24 * 2**20)
+    m = Manager()
+    a, b = far_apart(m, 9)
+    f = a + b
+    assert m._encoding.engine.poll.errand and (f.size, f.max()) == (2**19 - 1, 2**18 - 1)
+    del a, b, f
+    assert leaked_nodes(m) == 0
+
+
+@contextlib.contextmanager
+def stuck_in_cudd(m, monkeypatch):
+    """Until the block ends, a sift stays in a step of CUDD's that has no polls."""
+    engine, entered, free = m._encoding.engine, threading.Event(), threading.Event()
+    with monkeypatch.context() as patch:
+        patch.setattr(engine.cudd, "cuddGarbageCollect", lambda *_: (entered.set(), free.wait(20)))
+        try:
+            yield entered
+        finally:
+            free.set()
+
+
+@pytest.mark.parametrize(
+    ("stop", "error"), [(madd.limits, TimeLimit), (ctrl_c, KeyboardInterrupt)], ids=["time", "ctrl-c"]
+)
+def test_a_stop_does_not_wait_for_cudd_but_the_next_operation_does(stop, error, monkeypatch):
+    m = Manager()
+    a, b = far_apart(m, 3)
+    with stuck_in_cudd(m, monkeypatch):
+        for use in (m.reorder, lambda: a + b, lambda: m.order, a.split):
+            with pytest.raises(error), stop(0.05):
+                use()
+            assert m._encoding.engine.poll.errand.is_running
+    assert (a + b).max() == 63
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_child_of_a_fork_uses_idle_managers_and_refuses_one_that_a_thread_was_in(monkeypatch):
+    idle, busy = Manager().variable("p"), Manager().variable("p")
+
+    def child():
+        assert (idle + 1).max() == 2
+        with pytest.raises(MaddError, match="forked"):
+            busy + 1
+
+    with ThreadPoolExecutor(1) as pool, stuck_in_cudd(busy.manager, monkeypatch) as entered:
+        pool.submit(busy.manager.reorder)
+        entered.wait()
+        process = multiprocessing.get_context("fork").Process(target=child, daemon=True)
+        process.start()
+        process.join(10)
+    assert process.exitcode == 0 and (busy + 1).max() == 2
+
+
+def test_a_reordering_that_does_not_fit_stops_with_every_variable_whole():
+    m = Manager()
+    xs, ys = zip(*[(m.variable(f"x{i}", range(3)), m.variable(f"y{i}", range(3))) for i in range(12)])
+    same = math.prod(x.eq(y) for x, y in zip(xs, ys))
+    with pytest.raises(MemoryLimit), madd.limits(megabytes=1):
+        m.reorder(xs)
+    engine = m._encoding.engine
+    assert all(engine.level(bit) + 1 == engine.level(bit + 1) for bit in range(0, len(engine.bits), 2))
+    assert m.order[:3] == ("x0", "x1", "x2")
+    m.reorder(itertools.chain(*zip(xs, ys)))
+    assert same == math.prod(x.eq(y) for x, y in zip(xs, ys)) and same.sum_out(*m.order) == 3**12
+
+
+CRAMPED = """
+import resource, madd, psutil
+from tests.base.support import far_apart
+m = madd.Manager()
+a, b = far_apart(m, 9)
+f, kept = a + b, []
+room = psutil.Process().memory_info().vms + 8 * 2**20
+resource.setrlimit(resource.RLIMIT_AS, (room, room))
+for use in (f.max, f.split, lambda: m.reorder(m.order[::-1]), lambda: kept.extend(iter(madd.Manager, 0))):
+    try:
+        use()
+    except madd.MemoryLimit:
+        print("refused")
+"""
+
+
+def test_cudd_is_not_left_to_end_the_process_when_it_cannot_allocate():
+    done = subprocess.run([sys.executable, "-c", CRAMPED], capture_output=True, text=True)
+    assert (done.returncode, done.stdout, done.stderr) == (0, "refused\n" * 4, "")
+
+
+def test_the_cache_grows_only_where_the_memory_limit_has_room(monkeypatch):
+    slots = []
+    for room in (2**30, 2**22):
+        m = Manager()
+        monkeypatch.setattr(madd.runtime.limits, "bytes_left", lambda room=room: room)
+        a, b = far_apart(m, 9)
+        a + b
+        slots.append(m._encoding.engine.fields.cache_slots)
+    assert slots[0] > slots[1] == 2**16
+
+
+def test_the_fields_that_are_read_in_place_agree_with_the_routines_of_cudd():
+    m = Manager()
+    a, b = far_apart(m, 5)
+    f, engine, library = a + b, m._encoding.engine, ctypes.CDLL(cudd.compiled_module())
+
+    def read(name, kind=ctypes.c_uint):
+        routine = library[f"Cudd_Read{name}"]
+        routine.restype = kind
+        return routine(ctypes.c_void_p(engine.table))
+
+    fields = engine.fields
+    assert (fields.cache_slots, fields.slots, fields.nodes) == tuple(
+        map(read, ("CacheSlots", "Slots", "Keys"))
+    )
+    assert fields.hits == read("CacheHits", ctypes.c_double) and fields.min_hit == 30 / 70
+    lookups, fields.misses = read("CacheLookUps", ctypes.c_double), fields.misses + 7
+    assert read("CacheLookUps", ctypes.c_double) == lookups + 7
+    assert 512 <= fields.levels[9].nodes < fields.nodes and f.size == 2047
+
+
+def test_an_errand_works_under_the_limits_of_its_caller():
+    with pytest.raises(MemoryLimit), madd.limits(megabytes=1):
+        errands.Errand().run(lambda: madd.runtime.limits.reserve(2**24))
+
+
 def test_the_leak_check_sees_a_live_diagram():
     m = Manager()
     f = m.variable("p") + 2
@@ -95,14 +246,14 @@ def test_the_leak_check_sees_a_live_diagram():
     del f
 
 
-def test_a_signal_handler_cannot_enter_cudd_in_the_middle_of_an_operation():
+def test_a_signal_handler_cannot_enter_cudd_in_the_middle_of_an_operation(any_size):
     m = Manager()
     a, b = far_apart(m, 13)
     with pytest.raises(MaddError, match="signal handler"), alarm(0.05, lambda *_: a * 2):
         a + b
 
 
-def test_threads_share_a_manager():
+def test_threads_share_a_manager(any_size):
     m = Manager()
     a, b = far_apart(m, 4)
 
@@ -116,11 +267,11 @@ def test_threads_share_a_manager():
     assert leaked_nodes(m) == 0
 
 
-def test_a_dropped_manager_is_freed_without_the_cycle_collector():
+def test_a_dropped_manager_is_freed_without_the_cycle_collector(any_size):
     gc.disable()
     try:
         f = Manager().variable("x", "abc").eq("a").sum_out("x")
-        engine = weakref.ref(f.manager._engine)
+        engine = weakref.ref(f._encoding.engine)
         assert f == 1
         del f
         assert engine() is None
@@ -149,7 +300,7 @@ def test_an_operation_that_outgrows_the_cache_finishes():
         assert a.maximum(b).max() == 105
 
 
-def test_the_deepest_diagram_fits_the_stack_and_a_small_stack_is_refused():
+def test_the_deepest_diagram_fits_the_stack_and_a_small_stack_is_refused(any_size):
     m = Manager()
     bits = m.variables(*map(str, range(MAX_BITS)))
     f = m.constant(1)
