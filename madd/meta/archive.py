@@ -9,7 +9,8 @@ from time import monotonic
 from typing import Any
 
 from madd.meta import encoding
-from madd.meta.database import Database, Entry, Unavailable, lock
+from madd.meta.connection import Unavailable, lock
+from madd.meta.database import Database, Entry
 from madd.meta.memory import Key
 from madd.meta.validation import Damaged, Fit
 from madd.runtime.errors import InputError, MemoryLimit
@@ -90,6 +91,7 @@ class Archive:
             pending, used = self._pending, self._used
             self._pending, self._used, self._pending_bytes = [], set(), 0
             _unsaved.discard(self)
+            self.database.close()  # the path may by now name another file than the one that was read
             try:
                 if used:
                     with suppress(InputError):  # a file that cannot be written still serves

@@ -216,8 +216,7 @@ class Diagram:
         """Put other variables of the same arities in place of these. The result is ordered by rank."""
         renamed = tuple(variables.get(x, x) for x in self.variables)
         for old, new in zip(self.variables, renamed):
-            if old.arity != new.arity:
-                raise InputError(f"'{old}' has {old.arity} values, but '{new}' has {new.arity}")
+            old.require_arity_of(new)
         if list(renamed) == sorted(set(renamed), key=by_rank):
             return Diagram(MADD(self.shape.meta, renamed), self.values)
         return self._redirect({old: positions_of(new) for old, new in zip(self.variables, renamed)})

@@ -32,7 +32,7 @@ DIAGONAL = -2  # at this level cursor i takes branch i; any other pick is the br
 _NONE = -(2**31)  # no answer, or a cursor that has been dropped
 _BOTTOM = 2**31  # the level of leaves
 _OPERAND, _NODE, _VISIT, _KINDS = 0, 2, 4, 8  # add 1 to _NODE and _VISIT in a guided walk
-_USED, _LEAVES, _VISITS, _COUNTERS = 0, 1, 2, 3  # the first cells of the heap
+_USED, _LEAVES, _WORK, _COUNTERS = 0, 1, 2, 3  # the first cells of the heap
 
 
 @helper
@@ -123,6 +123,11 @@ def descend(
     """
     depth = top = 0
     while True:
+        heap[_WORK] += width
+        if heap[_WORK] > (0x3FFFF if watch else 0xFFF):
+            heap[_WORK] = 0
+            if stopped(watch):
+                return _NONE
         answer = _narrow(cursors, width, outcomes, outcome_starts) if guided else _NONE
         if answer == _NONE:
             if heap[_USED] + width + 4 * len(built) > len(heap):
@@ -130,9 +135,6 @@ def descend(
             visit = _intern(heap, buckets, _VISIT + guided, cursors, 0, width)
             answer = heap[visit + 1]
             if answer == _NONE:
-                heap[_VISITS] += 1
-                if heap[_VISITS] & (0xFFFF if watch else 0x3FF) == 0 and stopped(watch):
-                    return _NONE
                 level = _BOTTOM
                 for i in range(width):
                     if cursors[i] >= 0:
@@ -225,7 +227,7 @@ def product(
         return False, none, none[1]
     reach = sum(arities) + len(arities) + 1
     cursors, stack, built = zeros(len(sizes) * copies), zeros(3 * len(arities)), zeros(reach)
-    heap[_USED], heap[_LEAVES], heap[_VISITS] = _COUNTERS, 0, 0
+    heap[_USED], heap[_LEAVES], heap[_WORK] = _COUNTERS, 0, 0
     _load(heap, levels, children, sizes, arities, cursors, zeros(len(levels) + reach))
     for i in range(len(sizes), len(cursors)):
         cursors[i] = cursors[i - len(sizes)]
@@ -270,7 +272,7 @@ def regress(
     reach = sum(arities) + len(arities) + 1
     cursors, stack, built = zeros(sum(branches) + 1), zeros(3 * len(arities)), zeros(reach)
     guides, results = zeros(len(guide_sizes)), zeros(len(levels) + 1)
-    heap[_USED], heap[_LEAVES], heap[_VISITS] = _COUNTERS, slots, 0
+    heap[_USED], heap[_LEAVES], heap[_WORK] = _COUNTERS, slots, 0
     _load(heap, guide_levels, guide_children, guide_sizes, arities, guides, zeros(len(guide_levels) + reach))
     start = heap[_USED]
 

@@ -6,7 +6,8 @@ from contextlib import ExitStack, closing, contextmanager
 from numbers import Real
 from typing import Any
 
-from madd.meta.database import DEFAULT_BUDGET, VERSION, Database, Entry
+from madd.meta.connection import DEFAULT_BUDGET, VERSION, Unavailable
+from madd.meta.database import Database, Entry
 from madd.meta.validation import Damaged
 from madd.runtime import limits, progress
 from madd.runtime.errors import InputError
@@ -98,7 +99,11 @@ def _existing(path: PathLike) -> Iterator[Database]:
         except OSError as error:
             reason = "no such file" if isinstance(error, FileNotFoundError) else str(error.strerror).lower()
             raise InputError(f"cannot read the knowledge base: {reason}", database.place) from None
-        yield database
+        try:
+            yield database
+        except Unavailable:
+            limits.check("waiting for the knowledge base")
+            raise
 
 
 def _sound(database: Database, key: bytes) -> Entry | None:

@@ -1,21 +1,24 @@
 """Foreign files, budgets, failing disks, and the `kb` commands."""
 
+import os
 import pickle
 import resource
 import sqlite3
 import subprocess
 import sys
-from contextlib import closing
+import threading
+import time
+from contextlib import closing, suppress
 
 import numpy as np
 import pytest
 
 import madd
-from madd.meta import database, upkeep
+from madd.meta import connection, upkeep
 from madd.meta.database import Database, Entry
 from tests.knowledge.support import entries, names_in, solve, sql
 from tests.similarity.models import rings
-from tests.support import answer, run
+from tests.support import answer, ctrl_c, run
 
 
 def other_database(path, journal="DELETE"):
@@ -35,7 +38,7 @@ FOREIGN = {
     "database": other_database,
     "database with a log": lambda path: other_database(path, "WAL"),
     "database without tables": lambda path: sql(path, "VACUUM"),
-    "newer": lambda path: changed_knowledge_base(path, f"PRAGMA user_version = {database.VERSION + 1}"),
+    "newer": lambda path: changed_knowledge_base(path, f"PRAGMA user_version = {connection.VERSION + 1}"),
     "trigger": lambda path: changed_knowledge_base(
         path, "CREATE TRIGGER t AFTER INSERT ON entries BEGIN DELETE FROM pieces; END"
     ),
@@ -61,7 +64,11 @@ def test_a_foreign_or_newer_file_is_refused_and_left_untouched(kind, tmp_path):
 
 
 def test_a_path_that_cannot_be_a_file_is_refused(tmp_path):
-    for path, reason in ((tmp_path, "not a file"), (tmp_path / "no" / "kb", "no such folder")):
+    for path, reason in (
+        (tmp_path, "not a file"),
+        (tmp_path / "no" / "kb", "no such folder"),
+        ("a\0", "the path"),
+    ):
         with pytest.raises(madd.InputError, match=reason):
             madd.KnowledgeBase(path)
     for use in (upkeep.info, upkeep.prune, lambda path: upkeep.merge(tmp_path / "new", [path])):
@@ -73,7 +80,7 @@ def test_a_path_that_cannot_be_a_file_is_refused(tmp_path):
     assert not names_in(tmp_path)
 
 
-@pytest.mark.parametrize("name", [":memory:", "file:a?mode=ro", "a b%20#é.db"])
+@pytest.mark.parametrize("name", [":memory:", "file:a?mode=ro", "a b%20#é.db", os.fsdecode(b"\xff\n")])
 def test_any_name_is_just_a_file_and_an_empty_file_is_a_new_one(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / name).touch()
@@ -151,9 +158,9 @@ def test_a_full_disk_is_reported_and_loses_nothing(tmp_path, monkeypatch):
     solve(rings(3), path)
 
     def on_a_full_disk(self):
-        connection = connect(self)
-        connection.execute("PRAGMA max_page_count = 1")
-        return connection
+        opened = connect(self)
+        opened.execute("PRAGMA max_page_count = 1")
+        return opened
 
     monkeypatch.setattr(Database, "_connect", on_a_full_disk)
     found, trouble = solve(rings(8), path)
@@ -175,14 +182,107 @@ def test_the_result_is_printed_when_the_system_refuses_to_write(tmp_path):
 
 
 def test_a_file_that_stays_locked_is_waited_for_once(tmp_path, monkeypatch):
-    monkeypatch.setattr(database, "PATIENCE", 0.5)
+    monkeypatch.setattr(connection, "PATIENCE", 0.5)
     solve(rings(3), tmp_path / "kb")
     with closing(sqlite3.connect(tmp_path / "kb")) as other:
         other.execute("BEGIN EXCLUSIVE")
-        naps, sleep = [], database.time.sleep
-        monkeypatch.setattr(database.time, "sleep", lambda seconds: (naps.append(seconds), sleep(seconds)))
+        tries, connect = [], Database._connect
+        monkeypatch.setattr(
+            Database, "_connect", lambda self: tries.append(self._kept_waiting) or connect(self)
+        )
         found, trouble = solve(rings(3), tmp_path / "kb")
-    assert found.abr.computed == 1 and "locked" in trouble[0] and sum(naps) <= 0.51
+    assert found.abr.computed == 1 and "locked" in trouble[0]
+    assert tries == sorted(tries) and 1 < tries.count(False) < 20 and 0 < tries.count(True) < 20
+
+
+def test_the_time_limit_ends_a_command_that_waits_for_a_lock(tmp_path):
+    madd.KnowledgeBase(tmp_path / "kb")
+    with closing(sqlite3.connect(tmp_path / "kb")) as other:
+        other.execute("BEGIN EXCLUSIVE")
+        with pytest.raises(madd.TimeLimit, match="waiting"), madd.limits(seconds=0.1):
+            upkeep.info(tmp_path / "kb")
+
+
+def test_ctrl_c_does_not_wait_for_a_lock_to_save_what_is_pending(tmp_path):
+    trouble = []
+    kb = madd.KnowledgeBase(tmp_path / "kb", report=trouble.append)
+    other = sqlite3.connect(kb.path, check_same_thread=False)
+    unlock = threading.Timer(5, other.rollback)
+    with closing(other), pytest.raises(KeyboardInterrupt), kb.in_use():
+        x, y = (madd.Diagram.indicator(madd.Variable(name)) for name in "xy")
+        x + y
+        other.execute("BEGIN EXCLUSIVE")
+        unlock.start()
+        with ctrl_c(0.05):
+            x * (x + y)
+    unlock.cancel()
+    assert "locked" in trouble[0] and not entries(kb.path)
+
+
+def test_readers_that_overlap_do_not_starve_a_writer(tmp_path, monkeypatch):
+    monkeypatch.setattr(connection, "PATIENCE", 5)
+    madd.KnowledgeBase(path := tmp_path / "kb")
+    reading, done = threading.Event(), threading.Event()
+
+    def read_in_relays():
+        with closing(sqlite3.connect(path, 0)) as one, closing(sqlite3.connect(path, 0)) as other:
+            while not done.is_set():
+                with suppress(sqlite3.OperationalError):
+                    one.executescript("BEGIN; SELECT * FROM budget")
+                other.rollback()
+                one, other = other, one
+                reading.set()
+                time.sleep(0.01)
+
+    relay = threading.Thread(target=read_in_relays)
+    relay.start()
+    try:
+        reading.wait()
+        with closing(Database(path)) as file:
+            file.write([entry("new", 100, 1)])
+    finally:
+        done.set()
+        relay.join()
+    assert [each.key for each in entries(path)] == [b"new"]
+
+
+def test_compacting_stops_at_a_limit_and_leaves_the_file_whole(tmp_path):
+    with closing(Database(tmp_path / "kb")) as file:
+        file.write([entry(f"{i}", 1000, 1) for i in range(300)])
+        with pytest.raises(madd.TimeLimit), madd.limits(seconds=0):
+            file.compact()
+    assert len(entries(file.path)) == 300 and names_in(tmp_path) == ["kb"]
+
+
+@pytest.mark.parametrize(
+    "statement", ["DELETE FROM entries", "ANALYZE", "PRAGMA journal_mode = WAL", "VACUUM"]
+)
+def test_a_file_that_was_looked_after_with_another_program_still_serves(statement, tmp_path):
+    changed_knowledge_base(path := tmp_path / "kb", statement)
+    for computed in (1, 0):
+        found, trouble = solve(rings(3), path)
+        assert (found.abr.computed, trouble) == (computed, [])
+    sql(path, "DELETE FROM entries")
+    upkeep.prune(path)
+    assert not sql(path, "SELECT * FROM pieces") and names_in(tmp_path) == ["kb"]
+
+
+def test_results_go_to_the_path_though_the_file_was_deleted_meanwhile(tmp_path):
+    kb = madd.KnowledgeBase(tmp_path / "kb", report=pytest.fail)
+    x, y = (madd.Diagram.indicator(madd.Variable(name)) for name in "xy")
+    with kb.in_use():
+        x + y
+        kb.path.unlink()
+    assert "product" in [each.kind for each in entries(kb.path)]
+
+
+def test_a_dropped_database_closes_its_connection(tmp_path):
+    file = Database(tmp_path / "kb")
+    file.write()
+    opened = file._connection
+    del file
+    with pytest.raises(sqlite3.ProgrammingError, match="closed"):
+        opened.execute("SELECT 1")
 
 
 def test_merge_adds_and_heals_and_prune_removes_damage(tmp_path):
