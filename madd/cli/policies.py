@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from madd.cli.command import Answer, Model, Reading, command, group, table, tell
+from madd.cli.knowledge import Kb, knowledge_base
 from madd.cli.solving import Discount, Horizon, Objective, Tolerance, describe, rounded
 from madd.runtime import limits
 from madd.runtime.errors import InputError, LimitReached, TimeLimit
@@ -51,6 +52,7 @@ def simulate(
     objective: Objective = None,
     horizon: Horizon = None,
     discount: Discount = None,
+    kb: Kb = None,
 ) -> Answer:
     """Run a policy, and estimate its value with a confidence interval."""
     from madd.mdp.policies.simulation import RANDOM, simulate
@@ -63,8 +65,8 @@ def simulate(
         followed, label = _given(mdp, policy, action)
     elif policy != RANDOM:
         try:
-            with limits.limits(None if policy else _SOLVING_SECONDS):
-                followed, label = solve(mdp, **terms), "optimal"
+            with knowledge_base(kb) as known, limits.limits(None if policy else _SOLVING_SECONDS):
+                followed, label = solve(mdp, kb=known, **terms), "optimal"
             optimum = followed.mean if followed.value is None else followed.value
         except LimitReached as error:
             if policy or limits.seconds_left() <= 0:

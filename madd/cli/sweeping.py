@@ -90,7 +90,8 @@ def sweep(
         f"{found.actions[a]} at {place(a)} gives way to {found.actions[b]} at {place(b)}"
         for a, b in switches[:10]
     ]
-    lines += [f"... and {len(switches) - 10:,} more changes of the first action"] * (len(switches) > 10)
+    if len(switches) > 10:
+        lines.append(f"... and {len(switches) - 10:,} more changes of the first action")
     lines.append(
         f"{len(found):,} points in {found.seconds:.3f} s; {found.objective}, within {found.error_bound:.1e}"
     )
@@ -107,16 +108,19 @@ def sensitivities(
     objective: Objective = None,
     horizon: Horizon = None,
     discount: Discount = None,
+    tolerance: Tolerance = None,
     csv_file: Csv = None,
     plot: Plot = None,
+    kb: Kb = None,
 ) -> Answer:
     """Rank a model's parameters by their effect on the optimal value."""
     from madd.mdp.classes.sweeping import sensitivities
 
     _check_format(plot)
-    found = sensitivities(
-        reading.load(model), parameter or None, objective=objective, horizon=horizon, discount=discount
-    )
+    mdp = reading.load(model)
+    options = {"objective": objective, "horizon": horizon, "discount": discount, "tolerance": tolerance}
+    with knowledge_base(kb) as known:
+        found = sensitivities(mdp, parameter or None, kb=known, **options)
     ranking = found.ranking()
     data = {
         "model": found.model,

@@ -81,3 +81,9 @@ def test_convert_writes_the_file_and_names_the_property(tmp_path):
 )
 def test_bad_options_give_status_2(arguments, message):
     assert message in run(*arguments, NAVIGATION, status=2).stderr
+
+
+@pytest.mark.parametrize("command", ["simulate", "sensitivities"])
+def test_commands_that_solve_add_to_a_knowledge_base(command, tmp_path):
+    run(command, "example:pumps", "--kb", tmp_path / "kb")
+    assert answer("solve", "example:pumps", "--kb", tmp_path / "kb")["abr"]["computed"] == 0
