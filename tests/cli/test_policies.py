@@ -86,4 +86,7 @@ def test_bad_options_give_status_2(arguments, message):
 @pytest.mark.parametrize("command", ["simulate", "sensitivities"])
 def test_commands_that_solve_add_to_a_knowledge_base(command, tmp_path):
     run(command, "example:pumps", "--kb", tmp_path / "kb")
-    assert answer("solve", "example:pumps", "--kb", tmp_path / "kb")["abr"]["computed"] == 0
+    with madd.KnowledgeBase(tmp_path / "kb") as kb:
+        again = madd.solve if command == "simulate" else madd.sensitivities
+        again(madd.load("example:pumps"), kb=kb)
+        assert kb.counts.computed == 0 < kb.counts.reused
