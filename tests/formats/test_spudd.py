@@ -1,3 +1,5 @@
+import random
+
 import pytest
 from gmpy2 import mpq
 
@@ -158,3 +160,44 @@ def test_other_encodings_are_named(read):
     assert behaviour(read(PLAIN.replace("comment", "r\xe9sum\xe9").encode("latin-1"))) == behaviour(
         read(PLAIN)
     )
+
+
+def _random_tree(pick, depth):
+    kind = pick.choice("+*t" if depth else "nrrr")
+    if kind in "nr":
+        names = ["SAMEx", "SAMEx", "xa", "xb", "xc", "xb", "ya", "SAMEy"]
+        return f"({pick.choice(['0', '1', '0.5'] if kind == 'n' else names)})"
+    a, b, c = (_random_tree(pick, depth - 1) for _ in range(3))
+    variable = pick.choice(["x", "y", "x", "y", "x'", "y'"])
+    return f"({variable} (a {a}) (b {b}) (c {c}))" if kind == "t" else f"[{kind} {a} {b}]"
+
+
+def test_predefined_trees_mean_the_same_for_wide_and_narrow_variables(read, monkeypatch):
+    def outcome(tree, narrow):
+        monkeypatch.setattr("madd.formats.spudd.trees.NARROW", narrow)
+        try:
+            return behaviour(
+                read(
+                    f"(variables (x a b c) (y a b c)) unnormalised dd t {tree} enddd action go x [+ (t) (xa)] "
+                    "y [+ (ya) (SAMEy)] endaction reward (0) discount 0.9 horizon 1"
+                )
+            )
+        except madd.InputError as error:
+            return error.reason
+
+    pick = random.Random(0)
+    for tree in (_random_tree(pick, pick.randrange(4)) for _ in range(60)):
+        assert outcome(tree, 0) == outcome(tree, 3), tree
+
+
+def test_a_wide_variable_takes_no_branch_for_each_pair_of_values(read):
+    count = 3000
+    rows = "".join(f"(v{i} [+ [* (0.25) (xv{i // 2})] [* (0.75) (xv{count - 1 - i})]])" for i in range(count))
+    values = " ".join(f"v{i}" for i in range(count))
+    with madd.limits(megabytes=200):
+        mdp = read(
+            f"(variables (x {values})) action go x (x {rows}) endaction action stay x (SAMEx) endaction "
+            "reward (0) discount 0.9 horizon 1"
+        )
+    assert flat.choices(mdp, ("v10",))["go"][1] == {("v5",): mpq(1, 4), ("v2989",): mpq(3, 4)}
+    assert not mdp.action("stay").transition.effects

@@ -1,19 +1,25 @@
 """SPUDD's decision trees, as diagrams."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
 from madd.base.variables import Variable, spell
 from madd.formats.spudd.scanner import END, Scanner
+from madd.formats.spudd.weights import Weights, numbers_in, weight_at
 from madd.mdp.distribution import Distribution, rounding_slack
 from madd.mdp.network import along, primed
 from madd.meta.diagram import Diagram, reduce
 from madd.meta.numbers import NUMERAL, TOO_LONG, Number, exact, is_too_long, show
+from madd.meta.order import by_rank
 from madd.runtime import limits
 from madd.runtime.errors import InputError, unknown
 
 MAX_DEPTH = 250
+NARROW = 8  # values; the predefined trees of a variable with more are Weights
+
+_ZERO = exact("0")
 
 Test = tuple[Variable, tuple[int, ...]]
 
@@ -37,6 +43,7 @@ class Trees:
         self._in = scanner
         self._labelled = labelled  # False in the old dialect
         self._declared = {each.variable.name: each for each in declarations}
+        self._longest = max(map(len, self._declared), default=0)
         self._variables = {name: each.variable for name, each in self._declared.items()}
         # Next values rank last here, as they do in the files' trees, which then need no reordering.
         self._next = {
@@ -79,11 +86,10 @@ class Trees:
             scanner.jump(start + len(text))
             return self._read[text, variable]
         limits.check("reading the model")
-        diagram = self._diagram(self._tree(variable, 0, whole=True))
+        root = self._tree(variable, 0, whole=True)
         try:
-            if variable is not None:
-                diagram = self._distributions(variable, diagram)
-            elif ahead := [x for x in diagram.variables if x not in self._next]:
+            diagram = self._diagram(root) if variable is None else self._distributions(variable, root)
+            if variable is None and (ahead := [x for x in diagram.variables if x not in self._next]):
                 raise InputError(f"expected a function of the current state, found a test of {ahead[0]}")
         except InputError as error:
             raise error.at(scanner.place(start)) from None
@@ -91,9 +97,16 @@ class Trees:
             self._read[text, variable] = diagram
         return diagram
 
-    def _distributions(self, variable: Variable, weights: Diagram) -> Diagram:
-        if self._labelled or self._next[variable] in weights.variables:
-            table = along(self._next[variable], weights, lambda column: self._distribution(variable, column))
+    def _distributions(self, variable: Variable, root: int) -> Diagram:
+        weights, ahead = self._diagram(root, sparse=True), self._next[variable]
+        is_sparse = all(isinstance(leaf, Weights) and leaf.variable is variable for leaf in weights.values)
+        if is_sparse and ahead not in weights.variables:
+            table = weights.map(lambda leaf: self._distribution(variable, leaf.nonzero))
+        elif self._labelled or ahead in weights.variables:
+            weights = self._diagram(root) if _weighed([weights]) else weights
+            table = along(
+                ahead, weights, lambda column: self._distribution(variable, dict(enumerate(column)))
+            )
         else:
             table = weights.map(Distribution.bernoulli)
         return table.rename(self._primed) if any(x not in self._next for x in table.variables) else table
@@ -102,15 +115,15 @@ class Trees:
     def _primed(self) -> dict[Variable, Variable]:
         return {ahead: primed(variable) for variable, ahead in self._next.items()}
 
-    def _distribution(self, variable: Variable, weights: Sequence[Number]) -> Distribution:
-        total = sum(weights)
+    def _distribution(self, variable: Variable, weights: Mapping[int, Number]) -> Distribution:
+        total = sum(weights.values())
         if self.unnormalised and total > 0:
-            weights = [exact(weight) / exact(total) for weight in weights]
-        slack = 0.0 if total == 1 else rounding_slack(self._numerals.get(weight, "0") for weight in weights)
+            weights = {i: exact(weight) / exact(total) for i, weight in weights.items()}
+        slack = 0.0 if total == 1 else rounding_slack(self._numerals.get(x, "0") for x in weights.values())
         try:
-            return Distribution.checked(enumerate(weights), slack)
+            return Distribution.checked(weights.items(), slack)
         except InputError as error:
-            listed = " ".join(show(weights[i]) for i in self._declared[variable].listed[:12])
+            listed = " ".join(show(weights.get(i, 0)) for i in self._declared[variable].listed[:12])
             raise InputError(f"{error.reason}, for {variable} ({listed})") from None
 
     def _tree(self, subject: Variable | None, depth: int, whole: bool) -> int:
@@ -122,8 +135,11 @@ class Trees:
             operands = [self._tree(subject, depth + 1, whole=False)]
             while not scanner.skip("]"):
                 operands.append(self._tree(subject, depth + 1, whole=False))
-            result = reduce(symbol, map(self._diagram, operands), None)
-            if symbol == "*" and any(map(is_too_long, result.values)):
+            diagrams = [self._diagram(each, sparse=True) for each in operands]
+            result = reduce(
+                symbol, map(self._diagram, operands) if _weighed(diagrams)[1:] else diagrams, None
+            )
+            if symbol == "*" and any(map(is_too_long, numbers_in(result.values))):
                 raise scanner.error(TOO_LONG, start)
             return self._graph(result)
         scanner.expect("(", "to open a tree")
@@ -206,8 +222,10 @@ class Trees:
                     Distribution.bernoulli(content)
             elif content[0] is self._next[subject]:
                 weights = [self._nodes[child] for child in content[1]]
-                if not any(isinstance(w, tuple) for w in weights) and (sum(weights) != 1 or min(weights) < 0):
-                    self._distribution(subject, weights)
+                if {tuple, Weights}.isdisjoint(map(type, weights)) and (
+                    sum(weights) != 1 or min(weights) < 0
+                ):
+                    self._distribution(subject, dict(enumerate(weights)))
         except InputError as error:
             raise error.at(self._in.place(start)) from None
 
@@ -218,18 +236,19 @@ class Trees:
 
     def _predefined(self, name: str, offset: int) -> int:
         """`SAMEx` keeps the value of x, and `xv` sets it to v."""
-        zero, one = self._node(exact("0")), self._node(exact("1"))
+        one = exact("1")
 
         def becomes(variable: Variable, position: int) -> int:
-            return self._node(
-                (self._next[variable], tuple(one if i == position else zero for i in range(variable.arity)))
-            )
+            leaf = self._node(Weights(variable, [(position, one)]))
+            return leaf if variable.arity > NARROW else self._node(self._test_of(leaf, sparse=False))
 
-        for variable in self._next:
+        heads = {name.removeprefix("SAME"), *(name[:end] for end in range(min(len(name), self._longest + 1)))}
+        for variable in sorted((self._variables[x] for x in heads if x in self._declared), key=by_rank):
             if name == f"SAME{variable}":
                 return self._node((variable, tuple(becomes(variable, i) for i in range(variable.arity))))
-            if name.startswith(variable) and name[len(variable) :] in map(spell, variable.values):
-                return becomes(variable, variable.position(name[len(variable) :]))
+            if name.startswith(variable):
+                with suppress(InputError):
+                    return becomes(variable, variable.position(name[len(variable) :]))
         if name in self._variables:
             raise self._in.error(f"the test of {name} has no branches", offset)
         raise unknown("tree", name, self._named, self._in.place(offset))
@@ -244,12 +263,22 @@ class Trees:
             self._nodes.append(content)
         return number
 
-    def _diagram(self, root: int) -> Diagram:
-        nodes = self._nodes
-        return Diagram.from_graph(
-            root, lambda i: test if isinstance(test := nodes[i], tuple) else None, nodes.__getitem__
-        )
+    def _test_of(self, node: int, sparse: bool) -> Test | None:
+        """A node's test. Unless `sparse`, weights count as the test that they stand for."""
+        content = self._nodes[node]
+        if sparse or not isinstance(content, Weights):
+            return content if isinstance(content, tuple) else None
+        row = (weight_at(content, i) or _ZERO for i in range(content.variable.arity))
+        return self._next[content.variable], tuple(map(self._node, row))
+
+    def _diagram(self, root: int, sparse: bool = False) -> Diagram:
+        return Diagram.from_graph(root, lambda node: self._test_of(node, sparse), self._nodes.__getitem__)
 
     def _graph(self, diagram: Diagram) -> int:
         leaves = map(self._node, diagram.values)
         return diagram.shape.fold(leaves, lambda variable, children: self._node((variable, tuple(children))))
+
+
+def _weighed(diagrams: Sequence[Diagram]) -> list[Variable]:
+    """The variables whose Weights stand in these diagrams."""
+    return list({x.variable for diagram in diagrams for x in diagram.values if isinstance(x, Weights)})
