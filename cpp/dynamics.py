@@ -37,12 +37,20 @@ def initial_belief(mdp: MDP) -> Belief:
     for draw, group in readers.items():
         # Joining n variables to the draw that decides them one by one, as for "one of n", takes n^3 steps.
         if network.draws[draw].is_constant and all(x in effects and _is_decided(effects[x]) for x in group):
-            group.sort(key=by_rank)
-            columns = [[row.support[0] for row in effects.pop(x).to_numpy()] for x in group]
-            rows = (([column[i] for column in columns], p) for i, p in network.draws[draw].values[0].items())
-            install(Factor.listed(tuple(group), rows), parts)
+            tables = {x: effects.pop(x) for x in sorted(group, key=by_rank)}
+            install(_decided_by(network.draws[draw].values[0], tables), parts)
     _advance(parts, _after_copies(parts, Network(effects, network.draws)))
     return Belief(1, tuple(parts))
+
+
+def _decided_by(draw: Distribution, tables: dict[Variable, Diagram]) -> Factor:
+    """The joint distribution of variables that are functions of one draw."""
+    outcomes = list(draw.support)
+
+    def column(variable: Variable) -> list[int]:
+        return [row.support[0] for row in tables[variable].to_numpy()[outcomes]]
+
+    return Factor.listed(tuple(tables), column, draw.probabilities)
 
 
 def _after_copies(parts: list[Part], network: Network) -> Network:

@@ -1,6 +1,6 @@
 """Factors: the independent pieces of a belief, each a distribution over some variables."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from heapq import heappop, heappush
@@ -39,10 +39,25 @@ class Factor:
 
     @classmethod
     def listed(
-        cls, variables: tuple[Variable, ...], rows: Iterable[tuple[Sequence[int], Number]]
+        cls,
+        variables: tuple[Variable, ...],
+        column: Callable[[Variable], Iterable[int]],
+        chances: Iterable[Number],
     ) -> "Factor":
-        """From the positions of the variables' values in each outcome, with its probability."""
-        outcomes = list(rows)
+        """From the chances of some outcomes, and for each variable its positions in them.
+
+        Outcomes that end alike share a numbered tail, so "one of n" with equal chances takes 2n nodes.
+        """
+        leaves: dict[Number, int] = {}
+        tails = [leaves.setdefault(p, len(leaves)) for p in chances]
+        layers: list[list[tuple[int, int]]] = []  # for each tail, its first position and the tail after that
+        for variable in reversed(variables):
+            limits.check("building a belief")
+            numbers: dict[tuple[int, int], int] = {}
+            tails = [numbers.setdefault(link, len(numbers)) for link in zip(column(variable), tails)]
+            layers.append(list(numbers))
+        layers.reverse()
+        values = list(leaves)
 
         def branches(node: Any) -> tuple[Variable, list[Any]] | None:
             if not isinstance(node, tuple):
@@ -50,13 +65,13 @@ class Factor:
             limits.check("building a belief")
             depth, members = node
             groups: list[list[int]] = [[] for _ in range(variables[depth].arity)]
-            for i in members:
-                groups[outcomes[i][0][depth]].append(i)
+            for position, rest in map(layers[depth].__getitem__, members):
+                groups[position].append(rest)
             if depth + 1 == len(variables):
-                return variables[depth], [sum(outcomes[i][1] for i in group) for group in groups]
+                return variables[depth], [sum(values[leaf] for leaf in group) for group in groups]
             return variables[depth], [(depth + 1, tuple(group)) if group else 0 for group in groups]
 
-        return cls(variables, Diagram.from_graph((0, tuple(range(len(outcomes)))), branches, lambda p: p))
+        return cls(variables, Diagram.from_graph((0, tuple(tails)), branches, lambda p: p))
 
     def without(self, variables: Iterable[Variable]) -> "Factor":
         """The marginal distribution of the other variables."""

@@ -89,8 +89,6 @@ def _read(path: Path, preconditions: Preconditions) -> Model:
         ) from None
     except InputError as error:
         raise error.at(Place(str(path))) from None
-    except RecursionError:
-        raise InputError("the JSON is nested far deeper than a model is", Place(str(path))) from None
     try:
         return _described(data, path.stem, preconditions)
     except InputError as error:

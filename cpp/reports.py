@@ -3,13 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from decimal import MIN_EMIN, Context, Decimal
 from fractions import Fraction
 from html import escape
 from typing import TYPE_CHECKING, Any
 
 from cpp.formula import Plan
-from cpp.printing import TEXT, rational
+from cpp.printing import TEXT, decimal, rational
 from cpp.vocabulary import State, show_state
 from madd.runtime.text import amount, columns
 
@@ -18,7 +17,7 @@ if TYPE_CHECKING:
 
 Cell = Fraction | bool | None
 
-_STATES_SHOWN, _REASONS_SHOWN = 4, 20
+_STATES_SHOWN, _REASONS_SHOWN, _DIGITS_SHOWN = 4, 20, 40
 
 
 def show(value: Cell) -> str:
@@ -28,15 +27,10 @@ def show(value: Cell) -> str:
     exact = rational(value)
     if value.denominator == 1:
         return exact
-    near = _decimal(value)
-    if len(exact) > 40:
-        return f"about {near:g}"
-    return f"{exact} {'=' if near == value else '~'} {near:g}"
-
-
-def _decimal(value: Fraction) -> Decimal:
-    """Six digits, also of numbers too small for a float."""
-    return Context(prec=6, Emin=MIN_EMIN).divide(Decimal(value.numerator), Decimal(value.denominator))
+    near = decimal(value)
+    if len(exact) > _DIGITS_SHOWN:
+        return f"about {near}"
+    return f"{exact} {'=' if Fraction(near) == value else '~'} {near}"
 
 
 class _Table(ABC):
@@ -109,7 +103,7 @@ def _belief(model: "Model | None") -> str:
     if model is None:
         return "none"
     listed = [
-        f"{show_state(state)}: {rational(p) if p.denominator < 10**6 else format(_decimal(p), 'g')}"
+        f"{show_state(state)}: {rational(p) if p.denominator < 10**6 else decimal(p)}"
         for state, p in model.likeliest(_STATES_SHOWN).items()
     ]
     others = model.belief.size - len(listed)

@@ -11,6 +11,7 @@ from cpp.factor import Factor
 from cpp.planning.effort import require_room
 from cpp.planning.packed import PackedBelief, PackedFactor, Weights
 from cpp.planning.trees import Tree
+from madd.base.variables import Variable
 
 if TYPE_CHECKING:
     from cpp.planning.task import Task
@@ -63,11 +64,12 @@ def unpacked(task: "Task", belief: PackedBelief) -> Belief:
 def _unpacked_factor(task: "Task", factor: PackedFactor) -> Factor:
     fields = {x: field for x in task.variables if (field := task.forest.fields[x]).mask & factor.mask}
     task.meter.spent += 200 + 5 * len(fields) * len(factor.states)
-    rows = (
-        ([state >> shift & ones for shift, ones in fields.values()], mpq(weight, factor.total))
-        for state, weight in factor.items()
-    )
-    return Factor.listed(tuple(fields), rows)
+
+    def column(variable: Variable) -> list[int]:
+        shift, ones = fields[variable]
+        return [state >> shift & ones for state in factor.states]
+
+    return Factor.listed(tuple(fields), column, (mpq(weight, factor.total) for weight in factor.weights))
 
 
 def _branches(tree: Tree, shift: int, arity: int) -> Sequence[Tree]:

@@ -9,6 +9,7 @@ from madd.runtime import limits
 
 MAX_STATES = 2**19  # in one factor of a belief
 SLICE = 2_000  # the effort of one turn
+_RARELY = 200_000  # new objects between two looks for garbage
 
 Search = Iterator[None]  # work that yields wherever it may be interrupted
 
@@ -28,8 +29,13 @@ def require_room(states: int, room: int = MAX_STATES) -> None:
 def rare_collections() -> Iterator[None]:
     """A search keeps most of what it makes, so looking for garbage cycles as often as usual is a waste."""
     before = gc.get_threshold()
-    gc.set_threshold(before[0] and 200_000, *before[1:])
+    if (
+        not 0 < before[0] < _RARELY
+    ):  # by the user's choice, or that of another thread's search, which undoes it
+        yield
+        return
     try:
+        gc.set_threshold(_RARELY, *before[1:])
         yield
     finally:
         gc.set_threshold(*before)

@@ -18,6 +18,7 @@ from madd.meta.diagram import Diagram
 from madd.meta.numbers import Number, exact
 
 UNMET = -12.0  # stands in for the logarithm of 0
+_FLOOR = math.exp(UNMET)
 _OPPOSITE = {">=": "<", ">": "<=", "<=": ">", "<": ">=", "=": "!="}
 
 
@@ -83,7 +84,7 @@ def closeness(space: Space, belief: PackedBelief) -> float:
     left = wanted.within(belief.uncertain)._replace(trees=tuple(tree for tree in trees if tree.reads))
     shares = map(float, (belief.mass, *space.shares(belief, left)))
     unmet += trees.count(task.forest.false)
-    return UNMET * unmet + sum(math.log(share + math.exp(UNMET)) for share in shares)
+    return UNMET * unmet + sum([math.log(share + _FLOOR) for share in shares])
 
 
 def _is_about_states(formula: Formula) -> bool:

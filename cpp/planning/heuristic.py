@@ -14,9 +14,12 @@ from cpp.planning.relaxation import Relaxation
 from cpp.planning.task import Task
 from cpp.planning.trees import bits
 from madd.meta.numbers import Number
+from madd.runtime import limits
 
 MAX_WORDS = 8  # of 64 sampled worlds each
 REMEMBERED = 2_000  # samples of factors, besides a few for each of the first belief
+_TABLES = 16  # as large as the labels, which one exploration needs at once; unpacked bits count as eight
+_DOING = "searching for a plan"
 
 
 class Estimate(NamedTuple):
@@ -101,6 +104,8 @@ class Heuristic:
         return bounds or [0]
 
     def _known(self, belief: PackedBelief, words: int) -> Any:
+        rows = max(self._relaxation.facts, len(self._task.operators))
+        limits.reserve(_TABLES * 8 * rows * words, _DOING)
         labels = np.zeros((self._relaxation.facts, words), np.int64)
         holds = (self._bits([belief.known])[0][self._places] == self._values).all(axis=1)
         labels[self._facts[holds]] = -1
@@ -113,6 +118,7 @@ class Heuristic:
     def _truths(self, mask: int, states: Any) -> tuple[Any, Any]:
         """The facts about the variables in a mask, and for each the states in which it holds."""
         own = self._bits([mask])[0][self._places[:, 0]].nonzero()[0]
+        limits.reserve(len(states) * (10 * self._bytes + 3 * self._places[own].size), _DOING)
         truths = (self._bits(states)[:, self._places[own]] == self._values[own]).all(axis=2)
         return self._facts[own], truths.T
 

@@ -8,6 +8,7 @@ independent one. `conversion` alone knows both.
 import math
 from collections.abc import Iterable
 from functools import cached_property
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from madd.meta.numbers import Number
@@ -44,4 +45,10 @@ class PackedBelief(NamedTuple):
 
     @property
     def entropy(self) -> float:
-        return round(sum(factor.entropy for factor in self.factors), 9)
+        return round(sum(map(attrgetter("entropy"), self.factors)), 9)
+
+    def touched_by(self, scope: int) -> tuple[PackedFactor, ...]:
+        """The factors with a variable in the mask."""
+        if not self.uncertain & ~scope:
+            return self.factors
+        return tuple([factor for factor in self.factors if factor.mask & scope])

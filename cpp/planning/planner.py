@@ -1,10 +1,11 @@
 """From a request for a plan to an answer that the checker has confirmed."""
 
 import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from fractions import Fraction
+from itertools import groupby
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -20,14 +21,18 @@ from cpp.planning.portfolio import Portfolio
 from cpp.planning.result import PlanResult, Status
 from cpp.planning.task import Task
 from cpp.semantics import Semantics
+from madd.mdp.model import MDP
+from madd.meta.knowledge import KnowledgeBase, knowledge_for
 from madd.meta.numbers import Number, exact, fraction
 from madd.runtime import limits
 from madd.runtime.clock import Stopwatch
 from madd.runtime.errors import InputError, LimitReached
+from madd.runtime.files import PathLike
 
 MAX_HORIZON = 100_000
 GRACE = 2.0  # seconds for checking the best plan, once a limit has been reached
-SPARE = 50  # megabytes for the same
+SPARE = 1 / 8  # of the memory, which the search leaves for the same
+LEAST_SPARE, MOST_SPARE = 2, 200  # megabytes
 TOO_LARGE = "the beliefs have too many dependent states to search"
 
 
@@ -38,7 +43,7 @@ class _Request(NamedTuple):
 
 
 def plan(
-    model: Any,
+    model: Model | MDP | PathLike | Mapping[str, Any],
     goal: FormulaLike | None = None,
     *,
     threshold: Any = None,
@@ -46,16 +51,19 @@ def plan(
     shortest: bool = False,
     time_limit: float | None = None,
     memory_limit: float | None = None,
+    kb: KnowledgeBase | PathLike | None = None,
 ) -> PlanResult:
     """Find a plan x with `B{x}(goal) >= threshold`, of at most `horizon` steps if that is given.
 
     With a horizon and no threshold, find the most probable plan. With neither, the threshold is the
     model's own, or else 1. `shortest` goes on until no shorter plan is possible. The model may be
     anything that `load` reads. At a limit, in seconds or megabytes, the status is "gave-up".
+    The checker's structural work is kept in `kb`, as in `madd.solve`.
     """
     model = model if isinstance(model, Model) else load(model)
     watch, wanted = Stopwatch(), _threshold(model, threshold, horizon)
-    with limits.limits(time_limit, memory_limit), rare_collections():
+    used = nullcontext() if (given := knowledge_for(kb)) is None else given.in_use()
+    with used, limits.limits(time_limit, memory_limit), rare_collections():
         formula = model.goal if goal is None else model.semantics.formula(goal)
         found = _answer(model.semantics, model.belief, formula, _Request(wanted, horizon, shortest))
     return replace(found, seconds=watch.seconds)
@@ -75,7 +83,8 @@ def _answer(semantics: Semantics, belief: Belief, goal: Formula | None, request:
             portfolio = Portfolio(
                 task, threshold, math.inf if horizon is None else horizon, shortest, checker.probability
             )
-            portfolio.run()
+            with _sparing_memory():
+                portfolio.run()
             checker.confirm(portfolio, threshold)
     except LimitReached as error:
         reason = str(error)
@@ -135,21 +144,32 @@ def _result(
         upper_bound=fraction(limit(steps)),
         threshold=None if threshold is None else fraction(threshold),
         horizon=horizon,
-        curve=tuple(fraction(best.at(n).probability) for n in lengths),
-        curve_bounds=tuple(fraction(limit(n)) for n in lengths),
+        curve=_fractions(best.at(n).probability for n in lengths),
+        curve_bounds=_fractions(map(limit, lengths)),
         reason=reason if status == "gave-up" else None,
     )
 
 
+def _fractions(numbers: Iterable[Number]) -> tuple[Fraction, ...]:
+    """A curve is level for most of a long horizon, so equal neighbours share their digits."""
+    runs = ((fraction(number), run) for number, run in groupby(numbers))
+    return tuple(shared for shared, run in runs for _ in run)
+
+
+def _sparing_memory() -> AbstractContextManager[None]:
+    left = max(0, limits.bytes_left() / limits.MEGABYTE)
+    return limits.limits(megabytes=left - min(SPARE * left, MOST_SPARE))
+
+
 @contextmanager
 def _grace() -> Iterator[None]:
-    """A little time past the limits, for checking what has been found."""
+    """A little time past the limit, for checking what has been found."""
     seconds, megabytes = limits.allowance()
     with (
         limits.unlimited(),
         limits.limits(
             seconds if seconds is None else seconds + GRACE,
-            megabytes if megabytes is None else megabytes + SPARE,
+            megabytes if megabytes is None else max(megabytes, LEAST_SPARE),
         ),
     ):
         yield

@@ -5,6 +5,8 @@ from fractions import Fraction
 from typing import Literal
 
 from cpp.formula import Plan
+from cpp.printing import decimal
+from madd.runtime.text import counted
 
 Status = Literal["found", "none", "gave-up"]
 
@@ -36,6 +38,6 @@ class PlanResult:
 
     def __repr__(self) -> str:
         if self.plan is None or self.probability is None:
-            return f"PlanResult({self.status}, upper bound {float(self.upper_bound):.6g})"
-        facts = f"{len(self.plan)} steps, probability {float(self.probability):.6g}"
+            return f"PlanResult({self.status}, upper bound {decimal(self.upper_bound)})"
+        facts = f"{counted(len(self.plan), 'step')}, probability {decimal(self.probability)}"
         return f"PlanResult({self.status}, {facts}{', optimal' if self.optimal else ''})"

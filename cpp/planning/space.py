@@ -5,6 +5,7 @@ before costs one look-up.
 """
 
 import math
+from bisect import bisect_left, insort
 from collections.abc import Iterable, Sequence
 from functools import cached_property, reduce
 from operator import and_, attrgetter, or_
@@ -65,12 +66,12 @@ class Space:
             if not share or self.task.reading == "certain":
                 return None
             if self.task.reading == "skip":
-                return self._pushed(belief, case.scope | case.guarded.writes, case.guarded)
+                return self._pushed(belief, belief.touched_by(case.scope | case.guarded.writes), case.guarded)
             belief = self._given(belief, case.precondition)._replace(mass=belief.mass * share)
             return self.after(belief, operator) or belief
-        masks = tuple([factor.mask for factor in belief.factors if factor.mask & case.scope])
-        for scope, effect in case.effects(masks):
-            belief = self._pushed(belief, scope, effect)
+        touched = belief.touched_by(case.scope)
+        for scope, effect in case.effects(tuple([factor.mask for factor in touched])):
+            belief = self._pushed(belief, tuple([f for f in touched if f.mask & scope]), effect)
         return PackedBelief(belief.mass, belief.known ^ case.flips, *belief[2:])
 
     def follow(self, plan: Iterable[Operator]) -> PackedBelief | None:
@@ -87,10 +88,15 @@ class Space:
 
     def shares(self, belief: PackedBelief, condition: Condition) -> list[Number]:
         """The probabilities of the independent parts of a condition on uncertain variables."""
-        factors = [factor for factor in belief.factors if factor.mask & condition.reads]
+        factors = belief.touched_by(condition.reads)
         self._meter.spent += 2 + 2 * len(factors)
         if not condition.trees:
-            return [self._share(factor, condition) for factor in factors]
+            mask, value = condition.mask, condition.value
+            return [  # the look-up of `_share`, without a call for each of what may be hundreds of factors
+                factor.notes.get((mask & factor.mask, value & factor.mask, ()))
+                or self._share(factor, condition)
+                for factor in factors
+            ]
         shares = []
         for scope in linked([*(factor.mask for factor in factors), *(t.reads for t in condition.trees)]):
             own, part = [factor for factor in factors if factor.mask & scope], condition.within(scope)
@@ -130,9 +136,9 @@ class Space:
         return mpq(sum(cases.values()), math.prod(factor.total for factor in factors))
 
     def _given(self, belief: PackedBelief, condition: Condition) -> PackedBelief:
-        masks = [factor.mask for factor in belief.factors if factor.mask & condition.reads]
+        masks = [factor.mask for factor in belief.touched_by(condition.reads)]
         for scope in linked([*masks, *(tree.reads for tree in condition.trees)]):
-            old, part = tuple(f for f in belief.factors if f.mask & scope), condition.within(scope)
+            old, part = belief.touched_by(scope), condition.within(scope)
             if (pieces := self._steps.get((part, old))) is None:
                 joint = self.joint(old)
                 self._meter.spent += len(joint)
@@ -142,8 +148,7 @@ class Space:
             belief = _replaced(belief, old, scope, pieces)
         return belief
 
-    def _pushed(self, belief: PackedBelief, scope: int, effect: Effect) -> PackedBelief:
-        old = tuple([factor for factor in belief.factors if factor.mask & scope])
+    def _pushed(self, belief: PackedBelief, old: tuple[PackedFactor, ...], effect: Effect) -> PackedBelief:
         self._meter.spent += 6 + len(belief.factors) / 4
         mask = effect.writes | sum(map(_by_mask, old))
         if (pieces := self._steps.get((effect, old))) is None:
@@ -217,7 +222,12 @@ def _replaced(belief: PackedBelief, old: tuple[PackedFactor, ...], mask: int, pi
     known, new = pieces
     factors, uncertain = belief.factors, belief.uncertain
     if new != old:
-        factors = tuple(sorted([*(factor for factor in factors if factor not in old), *new], key=_by_mask))
+        changed = list(factors)
+        for factor in old:
+            del changed[bisect_left(changed, factor.mask, key=_by_mask)]
+        for factor in new:
+            insort(changed, factor, key=_by_mask)
+        factors = tuple(changed)
         uncertain = uncertain & ~mask | sum(map(_by_mask, new))
     return PackedBelief(belief.mass, belief.known & ~mask | known, uncertain, factors)
 

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 commands = group("Find conformant probabilistic plans.")
 
-MAX_DIGITS = 40  # of a fraction in the text; --json has them all
+CURVE_DIGITS = 10
 
 
 @command(commands)
@@ -75,36 +75,32 @@ def _data(found: "PlanResult") -> dict[str, Any]:
 
 
 def _text(found: "PlanResult") -> str:
-    from cpp.printing import TEXT
+    from cpp.printing import TEXT, decimal
+    from cpp.reports import show
+
+    def number(value: Fraction | None) -> str | None:
+        return None if value is None else show(value)
 
     quality = "the most probable" if found.threshold is None else "shortest"
     rows: dict[str, Any] = {
         "status": found.status,
-        "threshold": _number(found.threshold),
+        "threshold": number(found.threshold),
         "horizon": found.horizon,
     }
     if found.plan is not None:
         rows["best so far" if found.reason else "plan"] = TEXT.write_plan(found.plan) or "(empty)"
         rows["steps"] = f"{len(found.plan)}, {'' if found.optimal else 'not '}proved {quality}"
     rows |= {
-        "probability": _number(found.probability),
-        "upper bound": None if found.status == "found" else _number(found.upper_bound),
+        "probability": number(found.probability),
+        "upper bound": None if found.status == "found" else number(found.upper_bound),
         "seconds": f"{found.seconds:.3g}",
     }
     points = list(enumerate(zip(found.curve, found.curve_bounds)))
     changes = [points[0], *(new for old, new in pairwise(points) if new[1] != old[1])] if points else []
     curve = [
-        (n, float(best), None if best == bound else f"at most {float(bound):.10g}")
+        (n, decimal(best, CURVE_DIGITS), None if best == bound else f"at most {decimal(bound, CURVE_DIGITS)}")
         for n, (best, bound) in changes
     ]
     return "\n\n".join(
         [table(rows), *([columns([("horizon", "probability", None), *curve])] if curve else [])]
     )
-
-
-def _number(value: Fraction | None) -> str | None:
-    from cpp.printing import rational
-
-    if value is None or value.denominator == 1:
-        return None if value is None else str(value)
-    return f"{float(value):.10g}" + (f" ({text})" if len(text := rational(value)) <= MAX_DIGITS else "")

@@ -135,3 +135,11 @@ def test_forty_propositions_need_no_list_of_types():
 def test_long_conjunctions_and_plans_are_decided():
     assert cpp.decide(cpp.all_of(f"p{i} & ~q{i}" for i in range(600))).verdict == "satisfiable"
     assert cpp.entails(cpp.surely(["a"] * 120, "p"), cpp.B("p", ["a"] * 120) > 0)
+
+
+def test_a_limit_while_trimming_a_model_leaves_the_verdict(monkeypatch):
+    def full(*arguments):
+        raise madd.MemoryLimit("full")
+
+    monkeypatch.setattr("cpp.deciding.trim", full)
+    assert confirmed(cpp.parse("B(p) = 1/3")).verdict == "satisfiable"

@@ -299,3 +299,39 @@ def test_a_chain_of_clauses_gives_a_uniform_belief_over_its_solutions(tmp_path, 
     assert model.belief.size == solutions[count]
     assert list(model.likeliest(1).values()) == [Fraction(1, solutions[count])]
     assert model.probability("") == Fraction(solutions[count - 1], solutions[count])
+
+
+def coins(count):
+    builder = madd.Builder("coins")
+    builder.initial({builder.boolean(f"x{i}"): builder.chance(Fraction(1, i + 3)) for i in range(count)})
+    builder.action("wait")
+    return cpp.load(builder.build())
+
+
+def test_the_likeliest_states_begin_the_sorted_list_of_all():
+    model = coins(6)
+    chances = list(model.distribution().values())
+    assert len(chances) == 64 and sum(chances) == 1 and chances == sorted(chances, reverse=True)
+    assert all(list(model.likeliest(count).values()) == chances[:count] for count in (0, 1, 7, 100))
+
+
+@pytest.mark.parametrize("listing", [lambda model: model.states, lambda model: model.distribution()])
+def test_listing_states_stops_at_a_limit(listing):
+    model = coins(19)
+    with pytest.raises(madd.TimeLimit), madd.limits(seconds=0.05):
+        listing(model)
+
+
+def test_outcomes_that_end_alike_are_followed_once(monkeypatch):
+    variables, looks = tuple(madd.Variable(f"x{i}", rank=i) for i in range(60)), []
+    monkeypatch.setattr(limits, "check", lambda doing="": looks.append(doing))
+    factor = Factor.listed(variables, lambda x: [i == x.rank for i in range(60)], [exact("1/60")] * 60)
+    assert looks.count("building a belief") <= 3 * 60
+    assert sorted(positions.index(1) for positions, _ in factor.assignments()) == list(range(60))
+
+
+def test_formulas_may_name_boolean_non_fluents():
+    model = cpp.load("ippc2011:SysAdmin:1", parameters={"CONNECTED(c1,c2)": True})
+    assert model.check("CONNECTED(c1,c4) & connected(c1,c2) & ~CONNECTED(c1,c3)")
+    with pytest.raises(madd.InputError, match="unknown proposition"):
+        model.check("CONNECTED(c1,c99)")

@@ -1,5 +1,6 @@
 """What a user sees of planning: verdicts, limits, refusals and the command."""
 
+import gc
 import json
 import math
 from fractions import Fraction
@@ -8,17 +9,19 @@ from itertools import count
 import pytest
 
 import cpp
+import madd
 from cpp.planning import portfolio
 from cpp.planning.certifier import Certifier
 from cpp.planning.curves import Curve, Entry, allot
+from cpp.planning.effort import rare_collections
 from cpp.planning.greedy import STYLES, Greedy
 from cpp.planning.heuristic import Heuristic
 from cpp.planning.shorten import Shortener
 from cpp.planning.space import Space
 from cpp.planning.symmetry import Symmetry
 from madd.meta.numbers import exact
-from madd.runtime import progress
-from madd.runtime.errors import InputError, TimeLimit
+from madd.runtime import limits, progress
+from madd.runtime.errors import InputError, MemoryLimit, TimeLimit
 from tests.planning.support import bombs, pddl, task_of
 from tests.support import answer, run
 
@@ -245,3 +248,51 @@ def test_a_limit_in_the_last_check_of_an_epistemic_goal_is_named(monkeypatch):
     monkeypatch.setattr(Certifier, "add", interrupted)
     found = cpp.plan("example:sandcastle", "B(castle) >= 1/2")
     assert (found.status, found.reason) == ("gave-up", "enough")
+
+
+def test_the_search_leaves_room_within_the_memory_limit_for_checking_its_plan(monkeypatch):
+    run, confirm, room = portfolio.Portfolio.run, Certifier.confirm, {}
+
+    def search(self):
+        room["search"] = limits.allowance()[1]
+        run(self)
+        raise MemoryLimit("full")
+
+    def check(self, *arguments):
+        room["check"] = limits.allowance()[1]
+        confirm(self, *arguments)
+
+    monkeypatch.setattr(portfolio.Portfolio, "run", search)
+    monkeypatch.setattr(Certifier, "confirm", check)
+    assert cpp.plan("example:sandcastle", horizon=2, memory_limit=4000).plan == ("dig", "build")
+    assert room["search"] + 50 < room["check"] < 4020
+
+
+def test_searches_that_overlap_leave_the_garbage_collector_as_it_was():
+    before, first, second = gc.get_threshold(), rare_collections(), rare_collections()
+    for step in (first.__enter__, second.__enter__):
+        step()
+    assert gc.get_threshold() != before
+    for search in (first, second):
+        search.__exit__(None, None, None)
+    assert gc.get_threshold() == before
+
+
+def test_a_level_curve_holds_its_number_once():
+    curve = cpp.plan("example:gripper", "BH & ~GD", horizon=50).curve
+    assert len(curve) == 51 and len(set(map(id, curve))) == len(set(curve))
+
+
+def test_planning_keeps_the_checkers_work_in_a_knowledge_base():
+    kb = madd.KnowledgeBase()
+    cpp.plan("example:sandcastle", horizon=2, kb=kb)
+    assert kb.counts.computed > 0
+
+
+@pytest.mark.parametrize(
+    ("chance", "shown"), [(1 - Fraction(1, 10**50), "0.999999"), (Fraction(1, 10**400), "1e-400")]
+)
+def test_rounding_never_shows_a_plan_as_certain_or_hopeless(chance, shown):
+    model = cpp.Model.explicit({"s": 1}, {"t": ["p"]}, {"s": {"a": {"t": chance, "u": 1 - chance}}})
+    assert repr(cpp.plan(model, "p", horizon=1)) == f"PlanResult(found, 1 step, probability {shown}, optimal)"
+    assert f"about {shown}" in repr(model.verify("a", "p"))
