@@ -21,7 +21,7 @@ Solution = dict[str, Number]
 
 _DOING = "solving constraints"
 _POLL = 0.005  # seconds
-_PATIENCE = 0.3  # seconds; on very long numbers z3 is slower to stop, and is left to do so unattended
+_PATIENCE = 0.15  # seconds; on very long numbers z3 is slower to stop, and is left to do so unattended
 _BATCH = 2000  # lines; z3's parser cannot be interrupted
 _GROWTH = 0.25  # the share of its memory that z3 may add at once, as a table doubles
 _NO_BOUND = 2**32 - 1
