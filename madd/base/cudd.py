@@ -23,6 +23,7 @@ NODE = np.dtype(
 LEAF_BIT = 2**31 - 1
 NODE_BYTES = CACHE_SLOT_BYTES = 32
 MISSES_BETWEEN_POLLS = 2048  # a recursion polls right after the cache miss that makes a multiple of this
+MISSES_TO_POLL_AT_NODES = 2**17  # at a multiple of this, so does every look-up of a node
 SIFT = 4  # CUDD_REORDER_SIFT
 FIXED_GROUP = 4  # MTR_FIXED
 
@@ -53,6 +54,7 @@ class Table(ctypes.Structure):
         levels=(144, ctypes.POINTER(Level)),
         slots=(216, c_uint),
         nodes=(220, c_uint),  # dead ones too
+        dead=(228, c_uint),
         interactions=(360, c_void_p),
         memory=(688, c_size_t),
     )

@@ -105,7 +105,10 @@ class Engine(Runner):
             vector = array("Q", self.bits)
             for bit, address in replacements.items():
                 vector[bit] = address
-            return self.run(self.cudd.Cudd_addVectorCompose, self.table, f.address, vector.tobytes())
+            arguments = self.table, f.address, vector.tobytes()
+            if self.poll.is_large:  # it may never poll, and so never be found lengthy
+                return self.as_errand(partial(self.call, self.cudd.Cudd_addVectorCompose, arguments))
+            return self.run(self.cudd.Cudd_addVectorCompose, *arguments)
 
     def descend(self, f: Node, choose: Callable[[int, int], int]) -> float:
         """The leaf on the path that takes "then" wherever `choose(bit, address of "else")` is true."""

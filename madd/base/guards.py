@@ -6,6 +6,7 @@ from typing import Any
 from madd.base import cudd
 from madd.base.errands import Errand, check_time
 from madd.runtime import limits
+from madd.runtime.errors import MemoryLimit
 from madd.runtime.system import stack_bytes
 
 MAX_BITS = 16_000  # what the usual stack of 8 MB can take
@@ -60,7 +61,15 @@ class Poll:
         check_time()
         if (memory := self._fields.memory) > self._memory:
             self._memory, self.is_large = memory + limits.MEGABYTE, memory > LARGE
-            limits.reserve(4 * self._fields.nodes, "operating on ADDs")  # a hash table doubles unannounced
+            try:
+                limits.reserve(
+                    4 * self._fields.nodes, "operating on ADDs"
+                )  # a hash table doubles unannounced
+            except MemoryLimit:
+                if 8 * self._fields.dead < self._fields.nodes:
+                    raise
+                self._memory = memory
+                self._cudd.cuddGarbageCollect(self._table, 1)  # CUDD would wait until a hash table is full
 
     def make_room(self, nodes: float) -> None:
         """Raise unless so many more nodes fit, for work that CUDD does without a poll."""
@@ -94,6 +103,11 @@ class Poll:
         ahead = int(misses) | (cudd.MISSES_BETWEEN_POLLS - 1)
         self._fields.misses, self._safe_at = ahead, ahead + 1
         return is_safe
+
+    def summon(self) -> None:
+        """From another thread, bring a poll to a composition, which may go on for long without a cache miss."""
+        if self.routine is self._cudd.Cudd_addVectorCompose:
+            self._fields.misses = (int(self._fields.misses) | (cudd.MISSES_TO_POLL_AT_NODES - 1)) + 1
 
     def resume(self) -> None:
         self._safe_at, self.stopping = -1.0, False

@@ -65,7 +65,6 @@ class Runner:
         self.released: deque[int] = deque()
         self.poll = Poll(self.table)
         self._refusal = ""  # why CUDD cannot be entered now
-        self._stopped = False  # whether a stop has left garbage
         self._stack = Stack()
         self._start_watch()
         _runners.add(self)
@@ -83,7 +82,7 @@ class Runner:
                 self._refusal = _IN_OPERATION
                 return self.call(routine, arguments)
             except Lengthy:
-                self._stopped = False  # its garbage is about to be used
+                pass
             finally:
                 self._refusal = ""
             return self.as_errand(partial(self.call, routine, arguments))
@@ -97,8 +96,7 @@ class Runner:
         if gives_node and node.address:
             result += (node.address,)
             self.cudd.Cudd_Ref(node.address)
-        if poll.stopping:  # tidying up takes time, so it waits for the next operation
-            self._stopped = True
+        if poll.stopping:  # a traceback may keep the claim for long
             self.released += result
             del result[:]
             self._watch.raise_if_tripped()
@@ -120,7 +118,7 @@ class Runner:
                 self.cudd.Cudd_RegisterTerminationCallback(self.table, self._watch.address, None)
 
     def perform(self, job: Callable[[], Result]) -> Result:
-        """Do a job that CUDD does without polls, in a time that grows with the manager."""
+        """Do a job that CUDD may do without polls, in a time that grows with the manager."""
         with self.lock:
             self._prepare()
             return self.as_errand(job) if self.poll.is_large else job()
@@ -138,10 +136,12 @@ class Runner:
 
             errand: Errand[Result] = Errand()
             try:
-                self._refusal, self.poll.errand = _IN_OPERATION, errand
+                self._refusal, self.poll.errand, self.poll.routine = _IN_OPERATION, errand, None
                 return errand.run(tidy_and_work)
             finally:
                 self._refusal, errand.abandoned = "", True
+                if errand.is_running:
+                    self.poll.summon()
 
     def settle(self) -> None:
         """Wait for an abandoned errand to leave CUDD."""
@@ -178,8 +178,6 @@ class Runner:
         if self.poll.stopping:
             self.cudd.Cudd_RegisterTerminationCallback(self.table, None, None)
             self._start_watch()
-            if self._stopped:  # else CUDD would take more memory before it reused this
-                self.cudd.cuddGarbageCollect(self.table, 1)
             self.poll.resume()
 
     def _start_watch(self) -> None:

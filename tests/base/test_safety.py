@@ -115,6 +115,15 @@ def test_a_subtraction_that_negates_its_operand_stops_at_once():
     assert (0 - f).min() == 1 - 2**18
 
 
+def test_dropped_diagrams_make_room_before_the_memory_limit_is_reached():
+    m = Manager()
+    a, b = far_apart(m, 8)
+    a + b
+    with madd.limits(megabytes=2):
+        for factor in (3, 5, 7):
+            assert (a * factor + b * factor)(dict.fromkeys(m.order, True)) == factor * (2**16 - 1)
+
+
 def test_an_operation_goes_on_as_an_errand_when_the_manager_grows_large(monkeypatch):
     monkeypatch.setattr(guards, "LARGE", 24 * 2**20)
     m = Manager()
@@ -228,6 +237,7 @@ def test_the_fields_that_are_read_in_place_agree_with_the_routines_of_cudd():
     assert (fields.cache_slots, fields.slots, fields.nodes) == tuple(
         map(read, ("CacheSlots", "Slots", "Keys"))
     )
+    assert fields.dead == read("Dead") > 0
     assert fields.hits == read("CacheHits", ctypes.c_double) and fields.min_hit == 30 / 70
     lookups, fields.misses = read("CacheLookUps", ctypes.c_double), fields.misses + 7
     assert read("CacheLookUps", ctypes.c_double) == lookups + 7
