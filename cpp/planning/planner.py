@@ -1,8 +1,8 @@
 """From a request for a plan to an answer that the checker has confirmed."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
 from fractions import Fraction
 from itertools import groupby
@@ -71,7 +71,7 @@ def plan(
 
 def _answer(semantics: Semantics, belief: Belief, goal: Formula | None, request: _Request) -> PlanResult:
     threshold, horizon, shortest = request
-    with _grace():
+    with limits.grace(GRACE, LEAST_SPARE):
         checker = Certifier(semantics, belief, goal)
     portfolio, reason = None, TOO_LARGE
     try:
@@ -89,7 +89,7 @@ def _answer(semantics: Semantics, belief: Belief, goal: Formula | None, request:
     except LimitReached as error:
         reason = str(error)
         if portfolio is not None:
-            with suppress(LimitReached), _grace():
+            with suppress(LimitReached), limits.grace(GRACE, LEAST_SPARE):
                 checker.confirm(portfolio, threshold)
                 list(portfolio.review())
                 checker.confirm(portfolio, threshold)
@@ -108,7 +108,7 @@ def _by_threshold(
     fewest = math.inf if found.plan is None else len(found.plan) if found.optimal else 0
     reason = found.reason or ""
     try:
-        with _grace():
+        with limits.grace(GRACE, LEAST_SPARE):
             checker.add(found.plan or ())
     except LimitReached as error:
         reason = str(error)
@@ -159,20 +159,6 @@ def _fractions(numbers: Iterable[Number]) -> tuple[Fraction, ...]:
 def _sparing_memory() -> AbstractContextManager[None]:
     left = max(0, limits.bytes_left() / limits.MEGABYTE)
     return limits.limits(megabytes=left - min(SPARE * left, MOST_SPARE))
-
-
-@contextmanager
-def _grace() -> Iterator[None]:
-    """A little time past the limit, for checking what has been found."""
-    seconds, megabytes = limits.allowance()
-    with (
-        limits.unlimited(),
-        limits.limits(
-            seconds if seconds is None else seconds + GRACE,
-            megabytes if megabytes is None else max(megabytes, LEAST_SPARE),
-        ),
-    ):
-        yield
 
 
 def _threshold(model: Model, given: Any, horizon: Any) -> Number | None:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,7 +11,7 @@ import numpy as np
 from madd.mdp.route import ROUNDING, Route, StateFunction, rounding
 from madd.runtime import progress
 from madd.runtime.errors import LimitReached
-from madd.runtime.limits import MEGABYTE, unlimited
+from madd.runtime.limits import MEGABYTE, grace
 
 DOING = "backing up values"
 
@@ -128,8 +128,8 @@ def _reporting(route: Route) -> Iterator[list[Any]]:
     except LimitReached as error:
         if latest:
             value, below, above = latest
-            with unlimited():
+            with suppress(LimitReached), grace(seconds=0.5, megabytes=10):
                 known = route.problem.mdp.initial is not None
                 low, high = (route.at_start(value),) * 2 if known else route.extremes(value)
-            error.best |= {"lower": float(np.min(low)) + below, "upper": float(np.max(high)) + above}
+                error.best |= {"lower": float(np.min(low)) + below, "upper": float(np.max(high)) + above}
         raise

@@ -1,7 +1,8 @@
 """Loops that are written once, and run in the interpreter until numba is worth its start-up.
 
 Loading numba takes longer than a small job does. A kernel is therefore plain Python in numba's subset.
-It is interpreted until kernels have used `PATIENCE` seconds in all, and compiled (and cached) from then on.
+It is interpreted until kernels have used `PATIENCE` seconds in all, and compiled (and cached) from then on,
+if the memory limit has room for numba.
 """
 
 import threading
@@ -18,6 +19,7 @@ from madd.runtime.clock import setting_up
 PATIENCE = 0.25
 PIECE = 2**22  # integers that are cleared between two polls
 _NUMBA_BYTES = 115 * limits.MEGABYTE  # numba, LLVM and a first kernel, which load with no check between them
+_OBJECT_BYTES = 48  # an integer in a list
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -35,7 +37,7 @@ _thread = _PerThread()
 
 
 class _Impatient(Exception):
-    """An interpreted run has used up the patience."""
+    """An interpreted run has used up the patience, or the memory."""
 
 
 def helper(function: F) -> F:
@@ -52,8 +54,15 @@ def allocating_helper(function: F) -> F:
     return function
 
 
+def _afford(count: int) -> None:
+    """An interpreted run holds this many integers as objects. If they do not fit, a compiled one may."""
+    if _OBJECT_BYTES * count > limits.MEGABYTE and _OBJECT_BYTES * count > limits.bytes_left():
+        raise _Impatient
+
+
 def zeros(count: int) -> Any:
     """Scratch space for 32-bit integers."""
+    _afford(count)
     return [0] * count
 
 
@@ -79,7 +88,7 @@ def _clear_in_pieces(watch: int, count: int) -> Any:
 def stopped(watch: int) -> bool:
     """Whether a kernel must return at once, with any result of the right type."""
     limits.check()
-    if thread_time() > _thread.impatient_at:
+    if thread_time() > _thread.impatient_at and not _no_room_for_numba():
         raise _Impatient
     return False
 
@@ -108,6 +117,10 @@ def _numba() -> Any:
 
 def numba_is_loaded() -> bool:
     return _numba.cache_info().currsize > 0
+
+
+def _no_room_for_numba() -> bool:
+    return not numba_is_loaded() and limits.bytes_left() < _NUMBA_BYTES
 
 
 def compiled(function: F, **options: Any) -> F:
@@ -150,10 +163,11 @@ class Kernel:
         cls.interpreted_seconds = PATIENCE
 
     def __call__(self, *arguments: Any) -> Any:
-        if Kernel.interpreted_seconds < PATIENCE:
+        if Kernel.interpreted_seconds < PATIENCE or _no_room_for_numba():
             start = thread_time()
             _thread.impatient_at = start + PATIENCE - Kernel.interpreted_seconds
             try:
+                _afford(sum(a.size for a in arguments if isinstance(a, np.ndarray)))
                 return self._function(0, *[a.tolist() if isinstance(a, np.ndarray) else a for a in arguments])
             except _Impatient:
                 pass

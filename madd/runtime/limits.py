@@ -87,9 +87,11 @@ def between_turns() -> Iterator[None]:
         budget.end_of_turn += watch.seconds
 
 
-def unlimited() -> AbstractContextManager[None]:
-    """Lift the user's limits, for the little work of saying what was found before one was reached."""
-    return _within(_Budget())
+def grace(seconds: float, megabytes: float) -> AbstractContextManager[None]:
+    """A little room past the limits, for saying what was found before one was reached."""
+    budget = _budget.get()
+    ceiling = max(_ceiling(), resident() + megabytes * MEGABYTE)
+    return _within(_Budget(max(budget.deadline, monotonic()) + seconds, budget.seconds, ceiling))
 
 
 @contextmanager
@@ -148,7 +150,9 @@ def reserve(size: float, doing: str = "") -> None:
 def _require(size: float, doing: str) -> None:
     if size > (left := bytes_left()):
         ceiling = (resident() + left) / MEGABYTE
-        raise MemoryLimit(f"the memory limit of {ceiling:,.0f} MB was reached{_while(doing)}")
+        raise MemoryLimit(
+            f"the memory limit of {ceiling:,.0f} MB for this process was reached{_while(doing)}"
+        )
 
 
 def _while(doing: str) -> str:

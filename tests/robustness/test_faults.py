@@ -87,20 +87,17 @@ def test_ctrl_c_that_lands_in_a_finaliser_is_not_lost():
         madd.solve(ring(3, 10**9))
 
 
-def test_a_memory_limit_with_no_room_for_numba_is_not_passed_to_load_it():
+def test_a_memory_limit_with_no_room_for_numba_leaves_kernels_interpreted():
     script = """
 import sys, madd
 from madd.runtime import kernels
 
 kernels.PATIENCE = 0
 x, y = (madd.Diagram.indicator(madd.Variable(name)) for name in "xy")
-try:
-    with madd.limits(megabytes=40):
-        x + y
-except madd.MemoryLimit:
-    print("numba" in sys.modules, (x * y).size)
+with madd.limits(megabytes=40):
+    print((x * y).size, "numba" in sys.modules)
 """
-    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False 4\n"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "4 False\n"
 
 
 def test_ctrl_c_while_numba_loads_its_registries_leaves_it_working():
