@@ -14,6 +14,7 @@ from madd.runtime import progress
 
 _GAIN = 100  # the factor by which a bound must promise to improve
 _EFFORT = 100  # backups, for each that the outcome took
+_ROUNDED_UP = 1 + 1e-9
 
 
 def is_blurred(outcome: Outcome) -> bool:
@@ -33,28 +34,28 @@ def enclosed(outcome: Outcome) -> Outcome:
     if problem.horizon is None:  # iteration stopped once the large values had settled, so the small go on
         needed = math.log(problem.tolerance / outcome.error / 100) / math.log(problem.discount or 1e-300)
         steps = min(math.ceil(needed), affordable)
-        lower, upper = (
+        lower, value, upper = (
             _outward(route, route.shifted(outcome.value, side * outcome.error), side, steps)
-            for side in (-1, 1)
+            for side in (-1, 0, 1)
         )
-        return between(outcome, lower, upper)
+        return between(replace(outcome, value=value), lower, upper)
     if problem.mdp.initial is None or problem.horizon > affordable:
         return outcome
     lower, upper = (_outward(route, route.start(), side, problem.horizon) for side in (-1, 1))
-    start = route.at_start(outcome.value)
-    return replace(outcome, start_error=max(route.at_start(upper) - start, start - route.at_start(lower)))
+    return replace(between(outcome, lower, upper), error=outcome.error)  # which covers all steps
 
 
 def between(outcome: Outcome, lower: Any, upper: Any) -> Outcome:
-    """The outcome, with the value halfway between these bounds on the optimum."""
-    route, radius = outcome.route, (upper - lower) * (0.5 + 1e-9)  # the excess covers rounding the midpoint
-    error = route.extremes(radius)[1]
-    start_error = error if route.problem.mdp.initial is None else route.at_start(radius)
-    return replace(outcome, value=(lower + upper) * 0.5, error=error, start_error=start_error)
+    """The outcome, with the errors that follow from these bounds on the optimum."""
+    route, gaps = outcome.route, (outcome.value - lower, upper - outcome.value)
+    error = start_error = max(route.extremes(gap)[1] for gap in gaps)
+    if route.problem.mdp.initial is not None:
+        start_error = max(map(route.at_start, gaps))
+    return replace(outcome, error=_ROUNDED_UP * error, start_error=_ROUNDED_UP * start_error)
 
 
 def _outward(route: Route, bound: Any, side: int, steps: int) -> Any:
-    """A bound on the value after these backups, from one on the value before them."""
+    """A bound on the value after these backups, from one on the value before them. Side 0 is no bound."""
 
     def widened(value: Any) -> Any:  # terms of a reward that cancel leave an error that no value shows
         return route.widened(value, side * 4 * route.noise, side * 2 * route.noise * min(route.stakes))

@@ -1,6 +1,7 @@
 """Objectives without a horizon: graph analysis first, so that what is left is a shortest-path problem."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -76,7 +77,8 @@ def solve_discounted(route: Explicit, first: Outcome) -> Outcome:
     if not is_blurred(outcome):
         return outcome
     upper = np.minimum(problem.bound(1, lower)[0], outcome.value + outcome.error)
-    return between(outcome, np.maximum(lower, outcome.value - outcome.error), upper)
+    lower = np.maximum(lower, outcome.value - outcome.error)
+    return between(replace(outcome, value=(lower + upper) / 2), lower, upper)
 
 
 def _rewards(route: Explicit) -> Vector:
@@ -121,7 +123,7 @@ def _optimise(
         if route.problem.mdp.initial is not None:
             error.best["lower"] = route.at_start(lower)
         raise
-    outcome = between(Outcome(route, None, math.inf, problem.changes), lower, upper)
+    outcome = between(Outcome(route, (lower + upper) / 2, math.inf, problem.changes), lower, upper)
     outcome.value = np.where(np.bincount(owners[choices], minlength=graph.states) == 0, stops, outcome.value)
 
     # In a block, one state takes the way out and the others head for it; to stop there is to tour for ever.
