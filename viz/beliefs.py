@@ -73,6 +73,7 @@ class Film(FuncAnimation):
 
 def animate(
     steps: Trace,
+    /,
     ax: Axes | None = None,
     *,
     seconds: float = 1.2,

@@ -30,10 +30,12 @@ class Board:
         common: Collection[str] = ()
         if not model.is_explicit and len(labels) > 1:
             common = set.intersection(*map(set, labels.values()))
-        self.names = {s: [text.shorten(model.vocabulary.state(s))] * model.is_explicit for s in labels}
+        self.names = {
+            s: [text.shorten(model.vocabulary.state(s))] if model.is_explicit else [] for s in labels
+        }
+        nothing = [] if model.is_explicit else ["∅"]
         self.atoms = {
-            state: text.wrap((p for p in own if p not in common), 20, 8) or ["∅"] * (not model.is_explicit)
-            for state, own in labels.items()
+            s: text.wrap((p for p in own if p not in common), 20, 8) or nothing for s, own in labels.items()
         }
         self.notes = text.wrap(sorted(common), 70)
         self.notes[:1] = [f"True everywhere: {line}" for line in self.notes[:1]]

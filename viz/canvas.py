@@ -1,13 +1,9 @@
-"""From scenes to matplotlib's artists, and from figures to files. Nothing here uses pyplot."""
+"""From scenes to matplotlib's artists. Nothing here uses pyplot."""
 
-import io
 import math
 from collections.abc import Iterable
-from contextlib import nullcontext
-from pathlib import Path
 from typing import Any, get_args
 
-import matplotlib
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
@@ -16,25 +12,14 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 
 from madd.runtime import limits
-from viz import text
+from viz import files, text
 from viz.colours import PAPER
 from viz.scene import Box, Role, Scene
 
 MARGIN = 6.0  # points around a scene
-DPI = 200
 
-_MANY_PIXELS, _MOST_PIXELS, _LONGEST_SIDE = 6e6, 40e6, 30_000
-_LEGIBLE_DPI = 100
+_SHAPES = 500  # in one collection, which no limit can stop once it is being rendered
 _MOST_ZOOM = 1.25  # of a scene on axes that are larger than it needs
-_UNDATED = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
-
-# Fixed ids make SVG repeatable. Text stays text, in fonts that publishers accept.
-_SETTINGS: Any = {
-    "svg.hashsalt": "madd",
-    "svg.fonttype": "none",
-    "pdf.fonttype": 42,
-    "text.hinting": "no_hinting",
-}
 
 
 class Picture(Figure):
@@ -45,30 +30,10 @@ class Picture(Figure):
         FigureCanvasAgg(self)
 
     def savefig(self, fname: Any, **options: Any) -> None:
-        write(self, fname, **options)
+        files.write(self, fname, **options)
 
     def _repr_svg_(self) -> str:
-        return svg(self)
-
-
-def write(figure: Figure, target: Any, **options: Any) -> None:
-    """`savefig` without dates or random ids, and at a resolution that a huge figure can afford."""
-    name = Path(target).suffix[1:] if isinstance(target, str | Path) else None
-    kind = (options.get("format") or name or "").lower()
-    width, height = figure.get_size_inches()
-    dpi = min(DPI, max(_LEGIBLE_DPI, math.sqrt(_MANY_PIXELS / (width * height))))
-    dpi = min(dpi, math.sqrt(_MOST_PIXELS / (width * height)), _LONGEST_SIDE / max(width, height))
-    defaults: dict[str, Any] = {"dpi": dpi} | ({"metadata": _UNDATED[kind]} if kind in _UNDATED else {})
-    with matplotlib.rc_context(_SETTINGS), text.any_letters() if kind == "svg" else nullcontext():
-        Figure.savefig(figure, target, **defaults | options)
-
-
-def svg(figure: Figure) -> str:
-    """The figure as one `<svg>` element."""
-    buffer = io.StringIO()
-    write(figure, buffer, format="svg")
-    document = buffer.getvalue()
-    return document[document.index("<svg") :]
+        return files.svg(self)
 
 
 def chart(ax: Axes | None, width: float = 5.2, height: float = 3.2) -> Axes:
@@ -113,7 +78,7 @@ def show(scene: Scene, ax: Axes | None = None) -> Any:
 
 
 def paint(scene: Scene, ax: Axes, box: Box) -> None:
-    """Add the scene's artists to the axes, which then show the box. Each role is one collection."""
+    """Add the scene's artists to the axes, which then show the box."""
     frame, room = box.grown(MARGIN), 72 / ax.figure.dpi / _MOST_ZOOM
     width, height = max(frame.width, ax.bbox.width * room), max(frame.height, ax.bbox.height * room)
     frame = Box.around(frame.x, frame.y, width, height)
@@ -121,37 +86,61 @@ def paint(scene: Scene, ax: Axes, box: Box) -> None:
     ax.set_axis_off()
     scaler = _Scaler()
     for depth, role in enumerate(get_args(Role)):
-        if shapes := [shape for shape in scene.shapes if shape.role == role]:
+        own = [shape for shape in scene.shapes if shape.role == role]
+        for first in range(0, len(own), _SHAPES):
+            shapes = own[first : first + _SHAPES]
             widths = [shape.width for shape in shapes]
-            collection = PathCollection(
+            collection = _Shapes(
                 [shape.path for shape in shapes],
                 facecolors=[shape.fill for shape in shapes],
                 edgecolors=[shape.stroke for shape in shapes],
                 linewidths=widths,
                 linestyles=[(0, (3.5, 2.5)) if shape.dashed else "solid" for shape in shapes],
             )
-            collection.set(gid=role, zorder=1 + depth / 10, snap=False)
+            collection.set(gid=f"{role}-{first}" if first else role, zorder=1 + depth / 10, snap=False)
             ax.add_collection(collection, autolim=False)
             scaler.strokes.append((collection, widths))
     for label in scene.labels:
-        limits.check("drawing")
         drop = 0.35 * label.size  # from the middle of a line to its baseline
-        artist = ax.text(
-            label.x + drop * label.upright,
-            label.y + drop * (not label.upright),
+        artist = inscribe(
+            ax,
+            label.x + drop if label.upright else label.x,
+            label.y if label.upright else label.y + drop,
             label.text,
             color=label.colour,
             ha="left" if label.upright else label.align,
             va="baseline",
-            rotation=90 * label.upright,
+            rotation=90 if label.upright else 0,
             rotation_mode="anchor",
-            in_layout=False,
             **text.style(label.text, label.size, label.bold),
         )
         scaler.texts.append((artist, label.size))
     ax.add_artist(scaler)
     ax.apply_aspect()
     scaler.rescale()
+
+
+def inscribe(ax: Axes, x: float, y: float, line: str, **look: Any) -> Text:
+    """Add a label, in a picture that may have thousands."""
+    limits.check(files.DOING)
+    ax.add_artist(artist := _Label(x, y, line, clip_on=False, in_layout=False, **look))
+    return artist
+
+
+class _Stoppable(Artist):
+    """Looks at the limits before it is rendered."""
+
+    def draw(self, renderer: Any) -> None:
+        limits.check(files.DOING)
+        super().draw(renderer)
+
+
+class _Label(_Stoppable, Text):
+    pass
+
+
+class _Shapes(_Stoppable, PathCollection):
+    pass
 
 
 class _Scaler(Artist):

@@ -15,7 +15,8 @@ from matplotlib.figure import Figure
 from madd.base.structure import MADD, MMADD
 from madd.runtime.errors import InputError, Place, unknown
 from madd.runtime.files import PathLike, replacing
-from viz import canvas
+from madd.runtime.interrupts import sparing_imports
+from viz import canvas, files
 from viz.diagrams import pair
 from viz.kinds import CHARTS, SCENES, kind_of, options_of
 from viz.scene import Scene, strip, titled
@@ -25,6 +26,7 @@ FORMATS = (".svg", ".pdf", ".png")
 _COUNTS, _PALETTES = ("max_nodes", "max_states", "top"), ("colours", "fills")  # kinds of options
 
 
+@sparing_imports()
 def draw(thing: Any, ax: Axes | None = None, *, title: str | None = None, **options: Any) -> Any:
     """Draw on `ax` and return it, or else return a new figure, which pyplot does not manage.
 
@@ -94,14 +96,15 @@ def _is_split(thing: Any) -> bool:
     return hasattr(vector, "dtype") or (isinstance(vector, Sequence) and not any(map(kind_of, vector)))
 
 
+@sparing_imports()
 def save(thing: Any, path: PathLike, **options: Any) -> None:
     """Write an object or a figure as SVG, PDF or PNG, or an animation as GIF: the same bytes every time."""
     kind = format_of(path, isinstance(thing, Animation))
     with replacing(path) as draft:
         if isinstance(thing, Animation):
-            thing.save(draft, writer="pillow", dpi=canvas.DPI // 2)
+            files.write_gif(thing, draft)
         else:
-            canvas.write(_figure(thing, options), draft, format=kind)
+            draft.write_bytes(files.encoded(_figure(thing, options), kind))
 
 
 def format_of(path: PathLike, animated: bool = False) -> str:
@@ -114,7 +117,7 @@ def format_of(path: PathLike, animated: bool = False) -> str:
 
 def to_svg(thing: Any, **options: Any) -> str:
     """An object or a figure as an `<svg>` element."""
-    return canvas.svg(_figure(thing, options))
+    return files.svg(_figure(thing, options))
 
 
 def _figure(thing: Any, options: dict[str, Any]) -> Any:

@@ -130,7 +130,7 @@ def _graph(
     for x, heading in ((0, "now"), (width + gap, "next")) if names else ():
         scene.labels.append(Label(heading, x + width / 2, -_HEIGHT, text.SMALL, MUTED))
     dashed = any(shape.dashed for shape in scene.shapes)
-    return above([scene, note(*["Dashed: for at most half of the actions."] * dashed)])
+    return above([scene, note("Dashed: for at most half of the actions.")]) if dashed else scene
 
 
 def _matrix(
@@ -139,7 +139,7 @@ def _matrix(
     scene, column = Scene(), {name: (i + 0.5) * _CELL for i, name in enumerate(names)}
     rows = [(f"{text.shorten(x)}′", found[x], colours.get(x)) for x in names]
     rows += [(name, own, None) for name, own in outputs.items()]
-    right, bottom, indent = len(names) * _CELL, len(rows) * _CELL, 4 + _CELL * bool(colours)
+    right, bottom, indent = len(names) * _CELL, len(rows) * _CELL, 4 + _CELL if colours else 4
 
     def square(x: float, y: float, fill: str, size: float) -> None:
         scene.shapes.append(Shape("mark", rounded(Box.around(x, y, size, size)), fill, "none"))

@@ -150,7 +150,9 @@ class Pen:
         return self
 
     def path(self, closed: bool = False) -> Path:
-        return Path(self.points + self.points[:closed], self.codes + [Path.CLOSEPOLY] * closed)
+        if closed:
+            return Path([*self.points, self.points[0]], [*self.codes, Path.CLOSEPOLY])
+        return Path(self.points, self.codes)
 
 
 def rounded(box: Box, radius: float = 0) -> Path:
@@ -191,7 +193,7 @@ def beside(scenes: Iterable[Scene], gap: float = 24, align: float = 0.5) -> Scen
     for scene in scenes:
         box = scene.box
         row.add(scene, x - box.left, -box.top - align * box.height)
-        x += box.width + gap * bool(box.width)
+        x += box.width + gap if box.width else 0
     return row
 
 
@@ -201,7 +203,7 @@ def above(scenes: Iterable[Scene], gap: float = 10, align: float = 0.5) -> Scene
     for scene in scenes:
         box = scene.box
         column.add(scene, -box.left - align * box.width, y - box.top)
-        y += box.height + gap * bool(box.height)
+        y += box.height + gap if box.height else 0
     return column
 
 

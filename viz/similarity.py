@@ -64,7 +64,7 @@ def _part(part: Part, side: str) -> Scene:
         if not leaf:
             return None if part.subjects or "reward" in part.role else 0
         if is_flag or not part.subjects:
-            return dict(leaf).get((1,) * is_flag, 0.0)
+            return dict(leaf).get((1,) if is_flag else (), 0.0)
         rows = ((" ".join(spell(x.values[i]) for x, i in zip(part.subjects, row)), p) for row, p in leaf)
         return text.shorten(", ".join(row if p == 1 else f"{row}: {text.value(p)}" for row, p in rows), 32)
 
@@ -95,7 +95,9 @@ def heat_map(similarities: Similarities, ax: Axes | None = None, *, threshold: f
         mark = "" if row == column else MARKS.get(similarities.verdicts[order[row]][order[column]], "")
         if label := (f"{scores[row, column]:.2f}\n{mark}".strip() if count <= _MAX_NUMBERED else mark):
             ink = ink_on(to_hex(SCALE(scores[row, column])))
-            axes.text(column, row, label, ha="center", va="center", color=ink, **text.style(mark, text.SMALL))
+            canvas.inscribe(
+                axes, column, row, label, ha="center", va="center", color=ink, **text.style(mark, text.SMALL)
+            )
     first = -0.5
     for cluster in clusters:
         frame = Rectangle((first, first), len(cluster), len(cluster), fill=False, clip_on=False)

@@ -45,7 +45,8 @@ def _stepwise(
         pruned = _pruned(shown)
         if not too_large(pruned.shape, max_nodes):
             shown = pruned
-            details.append("for solved states" + " that have not ended" * isinstance(found, Policy))
+            which = " that have not ended" if isinstance(found, Policy) else ""
+            details.append(f"for solved states{which}")
     return titled(diagram(shown, fills=fills, max_nodes=max_nodes), title, *details)
 
 
@@ -86,7 +87,7 @@ def solution(found: Solution, *, step: int = 0, max_nodes: int = MAX_NODES) -> S
     return titled(strip(panels), found.mdp.name, line)
 
 
-def convergence(found: Solution, ax: Axes | None = None) -> Any:
+def convergence(found: Solution, /, ax: Axes | None = None) -> Any:
     """Draw the largest change of any value at each backup."""
     if not isinstance(found, Solution):
         raise InputError(f"expected a solution, found {type(found).__name__}")

@@ -94,8 +94,8 @@ class _Layout:
     def _add_node(self, node: int) -> None:
         label = self._look(node).label
         height = _HEIGHT if label or node < 0 else _DOT
-        padding = 9 if node < 0 else 13
-        half = max(height, text.width(label) + padding * (len(label) > 1)) / 2 + _SPACE
+        padding = 0 if len(label) <= 1 else 9 if node < 0 else 13
+        half = max(height, text.width(label) + padding) / 2 + _SPACE
         self.nodes[node] = self.layers.add(self._row(node), half, half, height)
 
     def _add_edge(self, parent: int, child: int, taken: list[int]) -> None:

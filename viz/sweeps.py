@@ -43,7 +43,7 @@ def sweep(found: Sweep, ax: Axes | None = None, *, over: str | Sequence[str] | N
     return canvas.result(axes, ax)
 
 
-def regions(found: Sweep, ax: Axes | None = None, *, over: str | Sequence[str] | None = None) -> Any:
+def regions(found: Sweep, /, ax: Axes | None = None, *, over: str | Sequence[str] | None = None) -> Any:
     """Draw where, among the parameters of a sweep, each first action is best."""
     if not isinstance(found, Sweep):
         raise InputError(f"expected a sweep, found {type(found).__name__}")
@@ -123,11 +123,13 @@ def _is_geometric(rising: np.ndarray) -> bool:
 def _actions(found: Sweep) -> tuple[list[str], np.ndarray]:
     """The best first actions, with the rare ones pooled if colours run out, and each point's among them."""
     counts = Counter(found.actions)
-    room = len(CATEGORIES) - (len(counts) > len(CATEGORIES))
+    room = len(counts) if len(counts) <= len(CATEGORIES) else len(CATEGORIES) - 1
     kept = sorted((action for action, _ in counts.most_common(room)), key=lambda action: action or "")
     names = ["none" if action is None else text.shorten(action, 40) for action in kept]
     codes = np.array([kept.index(action) if action in kept else len(kept) for action in found.actions])
-    return names + [f"{len(counts) - len(kept)} others"] * (len(counts) > len(kept)), codes
+    if len(counts) > len(kept):
+        names.append(f"{len(counts) - len(kept)} others")
+    return names, codes
 
 
 def _legend(axes: Axes, handles: Sequence[Any], names: list[str]) -> None:

@@ -17,6 +17,7 @@ from matplotlib.textpath import text_to_path
 from madd.base.variables import spell
 from madd.meta import numbers
 from madd.runtime.text import counted
+from viz.turns import own_turn
 
 FONT = "DejaVu Sans"  # comes with matplotlib, so figures are the same everywhere
 SIZE, SMALL = 10.0, 8.5  # points
@@ -50,7 +51,7 @@ def width(text: str, size: float = SIZE, bold: bool = False) -> float:
 @contextmanager
 def any_letters() -> Iterator[None]:
     """No warning about letters that no installed font has, for work that draws no glyph."""
-    with warnings.catch_warnings():
+    with own_turn(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         yield
 

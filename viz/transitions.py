@@ -148,7 +148,8 @@ class Layout:
         pen = Pen((source.x + way * source.width / 2, start))
         for (here, there), (y0, y1) in zip(pairwise(arrow.items), pairwise(heights)):
             x0, x1 = self.band[here][way > 0], self.band[there][way < 0]
-            x1 -= way * ARROW * (there is arrow.items[-1])
+            if there is arrow.items[-1]:
+                x1 -= way * ARROW
             bend = 0.5 * (x1 - x0)
             pen.line((x0, y0)).curve((x0 + bend, y0), (x1 - bend, y1), (x1, y1))
         arrow.path, arrow.tip = pen.line((tip - way * ARROW, end)).path(), ((tip, end), (tip - way, end))
@@ -189,8 +190,9 @@ def _arrows(system: System, pair: tuple[State, State], moves: dict[str, Number])
     for p, actions in list(alike.items())[:6]:
         *first, last = text.wrap(actions, 24, 2)
         caption += [*first, f"{last}: {text.probability(p)}"]
-    rest = sum(map(len, list(alike.values())[6:]))
-    return [Arrow(*pair, moves, INK, caption + [f"and {rest:,} more"] * bool(rest))]
+    if rest := sum(map(len, list(alike.values())[6:])):
+        caption.append(f"and {rest:,} more")
+    return [Arrow(*pair, moves, INK, caption)]
 
 
 def _columns(system: System, edges: list[Arrow]) -> dict[State, int]:

@@ -42,7 +42,10 @@ def random_model(seed, most=10):
 
 def paths(figure, role):
     return [
-        path for each in figure.axes[0].collections if each.get_gid() == role for path in each.get_paths()
+        path
+        for each in figure.axes[0].collections
+        if each.get_gid().split("-")[0] == role
+        for path in each.get_paths()
     ]
 
 
