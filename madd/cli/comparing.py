@@ -137,7 +137,7 @@ def _pairs(values: dict[str, dict[Any, Any]]) -> dict[str, Any]:
 def _section(heading: str, rows: list[list[Any]]) -> str:
     if not rows:
         return ""
-    more = [f"and {len(rows) - _ROWS:,} more (see --json)"] * (len(rows) > _ROWS)
+    more = [f"and {len(rows) - _ROWS:,} more (see --json)"] if len(rows) > _ROWS else []
     return "\n  ".join([heading, *columns(rows[:_ROWS]).split("\n"), *more])
 
 
@@ -172,7 +172,7 @@ def _pair(result: "Comparison", transfer: "Transfer | None") -> str:
             "->",
             d.b,
             d.where and f"where {d.where}",
-            f"under {listed(d.actions, 2)}" * bool(d.actions),
+            f"under {listed(d.actions, 2)}" if d.actions else "",
         ]
         for d in result.differences
     ]

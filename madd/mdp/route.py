@@ -22,6 +22,10 @@ _WIDEST_TIE = 1e-9  # but for the last few bits of large values
 class StateFunction(Protocol):
     """A number for each state that was solved."""
 
+    @property
+    def columns(self) -> Sequence[Variable] | None:
+        """The variables by which the states of every step are listed; None if a diagram holds the numbers."""
+
     def at(self, states: Indices) -> Vector:
         """The numbers for rows of positions, a column per model variable; NaN for a state not solved."""
 
@@ -33,6 +37,8 @@ class StateFunction(Protocol):
 class DiagramFunction:
     variables: Sequence[Variable]
     held: Diagram
+
+    columns = None
 
     def at(self, states: Indices) -> Vector:
         return self.held.values[slots_at(self.held.shape, self.variables, states)].astype(float)

@@ -1,11 +1,13 @@
 """The result of solving a model."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from madd.base.structure import Indices
+from madd.base.variables import Variable
 from madd.mdp.iteration import Outcome
 from madd.mdp.model import MDP, Objective
 from madd.mdp.policies.policy import Policy, ValueFunction
@@ -125,6 +127,10 @@ def _steps_left(horizon: int | None, step: int) -> int | None:
 @dataclass(frozen=True)
 class _Negated:
     function: StateFunction
+
+    @property
+    def columns(self) -> Sequence[Variable] | None:
+        return self.function.columns
 
     def at(self, states: Indices) -> Vector:
         return 0 - self.function.at(states)

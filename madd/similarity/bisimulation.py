@@ -20,7 +20,8 @@ from madd.runtime.clock import setting_up
 from madd.similarity.reachable import DOING, Reachable
 
 _PROBES = 3
-_NOISE = 1e-13  # the share of a sum that the order of its terms may change
+_NOISE = 1e-13  # the share of an expectation that rounding may change
+_REWARD_NOISE = 2e-15  # and of the terms of a reward, which are fewer
 _ENTRIES = 1 << 20  # in one piece of a transition matrix and its partial sums
 
 
@@ -58,8 +59,10 @@ def refinements(listings: Sequence[Reachable], tolerance: float = TOLERANCE) -> 
     owners = np.concatenate([each.owners + first for each, first in zip(listings, firsts)])
     rewards = np.concatenate([each.rewards for each in listings])
     goals = np.concatenate([each.route.listed.goals for each in listings]).astype(np.int64)
-    blocks = _split(goals, np.concatenate([each.route.start() for each in listings]), tolerance)
-    kinds = _split(np.zeros(len(owners), np.int64), rewards, tolerance)
+    endings = np.concatenate([each.route.start() for each in listings])
+    magnitudes = np.concatenate([each.route.reward_magnitudes() for each in listings])
+    blocks = _split(goals, endings, tolerance + _REWARD_NOISE * np.abs(endings))
+    kinds = _split(np.zeros(len(owners), np.int64), rewards, tolerance + _REWARD_NOISE * magnitudes)
     random, count = np.random.default_rng(0), 0
     while True:
         progress.report(DOING, count, len(blocks))
@@ -71,23 +74,23 @@ def refinements(listings: Sequence[Reachable], tolerance: float = TOLERANCE) -> 
             return
         for probe in random.random((_PROBES, count)):
             expected = np.concatenate([each.listing.route.replay(probe[each.blocks]) for each in lumps])
-            kinds = _split(kinds, expected, tolerance)
+            kinds = _split(kinds, expected, tolerance + _NOISE * expected)
 
 
-def _split(classes: Indices, numbers: Vector, tolerance: float) -> Indices:
-    """The classes, split wherever their sorted numbers have a gap. New ones get the next free numbers."""
-    limits.reserve(80 * len(classes), DOING)
+def _split(classes: Indices, numbers: Vector, margins: Vector) -> Indices:
+    """The classes, split wherever their sorted numbers are over a margin apart. New ones get the next free numbers."""
+    limits.reserve(96 * len(classes), DOING)
     sample = np.zeros(classes.max(initial=0) + 1)
     sample[classes] = numbers
     uneven = np.zeros(len(sample), bool)
-    uneven[classes[np.abs(numbers - sample[classes]) > tolerance / 2]] = True
+    uneven[classes[np.abs(numbers - sample[classes]) > margins / 2]] = True
     order = np.flatnonzero(uneven[classes])  # most classes stay whole, and need no sorting
     order = order[np.argsort(numbers[order])]
     order = order[np.argsort(classes[order], kind="stable")]
-    own, rising = classes[order], numbers[order]
+    own, margins = classes[order], margins[order]
     leads, gaps = np.ones(len(order), bool), np.zeros(len(order), bool)
     leads[1:] = own[1:] != own[:-1]
-    gaps[1:] = ~leads[1:] & (np.diff(rising) > tolerance + _NOISE * np.abs(rising[1:]))
+    gaps[1:] = ~leads[1:] & (np.diff(numbers[order]) > np.maximum(margins[1:], margins[:-1]))
     names = np.where(gaps, len(sample) - 1 + gaps.cumsum(), own)[leads | gaps]
     result = classes.copy()
     result[order] = names[(leads | gaps).cumsum() - 1]

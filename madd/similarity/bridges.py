@@ -50,6 +50,9 @@ class Bridge(ABC):
         """The target's action in each image that does what the source's action does in the row's state."""
 
     @abstractmethod
+    def columns(self, carried: "_Carried") -> Sequence[Variable] | None: ...
+
+    @abstractmethod
     def diagram(self, carried: "_Carried") -> Diagram: ...
 
     def carry(self, function: Function) -> Function:
@@ -80,6 +83,10 @@ class _Carried:
     function: StateFunction
     names: Renaming  # from the source to the function's variables, which may be in another order
     numbers: Indices | None  # of a policy's actions in the source
+
+    @property
+    def columns(self) -> Sequence[Variable] | None:
+        return self.bridge.columns(self)
 
     def at(self, states: Indices) -> Vector:
         rows, known = self.bridge.back.states(states)
@@ -148,6 +155,10 @@ class Renamed(Bridge):
     def actions(self, rows: Indices, actions: Indices, images: Indices) -> Indices:
         return self._numbers[actions]
 
+    def columns(self, carried: _Carried) -> Sequence[Variable] | None:
+        own, images = carried.function.columns, self.renaming.variables
+        return own and [images[x] for x in own if x in images]
+
     def diagram(self, carried: _Carried) -> Diagram:
         idle = {x: x.values[i] for x, i in self.back.resting.items() if x not in self.renaming.variables}
         own = carried.names.inverse.diagram(carried.function.diagram())
@@ -200,6 +211,9 @@ class Merged(Bridge):
             names = brief(here.route.lowering.variables, row), brief(there.route.lowering.variables, image)
             found.append(StateImage(*names, actions))
         return found
+
+    def columns(self, carried: _Carried) -> Sequence[Variable]:
+        return self.there.listing.route.lowering.variables
 
     def diagram(self, carried: _Carried) -> Diagram:
         listing = self.there.listing

@@ -4,12 +4,13 @@ from concurrent.futures import Executor
 from functools import cached_property
 from typing import Any, overload
 
+from madd.mdp.matching.budget import OutOfBudget, within
 from madd.mdp.matching.renaming import Renaming
-from madd.mdp.matching.search import OutOfBudget, within
 from madd.mdp.model import MDP
-from madd.meta.knowledge import KnowledgeBase
+from madd.meta.knowledge import KnowledgeBase, knowledge_for
 from madd.runtime import limits
 from madd.runtime.errors import InputError, LimitReached, MemoryLimit
+from madd.runtime.files import PathLike
 from madd.runtime.text import counted
 from madd.similarity.bridges import Bridge, Function, Merged, Renamed, StateImage
 from madd.similarity.differences import Difference, differences
@@ -148,11 +149,12 @@ class Comparison:
         """A policy or value function of A, as one of B."""
         return self.bridge.carry(function)
 
-    def transfer(self, *, kb: KnowledgeBase | None = None, measure: bool = False) -> Transfer:
+    def transfer(self, *, kb: KnowledgeBase | PathLike | None = None, measure: bool = False) -> Transfer:
         """Solve A, try its policy on B, and solve B with A's abstract results; to `measure`, also without."""
         _ = self.bridge
-        if kb is not None or measure not in self._transfers:
-            used = KnowledgeBase() if kb is None else kb
+        given = knowledge_for(kb)
+        if given is not None or measure not in self._transfers:
+            used = KnowledgeBase() if given is None else given
             self._transfers[measure] = transfer(*self._profiles, self.b, self._finding, used, measure)
         return self._transfers[measure]
 

@@ -47,8 +47,8 @@ def differences(a: Form, b: Form, mapping: Renaming) -> list[Difference]:
 def _between(part: Part, other: Part) -> Iterator[tuple[str, str, float, float]]:
     cases = None
     for slot, (mine, theirs) in enumerate(zip(part.diagram.values, other.diagram.values)):
-        # Of two outcomes, one says it all.
-        for (row, x), (_, y) in list(zip(mine, theirs))[len(mine) == 2 :]:
+        first = 1 if len(mine) == 2 else 0  # of two outcomes, one says it all
+        for (row, x), (_, y) in zip(mine[first:], theirs[first:]):
             if abs(x - y) > TOLERANCE:
                 cases = cases or _cases(part.diagram.shape)
                 yield _name(part, row), cases[slot], x, y
@@ -64,7 +64,7 @@ def _name(part: Part, row: tuple[int, ...]) -> str:
 
 def _cases(shape: MADD) -> dict[int, str]:
     """A shortest path to each slot."""
-    nodes, paths = shape.meta.nodes(), {shape.meta.root: {}}  # type: ignore[var-annotated]
+    nodes, paths = shape.meta.nodes(), {shape.meta.root: dict[str, object]()}
     for node in (queue := [shape.meta.root]):
         if node >= 0:
             x = shape.variables[nodes[node][0]]

@@ -56,10 +56,10 @@ def _cosines(mine: Sequence[Bag], theirs: Sequence[Bag]) -> Vector:
             np.array([bag[key] for key in own]) / max(1, bag.total())
         )
     cosines = np.empty((len(mine), len(theirs)))
-    for row, own in zip(cosines, roots):
+    for row, root in zip(cosines, roots):
         limits.check(DOING)
-        present = np.flatnonzero(own)
-        row[:] = (roots[len(mine) :, present] @ own[present]).round(9)
+        present = np.flatnonzero(root)
+        row[:] = (roots[len(mine) :, present] @ root[present]).round(9)
     return cosines
 
 

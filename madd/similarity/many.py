@@ -3,10 +3,11 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from concurrent.futures import Executor, wait
+from concurrent.futures import Executor
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import combinations
+from functools import cache, cached_property
+from itertools import chain, combinations
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from madd.mdp.model import MDP
 from madd.runtime import progress
 from madd.runtime.clock import setting_up
 from madd.runtime.errors import InputError, unknown
+from madd.runtime.tasks import results
 from madd.similarity.profile import Profile, checked, on_equal_terms
 from madd.similarity.verdicts import BUDGET, MAX_STATES, SAME_PROBLEM, SAME_SHAPES, Effort, Verdict, decide
 
@@ -23,6 +25,7 @@ Pair = tuple[int, int]
 
 DOING = "comparing the models"
 THRESHOLD = 0.5
+_ORDERED_UP_TO = 300  # models; nothing can stop SciPy's ordering of the leaves, whose time is cubic
 _BANDS = 6  # a task compares two bands of models, and so profiles each of them once
 
 
@@ -58,14 +61,17 @@ class Similarities:
         with setting_up():
             from scipy.cluster.hierarchy import linkage
         distances = np.where(np.array(self.verdicts) == "homomorphic", 0, 1 - self.similarity)
-        return linkage(distances[np.triu_indices(len(self.models), 1)], "average", optimal_ordering=True)
+        pairs = distances[np.triu_indices(len(self.models), 1)]
+        return linkage(pairs, "average", optimal_ordering=len(self.models) <= _ORDERED_UP_TO)
 
     def clusters(self, threshold: float = THRESHOLD) -> list[list[str]]:
         """Groups whose mean score is at least the threshold, with near models next to each other."""
+        if not (isinstance(threshold, Real) and 0 <= threshold <= 1):
+            raise InputError(f"expected a threshold from 0 to 1, found {threshold!r}")
         tree = self.linkage
         from scipy.cluster.hierarchy import fcluster, leaves_list
 
-        labels, groups = fcluster(tree, 1 - threshold, "distance"), {}  # type: ignore[var-annotated]
+        labels, groups = fcluster(tree, 1 - threshold, "distance"), dict[int, list[str]]()
         for i in leaves_list(tree):
             groups.setdefault(labels[i], []).append(self.models[i])
         return list(groups.values())
@@ -147,7 +153,7 @@ def distinct(names: Iterable[str]) -> list[str]:
     """The names, with a number after those that have come before."""
     seen: dict[str, None] = {}
     for name in names:
-        forms = (name, *(f"{name} ({n + 2})" for n in range(len(seen))))
+        forms = chain([name], (f"{name} ({n + 2})" for n in range(len(seen))))
         seen[next(form for form in forms if form not in seen)] = None
     return list(seen)
 
@@ -162,27 +168,22 @@ def _outcomes(
 ) -> dict[Pair, _Outcome]:
     if executor is None:
         return _decide(dict(enumerate(mdps)), pairs, effort)
-    size, tasks = math.ceil(len(mdps) / _BANDS), defaultdict(list)
+    size, bands = math.ceil(len(mdps) / _BANDS), defaultdict(list)
     for i, j in pairs:
-        tasks[i // size, j // size].append((i, j))
-    futures = [
-        executor.submit(_decide, {i: mdps[i] for pair in own for i in pair}, own, effort)
-        for own in tasks.values()
-    ]
-    try:
-        while waiting := wait(futures, 0.1).not_done:
-            progress.report(DOING, len(futures) - len(waiting), len(futures))
-        return {pair: result for future in futures for pair, result in future.result().items()}
-    finally:
-        for future in futures:
-            future.cancel()
+        bands[i // size, j // size].append((i, j))
+    tasks = (({i: mdps[i] for pair in own for i in pair}, own, effort) for own in bands.values())
+    found: dict[Pair, _Outcome] = {}
+    for outcomes in results(executor, _decide, tasks, DOING):
+        found |= outcomes
+        progress.report(DOING, len(found), len(pairs))
+    return found
 
 
 def _decide(mdps: Mapping[int, MDP], pairs: Sequence[Pair], effort: Effort) -> dict[Pair, _Outcome]:
-    profiles, found = {i: Profile(mdp) for i, mdp in mdps.items()}, {}
+    profile, found = cache(lambda i: Profile(mdps[i])), {}
     for done, (i, j) in enumerate(pairs):
         progress.report(DOING, done, len(pairs))
-        pair = on_equal_terms(profiles[i], profiles[j])
+        pair = on_equal_terms(profile(i), profile(j))
         finding = decide(*pair, effort)
         found[i, j] = _Outcome(finding.verdict, finding.similarity(*pair))
     return found

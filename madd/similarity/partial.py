@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
@@ -27,7 +27,7 @@ _BY_AIM = 1e-2  # this breaks ties
 class Partial:
     """Under the `renaming`, `matched` of A's `parts` are proved to have the shape of a part of B."""
 
-    renaming: Renaming
+    renaming: Renaming = field(repr=False)
     matched: int
     parts: int
 

@@ -1,5 +1,6 @@
 """What comparisons need to know of one model, worked out once and only when it is asked for."""
 
+import math
 from collections import Counter
 from dataclasses import replace
 from functools import cached_property
@@ -67,7 +68,7 @@ class Profile:
 
     @cached_property
     def walk(self) -> Walk:
-        return Walk(self.reduction.small)
+        return Walk(self.reduction.small.mdp)
 
     @cached_property
     def lister(self) -> Lister:
@@ -82,7 +83,7 @@ class Profile:
         return Totals(self.reduction.small.mdp)
 
     def may_fit(self, most: int) -> bool:
-        return self.walk.branching <= most
+        return self.walk.bits <= math.log2(most + 0.5)
 
     def listing(self, most: int) -> Reachable | None:
         return self.lister(most) if self.may_fit(most) else None

@@ -53,6 +53,7 @@ def _reasons(a: Graph, b: Graph, catalogue: Catalogue) -> Iterator[str]:
 
 
 def _parents(graph: Graph) -> dict[str, set[str]]:
+    """Those of the normal form: a test that a file spells out to no effect is no evidence."""
     parents: dict[str, set[str]] = {x: set() for x in graph.form.variables}
     for part in graph.parts:
         for x in part.subjects:

@@ -1,5 +1,6 @@
 """The reductions that keep a model factored: dropping irrelevant variables, and merging duplicate actions."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 
 from madd.base.variables import Variable
@@ -96,7 +97,8 @@ def _without(stripped: MDP, dropped: tuple[Variable, ...]) -> MDP:
 
 
 def _duplicates(form: Form) -> dict[str, str]:
-    label, numbers, first, kept_for = labelling(form), {}, {}, {}  # type: ignore[var-annotated]
+    label, numbers = labelling(form), dict[Hashable, int]()
+    first, kept_for = dict[tuple[int, ...], str](), dict[str, str]()
     number = {part: numbers.setdefault(key_of(part, label), len(numbers)) for part in form.parts()}
     never = {part for part in number if part.role == "precondition" and not any(part.diagram.values)}
     for action, parts in zip(form.mdp.actions, form.owned):

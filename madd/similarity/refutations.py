@@ -4,14 +4,20 @@ Starts need not correspond, so each proof names something that the one model doe
 other's states has.
 """
 
+import math
 from collections.abc import Callable
+from functools import cache
 from itertools import islice
 
 import numpy as np
 
+from madd.mdp.model import MDP
+from madd.meta.diagram import Diagram
+from madd.meta.mixture import Vector
 from madd.runtime.text import counted
 from madd.similarity.bisimulation import Lumped, refinements
 from madd.similarity.profile import Profile
+from madd.similarity.reachable import Reachable
 from madd.similarity.rewards import slack
 from madd.similarity.wording import brief
 
@@ -19,6 +25,7 @@ Refutation = Callable[[Profile, Profile, str], str | None]  # the string has the
 
 FEW_STATES = 4096
 _DEEPEST = 8  # steps that are listed from the start of a large model
+_FINEST = 100_000  # a denominator past which every number is near a fraction
 
 
 def either_way(refutation: Refutation, a: Profile, b: Profile) -> str | None:
@@ -63,6 +70,53 @@ def unmatched(lumps: list[Lumped], sides: str, steps: int) -> str | None:
     state = brief(here.listing.route.lowering.variables, here.listing.rows[alone[0]])
     which = "start" if alone[0] == 0 and here.listing.mdp.initial_state else f"state {state}"
     return f"no reachable state of {sides[1]} behaves like the {which} of {sides[0]} for {counted(steps, 'step')}"
+
+
+def by_goal(a: Profile, b: Profile, sides: str, most: int) -> str | None:
+    """A goal that A reaches, against what reaching one of B's pays."""
+    paid = float(a.mdp.goal_reward)
+    if b.mdp.goal is not None and abs(paid - float(b.mdp.goal_reward)) <= slack(paid):
+        return None
+    if not ((mine := a.listing(most)) and mine.route.listed.goals.any()):
+        return None
+    return f"{sides[0]} reaches a goal that pays {paid:.10g}, and {sides[1]} has none that does"
+
+
+def by_chances(a: Profile, b: Profile, sides: str, most: int) -> str | None:
+    """How likely A is to enter states that behave alike, against the fractions that B's probabilities make."""
+    if (parts := _denominator(b.reduction.small.mdp)) is None or not (mine := a.listing(most)):
+        return None
+    for chance in _chances(mine).tolist():
+        if abs(chance - round(chance * parts) / parts) > slack(chance):
+            theirs = "0 or 1" if parts == 1 else f"a multiple of 1/{parts}"
+            return (
+                f"a choice of {sides[0]} enters a set of states that behave unlike all others with probability "
+                f"{chance:.10g}, and every probability in {sides[1]} is {theirs}"
+            )
+    return None
+
+
+def _denominator(mdp: MDP) -> int | None:
+    """One that the probability of any event in one step can be written with, if there is a small one."""
+
+    @cache
+    def of_table(table: Diagram) -> int:
+        return math.lcm(*(int(p.as_integer_ratio()[1]) for each in table.values for p in each.probabilities))
+
+    common = 1
+    for action in mdp.actions:
+        tables = (*action.transition.draws.values(), *action.transition.effects.values())
+        if (common := math.lcm(common, math.prod(map(of_table, tables)))) > _FINEST:
+            return None
+    return common
+
+
+def _chances(listing: Reachable) -> Vector:
+    """Probabilities of entering a random half of the blocks, each of which is a union of bisimilar classes."""
+    random = np.random.default_rng(0)
+    blocks = (lumped for (lumped,) in islice(refinements([listing]), _DEEPEST))
+    halves = (random.permutation(each.count)[each.blocks] % 2.0 for each in blocks)
+    return np.unique(np.concatenate(list(map(listing.route.replay, halves))))
 
 
 def by_outlook(a: Profile, b: Profile, sides: str) -> str | None:

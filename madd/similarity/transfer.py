@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from madd.mdp.explicit.compiling import compile_backup
@@ -16,6 +16,7 @@ from madd.mdp.solution import Solution
 from madd.mdp.solver import solve
 from madd.meta import memory
 from madd.meta.knowledge import KnowledgeBase
+from madd.meta.memory import Memory
 from madd.runtime.clock import Stopwatch
 from madd.runtime.errors import InputError
 from madd.similarity.bridges import Bridge, Renamed
@@ -40,8 +41,8 @@ class Transfer:
     of solving B after A, putting it in A's order included; `cold` is that of solving B alone, if measured.
     """
 
-    policy: Policy = field(repr=False)
-    values: ValueFunction = field(repr=False)
+    policy: Policy
+    values: ValueFunction
     is_exact: bool  # whether the verdict alone proves the policy optimal
     value: float
     optimum: float
@@ -51,13 +52,16 @@ class Transfer:
 
     @property
     def summary(self) -> str:
-        if self.is_exact or not self.loss:
+        if not self.loss:
             why = "as the mapping proves" if self.is_exact else "although the mapping does not promise it"
             return f"The optimal policy of A is optimal in B too, {why}: it is worth {self.value:.8g} there."
         return (
             f"The optimal policy of A is worth {self.value:.8g} in B, where the optimum is {self.optimum:.8g}: "
             f"a loss of {self.loss:.4g}."
         )
+
+    def __repr__(self) -> str:
+        return f"Transfer(value {self.value:.10g}, optimum {self.optimum:.10g}, loss {self.loss:.4g})"
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -70,20 +74,18 @@ class Transfer:
         }
 
 
-def transfer(
-    a: Profile, b: Profile, given: MDP, finding: Finding, kb: KnowledgeBase, measure: bool
-) -> Transfer:
+def transfer(a: Profile, b: Profile, given: MDP, finding: Finding, kb: Memory, measure: bool) -> Transfer:
     """`given` is B with the final reward that its profile may leave out."""
     first, second, bridge = _prepared(a, b, finding)
     tried = b.reduction.stripped if finding.verdict == "homomorphic" else b.mdp
     if other_ending := pays_at_horizon(given) and not pays_at_horizon(b.mdp):
         second = tried = given
     everywhere = b.mdp.initial is None
-    if not everywhere and first.initial and (finding.mapping is None or first.horizon != second.horizon):
-        # B may come to a state at a step at which A cannot. A solves all that it has listed.
-        with kb.in_use():
+    with kb.in_use():
+        if not everywhere and first.initial and (finding.mapping is None or first.horizon != second.horizon):
+            # B may come to a state at a step at which A cannot. A solves all that it has listed.
             deque(compile_backup(replace(Problem.of(first), horizon=None), False), maxlen=0)
-    source = solve(first, all_states=everywhere and finding.mapping is not None, kb=kb)
+        source = solve(first, all_states=everywhere and finding.mapping is not None)
     if source.value is not None and math.isinf(source.value):
         raise InputError(
             "every policy of A has an infinite total, so none is better than another; "
@@ -92,7 +94,8 @@ def transfer(
 
     watch = Stopwatch()
     aligned = None if finding.mapping is None else align(second, first)
-    target = solve(aligned or second, kb=kb)
+    with kb.in_use():
+        target = solve(aligned or second)
     warm = _work(target, watch.seconds)
     empty = None if memory.chosen() is None else KnowledgeBase()  # the one in use would spare it the work
     cold = _work(alone := solve(second, kb=empty), alone.seconds) if measure else None
@@ -102,7 +105,8 @@ def transfer(
     # Both are known to within their error bounds only.
     gap = 0.0 if value == optimum else target.problem.sign * (optimum - value)
     loss = gap if gap > 2 * target.problem.tolerance else 0.0
-    is_exact = finding.verdict in SAME_PROBLEM and _setting(source) == _setting(target) and not other_ending
+    is_same = finding.verdict in SAME_PROBLEM and _setting(source) == _setting(target) and not other_ending
+    is_exact = is_same and not loss  # over many steps, numbers that count as equal can come to matter
     return Transfer(policy, bridge.carry(source.values), is_exact, value, optimum, loss, warm, cold)
 
 

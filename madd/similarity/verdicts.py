@@ -6,9 +6,10 @@ from functools import partial
 from numbers import Real
 from typing import Literal
 
+from madd.mdp.matching.budget import OutOfBudget, within
 from madd.mdp.matching.graph import Graph
 from madd.mdp.matching.renaming import Prover, Renaming, labelling
-from madd.mdp.matching.search import OutOfBudget, find_mapping, within
+from madd.mdp.matching.search import find_mapping
 from madd.runtime.errors import InputError, LimitReached, MemoryLimit
 from madd.runtime.text import counted
 from madd.similarity.bisimulation import is_proved, refinements
@@ -17,7 +18,9 @@ from madd.similarity.profile import Profile
 from madd.similarity.refutations import (
     FEW_STATES,
     Refutation,
+    by_chances,
     by_first_steps,
+    by_goal,
     by_offers,
     by_outlook,
     by_reward,
@@ -122,7 +125,9 @@ def _merging(a: Profile, b: Profile, effort: Effort) -> Finding:
             or _bisimilar(a, b, few)
             or refuted(partial(by_first_steps, most=few), by_outlook)
             or _bisimilar(a, b, most)
-            or refuted(partial(by_first_steps, most=most), by_values)
+            or refuted(
+                *(partial(each, most=most) for each in (by_goal, by_chances, by_first_steps)), by_values
+            )
         )
         obstacle = f"the reachable states are too many to list within the limit of {most:,}"
     except MemoryLimit:

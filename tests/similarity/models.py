@@ -3,7 +3,7 @@
 import random
 from dataclasses import replace
 from functools import cache
-from itertools import product
+from itertools import pairwise, product
 
 from gmpy2 import mpq
 
@@ -104,6 +104,19 @@ def rings(*sizes, failure=TENTH, cost=0.75):
         initial=Network.certain(dict.fromkeys(machines, True)),
         horizon=8,
     )
+
+
+def chain(size):
+    """Each variable follows the one before it, and the last one pays."""
+    links = [Variable(f"x{i}", rank=i) for i in range(size)]
+    tables = {
+        x: function([before, x], lambda fed, on: Distribution.bernoulli(mpq(1 + fed + 2 * on, 5)))
+        for before, x in pairwise(links)
+    }
+    push = Network(tables | {links[0]: Diagram.constant(Distribution.certain(1))})
+    actions = Action("wait", Network(tables)), Action("push", push)
+    start = Network.certain(dict.fromkeys(links, False))
+    return MDP("chain", tuple(links), actions, (Diagram.indicator(links[-1]),), initial=start, horizon=5)
 
 
 def grid(width, height, one_hot, start=(0, 0), slip=TENTH):

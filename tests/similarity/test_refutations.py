@@ -19,6 +19,8 @@ REFUTATIONS = (
     refutations.by_reward,
     refutations.by_offers,
     partial(refutations.by_first_steps, most=100),
+    partial(refutations.by_goal, most=100),
+    partial(refutations.by_chances, most=100),
     refutations.by_outlook,
     refutations.by_values,
 )
@@ -101,3 +103,19 @@ def test_models_without_a_start_are_told_apart_on_diagrams():
     found = compare(a, with_idling(b), max_states=0)
     assert found.verdict == "different"
     assert "over 2 steps is 0.9 from a state that A reaches" in found.reason
+
+
+@pytest.mark.parametrize(
+    ("slip", "pays", "evidence"),
+    [
+        (mpq(1, 10), 2, "A reaches a goal that pays 1, and B has none that does"),
+        (mpq(1, 4), 1, "every probability in B is a multiple of 1/4"),
+    ],
+)
+def test_a_small_model_with_only_a_goal_is_told_from_a_large_one(slip, pays, evidence):
+    def aimed(mdp, pays):
+        return replace(mdp, reward=(), goal=mdp.reward, goal_reward=pays)
+
+    found = compare(aimed(grid(7, 7, False), 1), aimed(grid(30, 30, False, slip=slip), pays), max_states=100)
+    assert found.verdict == "different"
+    assert evidence in found.reason

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import BrokenExecutor, Executor, wait
+from concurrent.futures import Executor
 from contextlib import nullcontext
 from typing import Any
 
@@ -19,10 +19,11 @@ from madd.meta.knowledge import KnowledgeBase, knowledge_for
 from madd.meta.memory import Counts, Key, Memory
 from madd.meta.mixture import Vector
 from madd.meta.numbers import exact
-from madd.runtime import limits, progress
+from madd.runtime import progress
 from madd.runtime.clock import Stopwatch
 from madd.runtime.errors import InputError, LimitReached, MemoryLimit, unknown
 from madd.runtime.files import PathLike
+from madd.runtime.tasks import results
 
 DOING = "sweeping"
 MAX_POINTS = 10**7
@@ -192,29 +193,16 @@ def _solve_on(executor: Executor, job: Job, points: Vector, kb: Memory) -> Itera
         known, points = kb.recent(before), points[1:]
     lanes = job.lanes
     size = lanes * max(1, math.ceil(len(points) / lanes / _TASKS))
-    tasks = []
-    try:
-        for start in range(0, len(points), size):
-            tasks.append(executor.submit(_work, job, points[start : start + size], known, limits.allowance()))
-        for task in tasks:
-            while not wait([task], 0.1).done:
-                limits.check(DOING)
-            answers, counts = task.result()
-            kb.counts.computed += counts.computed
-            kb.counts.second_order += counts.reused
-            yield answers
-    except BrokenExecutor as error:
-        raise LimitReached(f"a worker died, perhaps for lack of memory: {error}") from None
-    finally:
-        for task in tasks:
-            task.cancel()
+    tasks = ((job, points[start : start + size], known) for start in range(0, len(points), size))
+    for answers, counts in results(executor, _work, tasks, DOING):
+        kb.counts.computed += counts.computed
+        kb.counts.second_order += counts.reused
+        yield answers
 
 
-def _work(
-    job: Job, points: Vector, known: dict[Key, Any], allowance: tuple[Any, Any]
-) -> tuple[list[Answer], Counts]:
+def _work(job: Job, points: Vector, known: dict[Key, Any]) -> tuple[list[Answer], Counts]:
     kb = KnowledgeBase()
     for key, result in known.items():
         kb.keep(key, result)
-    with limits.limits(*allowance), kb.in_use():
+    with kb.in_use():
         return [answer for found in _solve_here(job, points) for answer in found], kb.counts

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from madd.base.structure import Indices
+from madd.base.variables import Variable
 from madd.mdp.explicit.backup import Backup
 from madd.mdp.explicit.lowering import Lowering
 from madd.mdp.problem import Problem
@@ -228,6 +229,10 @@ class Table:
 
     def __init__(self, route: Explicit, numbers: Vector) -> None:
         self.route, self.numbers = route, numbers
+
+    @property
+    def columns(self) -> Sequence[Variable]:
+        return self.route.lowering.variables
 
     def at(self, states: Indices) -> Vector:
         found = self.route.numbers(states)

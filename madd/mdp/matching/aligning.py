@@ -7,11 +7,12 @@ from dataclasses import replace
 from functools import cache
 
 from madd.base.variables import Variable
+from madd.mdp.matching.budget import OutOfBudget, within
 from madd.mdp.matching.form import Form, private
 from madd.mdp.matching.graph import Graph
 from madd.mdp.matching.renaming import Renaming, key_of, labelling
 from madd.mdp.matching.repaying import repaid
-from madd.mdp.matching.search import OutOfBudget, find_mapping, within
+from madd.mdp.matching.search import find_mapping
 from madd.mdp.model import MDP, Action
 from madd.mdp.network import Network, is_draw
 from madd.meta.diagram import Diagram

@@ -232,7 +232,7 @@ class Graph:
 @lru_cache(maxsize=4096)
 def _edges(meta: MMADD) -> Indices:
     """Rows that give each edge's height, its node, its child and its test."""
-    first, heights, edges = offsets(meta.arities).tolist(), [], []  # type: ignore[var-annotated]
+    first, heights, edges = offsets(meta.arities).tolist(), list[int](), []
     for node, (level, children) in enumerate(meta.nodes()):
         heights.append(max(heights[child] + 1 if child >= 0 else 0 for child in children))
         edges += [(heights[-1], node, child, first[level] + i) for i, child in enumerate(children)]

@@ -4,11 +4,10 @@ Symmetries of the target that turn up on the way prune the search, as in McKay's
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -16,26 +15,9 @@ from madd.base.structure import Indices
 from madd.base.variables import spell
 from madd.mdp.matching.graph import Colours, Graph, digest, mix
 from madd.mdp.matching.renaming import Label, Prover, Renaming, labelling, paired, plain
-from madd.runtime import limits
-from madd.runtime.errors import TimeLimit
 from madd.runtime.recursion import Recursion, recursive
 
-Result = TypeVar("Result")
 Found = tuple[Renaming, Indices]  # a proved mapping, and the number of each value's image
-
-
-class OutOfBudget(Exception):
-    """The search was stopped, so nothing follows from its having found no mapping."""
-
-
-def within(seconds: float, work: Callable[[], Result]) -> Result:
-    """The result of the work, unless that takes longer than this. The user's own limits pass through."""
-    try:
-        with limits.turn(seconds):
-            return work()
-    except TimeLimit:
-        limits.check()
-        raise OutOfBudget from None
 
 
 def find_mapping(source: Graph, target: Graph, numbers: bool) -> Renaming | None:

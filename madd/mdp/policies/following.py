@@ -11,7 +11,6 @@ import numpy as np
 
 from madd.base.structure import Indices
 from madd.base.variables import Variable
-from madd.mdp.explicit.route import Table
 from madd.mdp.model import MDP
 from madd.mdp.network import Network
 from madd.mdp.policies.policy import Policy
@@ -167,8 +166,8 @@ def _of_policy(mdp: MDP, policy: Policy, number: Callable[[Any], int]) -> Choose
     def reads() -> Iterable[Variable]:
         for step in range(1 if policy.horizon is None else policy.horizon):
             function = policy.at_step(step)
-            if isinstance(function, Table):  # all steps list the same states
-                yield from function.route.lowering.variables
+            if function.columns is not None:
+                yield from function.columns
                 return
             yield from function.diagram().variables
 

@@ -155,9 +155,9 @@ class _Episodes:
                 return
             rewards = stepper.reward(states, actions)
             self.earned[live] += weight * rewards
-            previous, (states, certain) = states, stepper.step(states, actions, random)
+            previous, (states, bits) = states, stepper.step(states, actions, random)
             if repeats:  # an episode that surely stays where it is needs no more steps
-                stuck = certain & (states == previous).all(axis=1)
+                stuck = (bits == 0) & (states == previous).all(axis=1)
                 with np.errstate(invalid="ignore"):
                     rest = rewards[stuck] * weight * problem.discount * problem.weight_of(None)
                 self.earned[live[stuck]] += failure or np.where(rewards[stuck] == 0, 0, rest)

@@ -16,6 +16,7 @@ from madd.mdp.policies.following import Chooser
 from madd.mdp.route import NO_ACTION
 from madd.meta.mixture import Vector
 from madd.runtime import limits
+from madd.runtime.clock import setting_up
 from madd.runtime.errors import InputError
 
 _GUESSES = 8  # at an applicable action, before all actions are tried
@@ -30,10 +31,10 @@ def first_states(mdp: MDP, count: int, random: Generator) -> Indices:
 
 
 class Stepper:
-    """States are rows of positions, with a column for each of `variables`."""
+    """States are rows of positions, a column for each of `variables`. `evenly` makes outcomes equally likely."""
 
-    def __init__(self, mdp: MDP, variables: Sequence[Variable]) -> None:
-        self.mdp, self.lowering = mdp, Lowering(mdp, variables)
+    def __init__(self, mdp: MDP, variables: Sequence[Variable], evenly: bool = False) -> None:
+        self.mdp, self.lowering, self._evenly = mdp, Lowering(mdp, variables), evenly
         self._model = self.lowering.dynamics
         self._rewards = np.array(self.lowering.rewards, float)
 
@@ -60,6 +61,9 @@ class Stepper:
             self.mdp.terminal is not None
         )
 
+    def applies(self, states: Indices, actions: Indices) -> Vector:
+        return self._all(states, self._model.preconditions, actions)
+
     def reward(self, states: Indices, actions: Indices) -> Vector:
         return self._sum(states, actions) + self._sum(states, np.full(len(states), len(self.mdp.actions)))
 
@@ -68,13 +72,13 @@ class Stepper:
 
     def any_action(self, states: Indices, random: Generator) -> Indices:
         """One of the applicable actions of each state, all equally likely; NO_ACTION at a dead end."""
-        count, conditions = len(self.mdp.actions), self._model.preconditions
+        count = len(self.mdp.actions)
         actions, open_ = np.full(len(states), NO_ACTION), np.arange(len(states) if count else 0)
         for _ in range(_GUESSES):
             if not len(open_):
                 return actions
             guesses = random.integers(count, size=len(open_))
-            right = self._all(states[open_], conditions, guesses)
+            right = self.applies(states[open_], guesses)
             actions[open_[right]], open_ = guesses[right], open_[~right]
         distinct, needs = self._needs
         piece = max(1, _CELLS // (count + len(distinct)))
@@ -96,8 +100,8 @@ class Stepper:
     @cached_property
     def _needs(self) -> tuple[Indices, Callable[[Vector], Vector]]:
         """The distinct conjuncts of preconditions, and the sum over each action's own."""
-        from scipy.sparse import csr_array
-
+        with setting_up():
+            from scipy.sparse import csr_array
         conditions = self._model.preconditions
         distinct, which = np.unique(conditions.items, return_inverse=True)
         shape = len(self.mdp.actions), len(distinct)
@@ -112,7 +116,7 @@ class Stepper:
             rows[:, [int(x.rank) for x in self.lowering.variables]] = states[asked]
             actions[asked] = chooser.choose(rows, step)
         applies = actions != NO_ACTION
-        applies[applies] = self._all(states[applies], self._model.preconditions, actions[applies])
+        applies[applies] = self.applies(states[applies], actions[applies])
         wrong = np.flatnonzero(~applies)
         for row in wrong[self.can_act(states[wrong])][:1]:
             fault = (
@@ -131,14 +135,14 @@ class Stepper:
         return ", ".join(shown + ["all else false"] * (len(shown) < len(pairs)))
 
     def step(self, states: Indices, actions: Indices, random: Generator) -> tuple[Indices, Vector]:
-        """The next states, and for each whether it was the only one possible."""
+        """The next states, and for each the logarithm, to base 2, of how many outcomes it was drawn from."""
         model, width = self._model, states.shape[1]
-        draws, certain = model.most_draws, np.ones(len(states), bool)
+        draws, bits = model.most_draws, np.zeros(len(states))
         known = np.concatenate((states, np.zeros((len(states), draws), states.dtype)), axis=1)
         for number in range(draws):
             rows, drawn = model.drawn(number, known, actions)
             known[rows, width + number] = self._sample(drawn, random)
-            certain[rows] &= model.outcomes.sizes[drawn] == 1
+            bits[rows] += np.log2(model.outcomes.sizes[drawn])
         codes = states.astype(np.int64)
         codes[:, model.subjects[model.base]] = model.forest.grid(known, model.base).T
         owners, items = model.changes.spread(actions)
@@ -146,16 +150,16 @@ class Stepper:
         codes[owners, model.subjects[tables]] = model.forest.labels(known, owners, tables)
         flags = model.layout.flags.astype(np.int64)
         rows, columns = np.nonzero(codes & flags)
-        codes[rows, columns] = self._sample(
-            model.first_rows[columns] + (codes[rows, columns] ^ flags[columns]), random
-        )
-        certain[rows] = False
-        return codes.astype(states.dtype), certain
+        drawn = model.first_rows[columns] + (codes[rows, columns] ^ flags[columns])
+        codes[rows, columns] = self._sample(drawn, random)
+        bits += np.bincount(rows, np.log2(model.outcomes.sizes)[drawn], len(states))
+        return codes.astype(states.dtype), bits
 
     @cached_property
     def _cumulative(self) -> Vector:
         outcomes = self._model.outcomes
-        sums = np.concatenate(([0], np.array(self.lowering.weights, float).cumsum()))
+        weights = np.repeat(1 / outcomes.sizes, outcomes.sizes) if self._evenly else self.lowering.weights
+        sums = np.concatenate(([0], np.array(weights, float).cumsum()))
         drift = np.arange(len(outcomes.sizes)) - sums[outcomes.starts[:-1]]  # of rounding, over earlier ones
         return sums[1:] + np.repeat(drift, outcomes.sizes)
 

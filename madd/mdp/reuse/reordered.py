@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
 from madd.base.structure import Indices
+from madd.base.variables import Variable
 from madd.mdp.iteration import Outcome
 from madd.mdp.matching.renaming import Renaming
 from madd.mdp.problem import Problem
@@ -19,7 +20,7 @@ def restored(outcome: Outcome, problem: Problem) -> Outcome:
     """The outcome of a reordered problem, as one of the problem itself."""
     route = Reordered(outcome.route, problem)
     policy = outcome.policy and _Function(route, outcome.policy, route.actions)
-    return replace(outcome, route=cast(Route, route), policy=policy)
+    return replace(outcome, route=route, policy=policy)
 
 
 class Reordered:
@@ -27,14 +28,36 @@ class Reordered:
 
     def __init__(self, solved: Route, problem: Problem) -> None:
         self.solved, self.problem = solved, problem
+        self.name, self.noise, self.stakes = solved.name, solved.noise, solved.stakes
         own, other = problem.mdp, solved.problem.mdp
         images = {y: own.variable(y) for y in other.variables}
         self.back = Renaming(images, {y: tuple(map(x.values.index, y.values)) for y, x in images.items()})
         numbers = {action.name: number for number, action in enumerate(own.actions)}
         self.actions = [numbers[action.name] for action in other.actions]
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(object.__getattribute__(self, "solved"), name)
+    def start(self) -> Any:
+        return self.solved.start()
+
+    def backup(self, value: Any) -> Any:
+        return self.solved.backup(value)
+
+    def extremes(self, value: Any) -> tuple[float, float]:
+        return self.solved.extremes(value)
+
+    def change(self, old: Any, new: Any) -> tuple[float, float]:
+        return self.solved.change(old, new)
+
+    def shifted(self, value: Any, amount: float) -> Any:
+        return self.solved.shifted(value, amount)
+
+    def widened(self, value: Any, share: float, amount: float) -> Any:
+        return self.solved.widened(value, share, amount)
+
+    def mean(self, value: Any) -> float:
+        return self.solved.mean(value)
+
+    def at_start(self, value: Any) -> float:
+        return self.solved.at_start(value)
 
     def rows(self, states: Indices) -> Indices:
         """Rows of positions, as the solved model has them."""
@@ -60,6 +83,11 @@ class _Function:
     route: Reordered
     solved: StateFunction
     actions: Sequence[int] | None = None  # if it is a policy: the own number of each action
+
+    @property
+    def columns(self) -> Sequence[Variable] | None:
+        own = self.solved.columns
+        return own and [self.route.back.variables[y] for y in own]
 
     def at(self, states: Indices) -> Vector:
         numbers = self.solved.at(self.route.rows(states))
