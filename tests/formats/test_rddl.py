@@ -237,9 +237,19 @@ def test_a_gap_that_may_be_reachable_is_refused_unless_an_invariant_excludes_it(
     assert solve(read(reward="1 / (p - 1)", sections="state-invariants { ~p; };")).value == -3
 
 
-@pytest.mark.parametrize("bound", ["", "state-invariants { n >= 0; n <= 3; };"])
-def test_a_counter_serves_the_horizon_and_no_longer_one(read, bound):
-    mdp = read(fluents=COUNTER, cpfs="p' = p; q' = q; n' = n + Bernoulli(0.5);", reward="n'", sections=bound)
+@pytest.mark.parametrize(
+    ("step", "bounds"),
+    [(5, "n >= 0; n <= 12;"), (5, "n <= 12;"), (-5, "n >= -12;"), (-5, "n >= -12; n + p <= 0;")],
+)
+def test_an_episode_ends_where_an_integer_leaves_its_bounds(read, step, bounds):
+    cpfs, sections = f"{KEEP} n' = n + {step};", f"state-invariants {{ {bounds} }};"
+    mdp = read(fluents=COUNTER, cpfs=cpfs, reward="n'", sections=sections, horizon=2)
+    assert [solve(mdp, horizon=steps).value for steps in (2, 3, 9)] == [3 * step, 6 * step, 6 * step]
+    assert "this invariant is broken" in mdp.notes[0]
+
+
+def test_a_counter_serves_the_horizon_and_no_longer_one(read):
+    mdp = read(fluents=COUNTER, cpfs="p' = p; q' = q; n' = n + Bernoulli(0.5);", reward="n'")
     assert (solve(mdp).value, solve(mdp, horizon=2).value) == (3, 1.5)
     for longer in (4, math.inf):
         with pytest.raises(InputError, match=r"found 4.*horizon of up to 3"):

@@ -39,9 +39,13 @@ WEIGHT = "W(thing) : {non-fluent, real, default = 0}; N : {non-fluent, int, defa
         ),
         ({"fluents": "n : {action-fluent, int, default = 0};"}, 4, "bound it in action-preconditions"),
         (
-            {"fluents": COUNTER, "cpfs": f"{KEEP} n' = n + 1;", "sections": "state-invariants { n <= 2; };"},
+            {
+                "fluents": COUNTER,
+                "cpfs": f"{KEEP} n' = 0.5;",
+                "sections": "state-invariants { n >= 0; n <= 2; };",
+            },
             5,
-            "from 0 to 2 for 'n', found 3",
+            "from 0 to 2 for 'n', found 0.5",
         ),
         ({"cpfs": "p = p; q' = q;"}, 5, "expected p' on the left"),
         ({"cpfs": "p' = q'; q' = p';"}, 5, "depends on itself"),

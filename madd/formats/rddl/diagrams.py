@@ -51,6 +51,7 @@ class Diagrams:
             self.variables[atom] = Variable(atom.tag.name, values, rank)
 
     def __call__(self, term: Any) -> Diagram:
+        limits.check("building diagrams")
         return self._finished(self._draft(term))
 
     def _draft(self, term: Any) -> Draft:

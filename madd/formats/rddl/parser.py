@@ -33,7 +33,7 @@ _KINDS = {"IDENT": "a name", "VAR": "a ?variable", "ENUM_VAL": "an @value"} | di
 )
 _IRREGULAR = {"symbol", "INTEGER", "DOUBLE", "SEMI"}
 _MAY_BE_EMPTY = ("INIT_STATE", "NON_FLUENTS", "OBJECTS")
-_BATCH = 4096
+_BATCH = 64  # few enough tokens that they are gone before the garbage collector counts them as old
 _LOOK_BACK = 3  # tokens that a later one may still change
 _building = threading.Lock()
 

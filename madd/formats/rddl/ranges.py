@@ -1,7 +1,7 @@
 """The values that each atom can take."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from typing import Any
 
 from madd.base.variables import BOOLEAN
@@ -19,15 +19,25 @@ MAX_ROUNDS = 256  # steps for which the values of an integer that has no stated 
 
 
 class Ranges:
-    """Integers lie within the bounds that invariants give states, and that preconditions give actions."""
+    """Integers lie within the bounds that invariants give states, and that preconditions give actions.
 
-    def __init__(self, grounding: Grounding, invariants: list[Any], constraints: list[Any]) -> None:
+    Those that are `spilling` have one more value at each end, which stands for all beyond it. No state with
+    such a value meets the conditions that gave the bounds, so an episode ends there.
+    """
+
+    def __init__(
+        self, grounding: Grounding, invariants: list[Any], constraints: list[Any], spilling: Set[Term]
+    ) -> None:
         self._grounding = grounding
         integers = [atom for atom in grounding.ordered if atom.tag.fluent.type == "int"]
         self._bounds: dict[Term, Interval] = dict.fromkeys(integers, UNBOUNDED)
         on_states = [each for each in constraints if type(each) is Term and not each.actions]
         tighten(self._bounds, (atom for atom in integers if not atom.actions), invariants + on_states)
         tighten(self._bounds, (atom for atom in integers if atom.actions), constraints)
+        for atom in spilling:
+            self._bounds[atom] = self._bounds[atom][0] - 1, self._bounds[atom][1] + 1
+        self._spilling = spilling
+        self.exceeded: set[Term] = set()  # the atoms that some table takes out of their bounds
         self.growing: list[Term] = []  # the state atoms whose values must be found by iteration
         self.values: dict[Term, Sequence[Any]] = {atom: self._declared(atom) for atom in grounding.ordered}
 
@@ -42,6 +52,19 @@ class Ranges:
             raise self.refusal(term, "action-preconditions")
         self.growing.append(term)
         return [atom.default]
+
+    def next_value(self, atom: Term) -> Any:
+        term, chain = self._grounding.next_value(atom), self._grounding.terms.chain
+        if atom not in self._spilling:
+            return term
+        low, high = self._bounds[atom]
+        return chain("max", [chain("min", [term, high]), low])
+
+    def note_stray(self, atom: Term, value: Any) -> None:
+        """Take note of a next value that is none of the atom's."""
+        low, high = self._bounds[atom]
+        if not isinstance(value, Expression) and not low <= value <= high:
+            self.exceeded.add(atom)
 
     def refusal(self, term: Term, section: str) -> InputError:
         low, high = self._bounds[term]

@@ -20,7 +20,7 @@ from madd.mdp.model import Action
 from madd.mdp.network import Network, is_draw, is_unchanged
 from madd.meta.diagram import Diagram, reduce
 from madd.meta.numbers import show
-from madd.runtime import limits, progress
+from madd.runtime import progress
 from madd.runtime.errors import InputError
 
 
@@ -147,7 +147,6 @@ class Tables:
         return _together([self._defined(diagram, 0) for diagram in diagrams])
 
     def _effect(self, number: int, term: Any) -> _Part:
-        limits.check("building diagrams")
         atom, variable = self._grounding.states[number], self.variables[number]
         if term is atom:
             return _Part()
@@ -164,6 +163,7 @@ class Tables:
     def _within(self, atom: Term, values: frozenset[Any], lottery: Any) -> Any:
         for value, _ in outcomes(lottery):
             if value not in values and type(value) is not Undefined:
+                self._task.ranges.note_stray(atom, value)
                 reason = f"expected a whole number from {min(values)} to {max(values)} for '{atom.tag.name}'"
                 return Undefined(f"{reason}, found {show(value)}", self._grounding.cpf_word(atom).place)
         return lottery

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 from madd.formats.rddl.drafts import Drafts, TooLarge
 from madd.formats.rddl.facts import Facts
@@ -17,8 +18,10 @@ from madd.formats.rddl.undefined import Limited, settle
 from madd.formats.request import Request
 from madd.mdp.model import MDP
 from madd.mdp.network import Network
+from madd.runtime import limits
 from madd.runtime.errors import InputError
 
+_BYTES_PER_VARIABLE = 500  # in the initial state, and in an action's table of effects
 _ROUNDS = (4, 16, 64)  # of growth, after which unbounded integers are tried with the values that they have
 
 
@@ -41,6 +44,7 @@ def translate(instance: Instance, request: Request) -> MDP:
     varying = [x for x in constraints + invariants + endings if not grounding.is_static(x)]
 
     def model_of(tables: Tables) -> MDP:
+        limits.reserve(_BYTES_PER_VARIABLE * len(tables.variables), "building the model")
         first = {x: atom.tag.default for x, atom in zip(tables.variables, grounding.states)}
         mdp = MDP(
             name=str(block.name),
@@ -61,9 +65,22 @@ def translate(instance: Instance, request: Request) -> MDP:
         return settle(mdp, tables.gaps, tables.breaches) if tables.gaps else mdp
 
     try:
-        return _with_ranges(Task(grounding, constraints, invariants, endings), horizon, model_of)
+        return _with_bounds(partial(Task, grounding, constraints, invariants, endings), horizon, model_of)
     except InputError as error:
         raise error.at(block.name.place) from None
+
+
+def _with_bounds(task_of: Callable[..., Task], horizon: int | None, model_of: Callable[[Tables], MDP]) -> MDP:
+    """The model in which integers keep within their bounds, or else the one in which some spill over them."""
+    task = task_of()
+    try:
+        mdp = _with_ranges(task, horizon, model_of)
+        if not (task.ranges.exceeded and isinstance(mdp, Limited)):
+            return mdp
+    except InputError as error:
+        if not task.ranges.exceeded or isinstance(error, TooLarge):
+            raise
+    return _with_ranges(task_of(task.ranges.exceeded), horizon, model_of)
 
 
 def _with_ranges(task: Task, horizon: int | None, model_of: Callable[[Tables], MDP]) -> MDP:
