@@ -151,6 +151,7 @@ def _actions(
     shares = {key: (np.array(numbers), 1 / len(numbers)) for key, numbers in holders.items()}
 
     def shared(i: int) -> Vector:
+        limits.check(DOING)
         row = np.zeros(len(theirs))
         for numbers, share in map(shares.__getitem__, images_of[i]):
             row[numbers] += share

@@ -31,7 +31,11 @@ def pays_at_horizon(mdp: MDP) -> bool:
 class Profile:
     def __init__(self, mdp: MDP, tolerance: float = TOLERANCE) -> None:
         self.mdp = checked(mdp).bind()
-        self.graph = Graph(Form.of(self.mdp, tolerance))
+        self.form = Form.of(self.mdp, tolerance)
+
+    @cached_property
+    def graph(self) -> Graph:
+        return Graph(self.form)
 
     @cached_property
     def without_ending(self) -> "Profile":
@@ -48,7 +52,7 @@ class Profile:
 
     @cached_property
     def written(self) -> Graph:
-        return Graph(Form.as_written(self.mdp)) if self.graph.form.is_normal else self.graph
+        return Graph(Form.as_written(self.mdp)) if self.form.is_normal else self.graph
 
     @cached_property
     def features(self) -> Features:
@@ -56,7 +60,7 @@ class Profile:
 
     @cached_property
     def reduction(self) -> Reduction:
-        return Reduction.of(self.graph.form)
+        return Reduction.of(self.form)
 
     @cached_property
     def reduced(self) -> Graph:

@@ -28,6 +28,7 @@ _PRIME = np.uint64(2**31 - 1)
 _ODD = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xD6E8FEB86659FD93)
 _HALF = np.uint64(32)
 _ROUNDS_PER_LEAP = 8
+_BYTES_PER_LEAF = 400  # with two outcomes, while they are listed
 
 
 def mix(first: Colours, *more: Colours) -> Colours:
@@ -73,7 +74,7 @@ class Graph:
         number = {part: i for i, part in enumerate(self.parts)}
         self.uses = _ints([number[part] for parts in form.owned for part in parts])
         self.users = _owners([len(parts) for parts in form.owned])
-        limits.check(DOING)
+        limits.reserve(_BYTES_PER_LEAF * sum(len(part.diagram.values) for part in self.parts), DOING)
         self._list_leaves()
         limits.check(DOING)
         self._list_edges()
@@ -82,6 +83,7 @@ class Graph:
         leaves = [(part, leaf) for part in self.parts for leaf in part.diagram.values.tolist()]
         outcomes = [(part.subjects, outcome) for part, leaf in leaves for outcome, _ in leaf]
         self.numbers = [number for _, leaf in leaves for _, number in leaf]
+        limits.check(DOING)
         self._leaf_part = _owners([len(part.diagram.values) for part in self.parts])
         self._outcome_leaf = _owners([len(leaf) for _, leaf in leaves])
         self._setting_outcome = _owners([len(subjects) for subjects, _ in outcomes])

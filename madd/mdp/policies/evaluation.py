@@ -196,6 +196,8 @@ class _AtStep:
     clock: Variable
     step: int
 
+    columns = None
+
     def at(self, states: Indices) -> Vector:
         return self.function.at(np.column_stack((states, np.full(len(states), self.step))))
 
