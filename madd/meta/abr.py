@@ -1,5 +1,6 @@
 """Abstract results: what an operator does to structures, remembered so that it can be replayed on vectors."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,11 +13,14 @@ from madd.meta.diagram import Diagram
 from madd.meta.mixture import Vector
 from madd.meta.operators import Operator, batched, fold, vector
 from madd.runtime.errors import InputError, UndefinedValue
+from madd.runtime.recursion import Recursion, recursive
 
 Structure = MADD | MMADD
+_Term = tuple["ABR", int, int]  # a slot of its result, and the number of its first input
 
 _LETTERS = "vwxyzu"
 _SHOWN = 12  # relations in a repr
+_TERMS_SHOWN = 40
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,25 +90,37 @@ class ABR:
     def relations(self, slots: Sequence[int] | None = None) -> list[str]:
         """Equations such as `s1 = v1 + w2`, in which each input has a letter."""
         chosen = np.arange(self.result.slots) if slots is None else np.asarray(slots)
-        return [f"s{slot + 1} = {self._formula(slot, 0)}" for slot in chosen.tolist()]
+        return [self._relation(slot, math.inf) for slot in chosen.tolist()]
 
-    def _formula(self, slot: int, first: int) -> str:
-        terms = []
-        for row, source in enumerate(self.sources[:, slot].tolist()):
-            part = self.operands[min(row, len(self.operands) - 1)]
-            if row and len(self.operands) > 1:
-                first += len(getattr(self.operands[0], "inputs", [None]))
-            if isinstance(part, ABR):
-                inner = part._formula(source, first)
-                terms.append(inner if part.operator.symbol.isalpha() else f"({inner})")
-            else:
-                terms.append(f"{_LETTERS[first] if first < len(_LETTERS) else f'v{first + 1}_'}{source + 1}")
-        return self.operator.write(terms)
+    def _relation(self, slot: int, most: float) -> str:
+        """A slot's equation, with "..." for all after the first `most` terms: each elimination multiplies them."""
+        written = 0
+
+        def formula(at: _Term) -> Recursion[_Term, str]:
+            nonlocal written
+            abr, slot, first = at
+            terms = []
+            for row, source in enumerate(abr.sources[:, slot].tolist()):
+                if (written := written + 1) > most:
+                    terms.append("...")
+                    break
+                part = abr.operands[min(row, len(abr.operands) - 1)]
+                if row and len(abr.operands) > 1:
+                    first += len(getattr(abr.operands[0], "inputs", [None]))
+                if isinstance(part, ABR):
+                    inner = yield part, source, first
+                    terms.append(inner if part.operator.symbol.isalpha() else f"({inner})")
+                else:
+                    letter = _LETTERS[first] if first < len(_LETTERS) else f"v{first + 1}_"
+                    terms.append(f"{letter}{source + 1}")
+            return abr.operator.write(terms)
+
+        return f"s{slot + 1} = {recursive(formula, memoise=False)((self, slot, 0))}"
 
     def __repr__(self) -> str:
         count = self.result.slots
         more = [f"... {count - _SHOWN:,} more"] if count > _SHOWN else []
-        lines = [*self.relations(range(min(count, _SHOWN))), *more]
+        lines = [*(self._relation(slot, _TERMS_SHOWN) for slot in range(min(count, _SHOWN))), *more]
         shape = self.result if isinstance(self.result, MADD) else self.result.anonymous()
         sketch = shape.meta.sketch(shape.variables, lambda slot: f"s{slot + 1}")
         return "\n  ".join([f"ABR of {self.operator.symbol}, giving {sketch}", *lines])

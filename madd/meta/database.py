@@ -13,6 +13,7 @@ from madd.meta.validation import require
 from madd.runtime import limits
 
 _PIECE = 1 << 18  # bytes in a row: far below SQLite's limit, and few enough to be copied within the cache
+_DENSE = 0.9  # the share of a file that entries fill, above which it has no gaps to speak of
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,10 @@ class Database(Connection):
             assert sql is not None
             sql.executemany("DELETE FROM entries WHERE key = ?", zip(without))
             sql.execute("DELETE FROM pieces WHERE entry NOT IN (SELECT id FROM entries)")
-        self._vacuum()
+            held = sql.execute("SELECT total(bytes) FROM entries").fetchone()[0]
+        # Whole pages go with every commit. VACUUM rewrites the file, and cannot be stopped as it copies back.
+        if held < _DENSE * self.path.stat().st_size:
+            self._vacuum()
 
     def keys(self) -> list[bytes]:
         with self._transaction() as sql:
@@ -103,7 +107,9 @@ class Database(Connection):
 
     def totals(self) -> Mapping[str, tuple[int, int, float, int, float]]:
         """For each kind: the entries, their bytes, seconds and uses, and the seconds saved."""
-        sums = "count(*), sum(bytes), total(seconds), sum(uses), total(seconds * uses)"
+        # Unlike sum, total is a number whatever a damaged record holds.
+        size, uses = (f"CAST(total({column}) AS INTEGER)" for column in ("bytes", "uses"))
+        sums = f"count(*), {size}, total(seconds), {uses}, total(seconds * uses)"
         with self._transaction() as sql:
             rows = sql.execute(f"SELECT kind, {sums} FROM entries GROUP BY kind") if sql else ()
             return {str(row[0]): row[1:] for row in rows}

@@ -14,10 +14,14 @@ from madd.base.structure import CONSTANT, MADD, MMADD, Node, branch_order, trace
 from madd.base.variables import Variable
 from madd.meta import numbers, recall
 from madd.meta.mixture import Vector
-from madd.meta.operators import batched, fold, objects, operator_named, vector
+from madd.meta.operators import batched, fold, folding, objects, operator_named, vector
 from madd.meta.order import by_rank
 from madd.runtime.errors import InputError, UndefinedValue
 from madd.runtime.grouping import in_pairs
+
+
+def _operator(symbol: str) -> Callable[["Diagram", Any], "Diagram"]:
+    return lambda self, other: self.apply(symbol, other)
 
 
 class Diagram:
@@ -137,25 +141,14 @@ class Diagram:
         is_float = self.values.dtype == float and isinstance(other, Real | Decimal)
         return Diagram(CONSTANT, np.array([other], float)) if is_float else lift(other)
 
-    def __add__(self, other: Any) -> "Diagram":
-        return self.apply("+", other)
-
-    def __sub__(self, other: Any) -> "Diagram":
-        return self.apply("-", other)
-
-    def __mul__(self, other: Any) -> "Diagram":
-        return self.apply("*", other)
-
-    def __truediv__(self, other: Any) -> "Diagram":
-        return self.apply("/", other)
-
-    def __and__(self, other: Any) -> "Diagram":
-        return self.apply("&", other)
-
-    def __or__(self, other: Any) -> "Diagram":
-        return self.apply("|", other)
-
-    __radd__, __rmul__, __rand__, __ror__ = __add__, __mul__, __and__, __or__
+    __add__ = __radd__ = _operator("+")
+    __mul__ = __rmul__ = _operator("*")
+    __sub__, __truediv__ = _operator("-"), _operator("/")
+    __and__ = __rand__ = _operator("&")
+    __or__ = __ror__ = _operator("|")
+    __xor__ = __rxor__ = _operator("^")
+    __lt__, __le__, __gt__, __ge__ = _operator("<"), _operator("<="), _operator(">"), _operator(">=")
+    eq, ne, maximum, minimum = _operator("=="), _operator("!="), _operator("max"), _operator("min")
 
     def __rsub__(self, other: Any) -> "Diagram":
         return -self + other
@@ -169,11 +162,8 @@ class Diagram:
     def __invert__(self) -> "Diagram":
         return self.apply("==", 0)
 
-    def maximum(self, other: Any) -> "Diagram":
-        return self.apply("max", other)
-
-    def minimum(self, other: Any) -> "Diagram":
-        return self.apply("min", other)
+    def __abs__(self) -> "Diagram":
+        return self.maximum(-self)
 
     def ite(self, then: Any, otherwise: Any) -> "Diagram":
         """`then` where this diagram is not zero, and `otherwise` where it is."""
@@ -185,7 +175,7 @@ class Diagram:
 
     def eliminate(self, symbol: str, *variables: str) -> "Diagram":
         """Fold an operator over all values of the variables. Give one that may be untested as a Variable."""
-        result, operator = self, operator_named(symbol)
+        result, operator = self, folding(symbol)
         for variable in sorted(map(self._variable, variables), key=by_rank, reverse=True):
             shape, sources = recall.cofactors(result.shape, variable)
             result = Diagram(shape, fold(operator, result.values[sources])).simplify()

@@ -12,14 +12,12 @@ from madd.meta import cofactor_reuse, expand, recall, validation
 from madd.meta.abr import ABR, Structure
 from madd.meta.diagram import Diagram
 from madd.meta.memory import Memory, chosen
-from madd.meta.operators import operator_named
+from madd.meta.operators import folding, operator_named
 from madd.meta.order import interleave
 from madd.runtime.clock import setting_up
 from madd.runtime.errors import InputError, unknown
 from madd.runtime.files import PathLike
 from madd.runtime.limits import MEGABYTE
-
-_ASSOCIATIVE = ("+", "*", "min", "max", "&", "|", "^")
 
 
 class KnowledgeBaseWarning(UserWarning):
@@ -102,9 +100,7 @@ class KnowledgeBase(Memory):
 
     def eliminate(self, operator: str, operand: Any, variable: Any) -> ABR:
         """The abstract result of folding an operator over a variable, or over an MMADD's placeholder by number."""
-        folding, operand = operator_named(operator), _operand(operand)
-        if folding.symbol not in _ASSOCIATIVE:
-            raise unknown("associative operator", operator, _ASSOCIATIVE)
+        folded, operand = folding(operator), _operand(operand)
         structure = _structure(operand)
         shape = structure if isinstance(structure, MADD) else structure.anonymous()
         if shape is not structure:
@@ -114,7 +110,7 @@ class KnowledgeBase(Memory):
         with self.in_use():
             result, sources = recall.cofactors(shape, _variable(shape, variable))
         names = result.variables if shape is structure else None
-        return ABR(folding, (operand,), _homed(result.meta, names, structure.home), sources)
+        return ABR(folded, (operand,), _homed(result.meta, names, structure.home), sources)
 
     def expand(self, operator: str, first: Any, second: Any) -> Diagram:
         """A binary operator on first-order diagrams, before simplifying: each pair of leaves has its own slot."""

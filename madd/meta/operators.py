@@ -126,6 +126,7 @@ OPERATORS = {
         Operator("^", np.logical_xor, _test(lambda a, b: bool(a) != bool(b))),
     )
 }
+_FOLDS = ("+", "*", "min", "max", "&", "|", "^")
 _ALIASES = {"sum": "+", "product": "*", "minimum": "min", "maximum": "max", "and": "&", "or": "|", "xor": "^"}
 
 
@@ -134,6 +135,13 @@ def operator_named(symbol: str) -> Operator:
         return OPERATORS[_ALIASES.get(symbol, symbol)]
     except KeyError:
         raise unknown("operator", symbol, OPERATORS) from None
+
+
+def folding(symbol: str) -> Operator:
+    """An operator whose fold over a variable's values does not depend on their order."""
+    if _ALIASES.get(symbol, symbol) not in _FOLDS:
+        raise unknown("associative operator", symbol, _FOLDS)
+    return operator_named(symbol)
 
 
 def fold(operator: Operator, rows: Vector) -> Vector:

@@ -225,7 +225,10 @@ def test_readers_that_overlap_do_not_starve_a_writer(tmp_path, monkeypatch):
     reading, done = threading.Event(), threading.Event()
 
     def read_in_relays():
-        with closing(sqlite3.connect(path, 0)) as one, closing(sqlite3.connect(path, 0)) as other:
+        with (
+            closing(sqlite3.connect(path, timeout=0)) as one,
+            closing(sqlite3.connect(path, timeout=0)) as other,
+        ):
             while not done.is_set():
                 with suppress(sqlite3.OperationalError):
                     one.executescript("BEGIN; SELECT * FROM budget")
@@ -244,6 +247,14 @@ def test_readers_that_overlap_do_not_starve_a_writer(tmp_path, monkeypatch):
         done.set()
         relay.join()
     assert [each.key for each in entries(path)] == [b"new"]
+
+
+def test_a_file_without_gaps_is_not_rewritten_by_pruning(tmp_path, monkeypatch):
+    with closing(Database(tmp_path / "kb")) as file:
+        file.write([entry(name, 2_000_000, 1) for name in "ab"])
+    sql(file.path, "UPDATE entries SET checksum = x'00' WHERE id = 1")
+    monkeypatch.setattr(Database, "_vacuum", pytest.fail)
+    assert upkeep.prune(file.path)["file_bytes"] < 2_100_000
 
 
 def test_compacting_stops_at_a_limit_and_leaves_the_file_whole(tmp_path):
@@ -274,6 +285,14 @@ def test_results_go_to_the_path_though_the_file_was_deleted_meanwhile(tmp_path):
         x + y
         kb.path.unlink()
     assert "product" in [each.kind for each in entries(kb.path)]
+
+
+def test_the_totals_of_a_file_survive_a_record_that_has_lost_its_numbers(tmp_path):
+    with closing(Database(tmp_path / "kb")) as file:
+        file.write([entry("key", 100, 0.5)])
+    header = bytes([8, 0, 18, 25, 1, 44, 7])  # of the record: its length, and each column's type but the last
+    file.path.write_bytes(file.path.read_bytes().replace(header + b"\x08", header + b"\0"))
+    assert [upkeep.info(file.path, check=True)[name] for name in ("entries", "uses", "damaged")] == [1, 0, 1]
 
 
 def test_a_dropped_database_closes_its_connection(tmp_path):

@@ -260,3 +260,25 @@ def test_narrow_number_types_neither_wrap_nor_underflow():
     assert (small + small).values.tolist() == [400, 200] and (-small).values.tolist() == [-200, -100]
     tiny = np.array([2.0**-100, 1], np.float32)
     assert madd.KnowledgeBase().apply("*", shape, shape)(tiny, tiny).tolist() == [2.0**-200, 1]
+
+
+def test_a_diagram_compares_pointwise_and_refuses_a_fold_that_depends_on_order():
+    x = madd.Variable("x", "abc")
+    f = madd.Diagram.table(x, [-2, 0, Fraction(1, 2)])
+    results = (f < 0, f <= 0, f > 0, f >= 0, f.eq(0), f.ne(0), f ^ 1, abs(f))
+    tables = [[1, 0, 0], [1, 1, 0], [0, 0, 1], [0, 1, 1], [0, 1, 0], [1, 0, 1], [0, 1, 0], [2, 0, 0.5]]
+    assert [each.to_numpy(x).tolist() for each in results] == tables
+    with pytest.raises(madd.InputError, match="associative"):
+        f.eliminate("-", x)
+
+
+def test_an_abr_of_many_steps_has_a_short_repr_and_its_relations():
+    kb, manager = madd.KnowledgeBase(), madd.Manager()
+    bits = manager.variables(*(f"b{i}" for i in range(40)))
+    chain = summed = kb.apply("+", bits[0], bits[0])
+    for bit in bits:
+        summed = kb.eliminate("+", summed, bit)
+    for _ in range(1100):
+        chain = kb.apply("*", bits[0], chain)
+    assert len(repr(summed)) < 1000 and len(repr(chain)) < 2000
+    assert chain.relations([0])[0].count("*") == 1100
