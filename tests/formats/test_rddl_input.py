@@ -4,13 +4,14 @@ import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from madd.formats.load import load
-from madd.formats.rddl import competition_files
+from madd.formats.rddl import competition_files, parser
 from madd.runtime.errors import InputError
 from tests.formats.rddl_support import domain_text, first_step, instance_text, reading
 from tests.formats.test_rddl_simulator import DEPOT
@@ -214,6 +215,12 @@ def test_the_command_line_refuses_a_pomdp_with_status_2():
     done = run("info", competition_files("ippc2011:SysAdmin:1")[1].parents[1] / "POMDP" / "instance1.rddl")
     assert done.returncode == 2
     assert re.search(r"domain\.rddl:\d+:\d+: 'running-obs' is an observation", done.stderr)
+
+
+def test_python_without_docstrings_gets_a_clear_refusal(monkeypatch):
+    monkeypatch.setattr(parser, "sys", SimpleNamespace(flags=SimpleNamespace(optimize=2)))
+    with pytest.raises(InputError, match="-OO"):
+        parser._grammar.__wrapped__()
 
 
 def test_reading_is_silent_and_leaves_pyrddlgym_importable():

@@ -140,6 +140,8 @@ def _can_shift(parser: Any, kind: str) -> bool:
 @cache
 def _grammar() -> tuple[Any, dict[str, str]]:
     """The LALR parser, and the kind of token for each keyword and symbol."""
+    if sys.flags.optimize > 1:
+        raise InputError("RDDL cannot be read under python -OO, which drops the docstrings of its grammar")
     with setting_up(), _bare_package("pyRDDLGym"):
         module = import_module("pyRDDLGym.core.parser.parser")
         grammar, yacc = module.RDDLParser(), module.yacc
