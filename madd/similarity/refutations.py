@@ -75,7 +75,8 @@ def unmatched(lumps: list[Lumped], sides: str, steps: int) -> str | None:
 def by_goal(a: Profile, b: Profile, sides: str, most: int) -> str | None:
     """A goal that A reaches, against what reaching one of B's pays."""
     paid = float(a.mdp.goal_reward)
-    if b.mdp.goal is not None and abs(paid - float(b.mdp.goal_reward)) <= slack(paid):
+    is_matched = b.mdp.goal is not None and abs(paid - float(b.mdp.goal_reward)) <= slack(paid)
+    if a.mdp.goal is None or is_matched:
         return None
     if not ((mine := a.listing(most)) and mine.route.listed.goals.any()):
         return None
