@@ -24,6 +24,8 @@ from madd.similarity.rewards import slack
 
 Box = Mapping[Variable, Sequence[int]]  # the states in which each variable has one of these positions
 
+DOING = "looking one step ahead"
+
 _ACTIONS = 4  # that tie for the best reward; each takes a sweep
 _ROWS = 2048
 _CELLS = 1 << 16  # in the table of one term
@@ -55,7 +57,7 @@ class Outlook:
             return []
         if not all(_is_small(table) for action in self._best for table in action.transition.effects.values()):
             return []
-        later = [[expected(action.transition, term) for term in self._terms] for action in self._best]
+        later = [[_expected(action, term) for term in self._terms] for action in self._best]
         return later if all(_is_small(term) for terms in (self._terms, *later) for term in terms) else []
 
     @cached_property
@@ -113,6 +115,11 @@ def _best_reward(form: Form) -> tuple[list[Diagram], list[Action], float]:
     return [term.map(lambda leaf: leaf[0][1]).floats() for term in varying[0].elements()], best, top
 
 
+def _expected(action: Action, term: Diagram) -> Diagram:
+    limits.check(DOING)
+    return expected(action.transition, term)
+
+
 def _is_small(term: Diagram) -> bool:
     return math.prod(x.arity for x in term.variables) <= _CELLS
 
@@ -130,7 +137,7 @@ def _ranges(terms: Sequence[Diagram], later: Sequence[Diagram], constant: float,
     now, floor = np.array([constant + sum(term.values.max() for term in terms)]), -math.inf
     least = greatest = np.array([constant + sum(term.values[0] for term in later if term.is_constant)])
     for x, complete in _steps(both):
-        limits.check("looking one step ahead")
+        limits.check(DOING)
         columns = {y: each.repeat(len(box[x])) for y, each in columns.items()} | {
             x: np.tile(box[x], len(now))
         }
