@@ -39,7 +39,7 @@ _LOOSENESS: dict[type, int] = {Comparison: 1, Is: 1, And: 2, Or: 3, Implies: 4, 
 
 def rational(number: Fraction) -> str:
     """A fraction of any length; `str` refuses more than 4,300 digits."""
-    return str(mpq(number))
+    return str(mpq(number.numerator, number.denominator))
 
 
 def decimal(number: Fraction, digits: int = 6) -> str:

@@ -58,6 +58,6 @@ def inequality(comparison: Comparison, value: Callable[[Term | None], str]) -> s
 
 
 def _numeral(number: Fraction) -> str:
-    size = mpq(abs(number))
+    size = mpq(abs(number.numerator), number.denominator)
     text = f"(/ {size.numerator}.0 {size.denominator}.0)"
     return f"(- {text})" if number < 0 else text

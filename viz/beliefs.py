@@ -11,7 +11,7 @@ from cpp.formula import PlanLike, as_plan
 from cpp.model import Model
 from cpp.reports import Trace
 from cpp.vocabulary import StateLike
-from madd.meta.numbers import Number
+from madd.meta.numbers import Number, exact
 from madd.runtime.errors import InputError
 from viz import canvas, text
 from viz.board import Board
@@ -127,7 +127,7 @@ def _board(steps: Trace, actions: PlanLike | None, max_states: int) -> Board | N
     losses: list[dict[State, Number]] = [{}]
     for before, step, held in zip(steps, steps[1:], beliefs):
         stuck = [s for s in held if step.lost and not (step.mass and system.applies(step.action, s))]
-        losses.append({state: before.mass * held[state] for state in stuck})
+        losses.append({state: exact(before.mass) * held[state] for state in stuck})
     return Board(system, beliefs, losses)
 
 

@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from madd.base.structure import MADD, MMADD
 from madd.runtime.errors import InputError, Place, unknown
 from madd.runtime.files import PathLike, replacing
-from madd.runtime.interrupts import sparing_imports
+from madd.runtime.interrupts import guarding_ctrl_c
 from viz import canvas, files
 from viz.diagrams import pair
 from viz.kinds import CHARTS, SCENES, kind_of, options_of
@@ -26,7 +26,7 @@ FORMATS = (".svg", ".pdf", ".png")
 _COUNTS, _PALETTES = ("max_nodes", "max_states", "top"), ("colours", "fills")  # kinds of options
 
 
-@sparing_imports()
+@guarding_ctrl_c()
 def draw(thing: Any, ax: Axes | None = None, *, title: str | None = None, **options: Any) -> Any:
     """Draw on `ax` and return it, or else return a new figure, which pyplot does not manage.
 
@@ -96,7 +96,7 @@ def _is_split(thing: Any) -> bool:
     return hasattr(vector, "dtype") or (isinstance(vector, Sequence) and not any(map(kind_of, vector)))
 
 
-@sparing_imports()
+@guarding_ctrl_c()
 def save(thing: Any, path: PathLike, **options: Any) -> None:
     """Write an object or a figure as SVG, PDF or PNG, or an animation as GIF: the same bytes every time."""
     kind = format_of(path, isinstance(thing, Animation))

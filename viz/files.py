@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from madd.runtime import limits
-from madd.runtime.interrupts import sparing_imports
+from madd.runtime.interrupts import guarding_ctrl_c
 from viz import text
 from viz.turns import own_turn
 
@@ -43,7 +43,7 @@ def write(figure: Figure, target: Any, **options: Any) -> None:
     elif "dpi" not in options:
         limits.reserve(4.5 * _pixels(figure, defaults["dpi"]), DOING)
     letters = text.any_letters() if kind == "svg" else nullcontext()
-    with sparing_imports(), own_turn(), matplotlib.rc_context(_SETTINGS), letters:
+    with guarding_ctrl_c(), own_turn(), matplotlib.rc_context(_SETTINGS), letters:
         Figure.savefig(figure, target, **defaults | options)
 
 

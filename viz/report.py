@@ -8,7 +8,7 @@ from markupsafe import Markup
 
 from madd.runtime.errors import InputError
 from madd.runtime.files import PathLike, write_text
-from madd.runtime.interrupts import sparing_imports
+from madd.runtime.interrupts import guarding_ctrl_c
 from madd.similarity import Comparison, Similarities
 from madd.similarity.wording import listed, value_changes
 from viz import similarity, text
@@ -47,7 +47,7 @@ def write_report(result: Result, path: PathLike, *, transfer_seconds: float = TR
     write_text(path, _templates().get_template("page.html").render(title=title, body=body))
 
 
-@sparing_imports()
+@guarding_ctrl_c()
 def embedded(result: Result, transfer_seconds: float = TRANSFER_SECONDS) -> str:
     """The report as an element of another page, such as a notebook."""
     if isinstance(result, Similarities):

@@ -1,15 +1,12 @@
 """Sharing time between searches. Effort is counted, not timed, so that a problem always gets the same plan."""
 
-import gc
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 
 from madd.runtime import limits
 
 MAX_STATES = 2**19  # in one factor of a belief
 SLICE = 2_000  # the effort of one turn
-_RARELY = 200_000  # new objects between two looks for garbage
 
 Search = Iterator[None]  # work that yields wherever it may be interrupted
 
@@ -23,22 +20,6 @@ def require_room(states: int, room: int = MAX_STATES) -> None:
         raise TooLarge
     if states > 1_000:
         limits.reserve(200 * states, "searching for a plan")
-
-
-@contextmanager
-def rare_collections() -> Iterator[None]:
-    """A search keeps most of what it makes, so looking for garbage cycles as often as usual is a waste."""
-    before = gc.get_threshold()
-    if (
-        not 0 < before[0] < _RARELY
-    ):  # by the user's choice, or that of another thread's search, which undoes it
-        yield
-        return
-    try:
-        gc.set_threshold(_RARELY, *before[1:])
-        yield
-    finally:
-        gc.set_threshold(*before)
 
 
 @dataclass

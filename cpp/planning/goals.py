@@ -43,7 +43,7 @@ class Goal:
         self.wanted += (conjunct for wish, _ in wishes for conjunct in self._conjuncts(wish))
         if missing := sum(1 - least for _, least in wishes if least is not None):
             in_the_state = any(least is None for _, least in wishes)
-            self.least = 0 if in_the_state else mpq(max(0, 1 - missing))
+            self.least = 0 if in_the_state else exact(max(0, 1 - missing))
         self.as_threshold = _as_threshold(formula)
         self.tested += (vocabulary.test(part) for part in parts if isinstance(part, Atom | Is))
         self.tested += (d for name in actions_in(formula) for d in vocabulary.action(name).precondition)

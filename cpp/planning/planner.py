@@ -15,7 +15,6 @@ from cpp.loading import load
 from cpp.model import Model
 from cpp.planning.certifier import Certifier
 from cpp.planning.curves import Curve
-from cpp.planning.effort import rare_collections
 from cpp.planning.goals import Goal
 from cpp.planning.portfolio import Portfolio
 from cpp.planning.result import PlanResult, Status
@@ -28,6 +27,7 @@ from madd.runtime import limits
 from madd.runtime.clock import Stopwatch
 from madd.runtime.errors import InputError, LimitReached
 from madd.runtime.files import PathLike
+from madd.runtime.interpreter import rare_collections
 
 MAX_HORIZON = 100_000
 GRACE = 2.0  # seconds for checking the best plan, once a limit has been reached

@@ -16,7 +16,7 @@ import typer
 from madd.cli.bars import progress_bars
 from madd.runtime import limits
 from madd.runtime.errors import InputError, LimitReached
-from madd.runtime.interrupts import sparing_imports
+from madd.runtime.interrupts import guarding_ctrl_c
 from madd.runtime.text import columns
 
 BAD_INPUT, LIMIT_REACHED, INTERRUPTED = 2, 3, 130
@@ -88,7 +88,7 @@ def _run(
             if memory_limit is not None and memory_limit > 0:  # the option bounds the whole process
                 memory_limit = max(0.0, memory_limit - limits.resident() / limits.MEGABYTE)
             stack.enter_context(limits.limits(time_limit, memory_limit))
-            stack.enter_context(sparing_imports())
+            stack.enter_context(guarding_ctrl_c())
             stack.enter_context(progress_bars())
             answer = work()
             try:

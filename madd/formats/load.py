@@ -2,10 +2,7 @@
 
 import os
 import re
-import sys
-import threading
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
@@ -17,6 +14,7 @@ from madd.mdp.model import MDP
 from madd.runtime.clock import setting_up
 from madd.runtime.errors import InputError, Place
 from madd.runtime.files import PathLike, read_text
+from madd.runtime.interpreter import rare_collections, room_on_the_stack
 
 _SUFFIXES = {".dat": "spudd", ".spudd": "spudd", ".rddl": "rddl", ".pddl": "pddl", ".ppddl": "pddl"}
 _OPENINGS = {
@@ -24,8 +22,6 @@ _OPENINGS = {
     "pddl": re.compile(r"\(\s*define\b", re.IGNORECASE),
     "rddl": re.compile(r"(domain|instance|non-fluents)\s"),
 }
-_FRAMES = 10_000
-_widening = threading.Lock()
 
 
 def load(
@@ -73,7 +69,7 @@ class _Source:
         )
         with setting_up():
             reader = import_module(f"madd.formats.{self.kind}")
-        with _room_on_the_stack():
+        with room_on_the_stack(), rare_collections():
             if self.path is None:
                 mdp: MDP = reader.read_competition(self.text, request)
             else:
@@ -81,21 +77,6 @@ class _Source:
         if self.kind == "rddl":  # the one format with parameters
             object.__setattr__(mdp, "origin", replace(self, request=request))
         return mdp
-
-
-@contextmanager
-def _room_on_the_stack() -> Iterator[None]:
-    """Readers recurse as far as their limits on nesting allow, however deep the caller is."""
-
-    def widen(frames: int) -> None:
-        with _widening:
-            sys.setrecursionlimit(sys.getrecursionlimit() + frames)
-
-    widen(_FRAMES)
-    try:
-        yield
-    finally:
-        widen(-_FRAMES)
 
 
 def _format_of(path: Path, text: str) -> str:

@@ -181,6 +181,12 @@ class MDP:
         return f"MDP({self.name!r}, {len(self.variables)} variables, {len(self.actions)} actions)"
 
 
+def require_model(given: object) -> MDP:
+    if not isinstance(given, MDP):
+        raise InputError(f"expected a model, found {type(given).__name__}; read one with madd.load")
+    return given
+
+
 def require_few(count: int, things: str, place: Place | None = None) -> None:
     """Readers ask as soon as they have counted this many variables or actions, before they build them."""
     if count > MAX_GROUND:

@@ -6,7 +6,7 @@ from functools import cached_property
 from numbers import Real
 from typing import Any
 
-from madd.mdp.model import MDP, OBJECTIVES, Objective, Sum
+from madd.mdp.model import MDP, OBJECTIVES, Objective, Sum, require_model
 from madd.mdp.network import is_draw
 from madd.meta.diagram import Diagram
 from madd.meta.numbers import exact
@@ -29,8 +29,7 @@ class Problem:
     @classmethod
     def of(cls, mdp: MDP, *settings: Any, **named: Any) -> "Problem":
         """The problem of a model, whose open parameters take their present values."""
-        if not isinstance(mdp, MDP):
-            raise InputError(f"expected a model, found {type(mdp).__name__}; read one with madd.load")
+        require_model(mdp)
         for variable in dict.fromkeys(x for diagram in mdp.diagrams() for x in diagram.variables):
             if not is_draw(variable):
                 mdp.variable(variable)  # refuses one that the model does not declare

@@ -30,12 +30,12 @@ def exact(value: Any) -> Number:
         return mpq(str(value))
     if isinstance(value, Integral | np.bool_):
         return int(value)
-    if isinstance(value, Rational):
+    if isinstance(value, Rational):  # given a whole Fraction, gmpy2 would turn Ctrl-C into a SystemError
         return mpq(value.numerator, value.denominator)
     text = str(value).strip() if isinstance(value, str | Real | Decimal) else ""
     if len(text) > MAX_DIGITS or not NUMERAL.fullmatch(text) or re.search(r"/0+$", text):
         raise InputError(f"expected a finite number, found {str(value)[:40]!r}")
-    return mpq(Fraction(text))
+    return exact(Fraction(text))
 
 
 def is_too_long(value: Number) -> bool:
@@ -53,7 +53,7 @@ def show(value: Any) -> str:
     """A slot's value for people: a short decimal where that is exact, else a fraction."""
     if isinstance(value, mpq | Fraction) and abs(value) < 1e15:
         decimal = f"{float(value):.15g}"
-        return decimal if Fraction(decimal) == value else str(value)
+        return decimal if Fraction(decimal) == fraction(value) else str(value)
     return f"{value:.10g}" if isinstance(value, float) else str(value)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from time import perf_counter
 
-from madd.runtime.interrupts import sparing_imports
+from madd.runtime.interrupts import guarding_ctrl_c
 
 
 class _SetUp(threading.local):
@@ -20,7 +20,7 @@ def setting_up() -> Iterator[None]:
     """Keep the time of this block off every running stopwatch, and its imports safe from Ctrl-C."""
     before, start = _set_up.seconds, perf_counter()
     try:
-        with sparing_imports():
+        with guarding_ctrl_c():
             yield
     finally:
         _set_up.seconds = before + perf_counter() - start

@@ -26,7 +26,7 @@ def _fragile_frames(frame: FrameType | None) -> int:
 
 
 @contextmanager
-def sparing_imports() -> Iterator[None]:
+def guarding_ctrl_c() -> Iterator[None]:
     """Put off Ctrl-C for as long as it would land in a finaliser, or in an import that this block has begun."""
     previous, previous_hook = signal.getsignal(signal.SIGINT), sys.unraisablehook
     if not callable(previous) or threading.current_thread() is not threading.main_thread():

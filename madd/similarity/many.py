@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from madd.mdp.model import MDP
+from madd.mdp.model import MDP, require_model
 from madd.runtime import progress
 from madd.runtime.clock import setting_up
 from madd.runtime.errors import InputError, unknown
 from madd.runtime.tasks import results
-from madd.similarity.profile import Profile, checked, on_equal_terms
+from madd.similarity.profile import Profile, on_equal_terms
 from madd.similarity.verdicts import BUDGET, MAX_STATES, SAME_PROBLEM, SAME_SHAPES, Effort, Verdict, decide
 
 Models = Iterable[MDP] | Mapping[str, MDP]
@@ -128,7 +128,7 @@ def nearest(
 ) -> list[Neighbour]:
     """The known models, nearest first: those with a proved mapping, and then the others by score."""
     named = _named(known)
-    mdps = [checked(mdp), *named.values()]
+    mdps = [require_model(mdp), *named.values()]
     found = _outcomes(mdps, [(0, i) for i in range(1, len(mdps))], Effort(budget, max_states), executor)
     neighbours = (Neighbour(name, found[0, i].score, found[0, i].verdict) for i, name in enumerate(named, 1))
     return sorted(neighbours, key=_distance)
@@ -142,10 +142,10 @@ def _distance(neighbour: Neighbour) -> tuple[int, float]:
 
 def _named(models: Models) -> dict[str, MDP]:
     if isinstance(models, Mapping):
-        return {str(name): checked(mdp) for name, mdp in models.items()}
+        return {str(name): require_model(mdp) for name, mdp in models.items()}
     if not isinstance(models, Iterable):
         raise InputError(f"expected a list or a dictionary of models, found {type(models).__name__}")
-    mdps = list(map(checked, models))
+    mdps = list(map(require_model, models))
     return dict(zip(distinct([mdp.name for mdp in mdps]), mdps))
 
 

@@ -13,7 +13,7 @@ from madd.base.variables import Variable
 from madd.mdp.distribution import Distribution
 from madd.mdp.matching.form import TOLERANCE
 from madd.mdp.matching.renaming import Renaming
-from madd.mdp.model import MDP, Action
+from madd.mdp.model import MDP, Action, require_model
 from madd.mdp.network import Network
 from madd.mdp.states import State, row_of, state_of
 from madd.meta.diagram import Diagram
@@ -24,7 +24,7 @@ from madd.runtime.errors import InputError
 from madd.runtime.text import counted
 from madd.similarity.bisimulation import Lumped, is_proved, refinements, transitions
 from madd.similarity.bridges import Bridge, Function, Merged, Renamed
-from madd.similarity.profile import Profile, checked
+from madd.similarity.profile import Profile
 from madd.similarity.reachable import DOING, Lister
 from madd.similarity.verdicts import MAX_STATES, Effort
 
@@ -80,7 +80,7 @@ def minimize(mdp: MDP, *, max_states: int = MAX_STATES) -> Homomorphism:
     The last step needs at most `max_states` reachable states, and gives a model with one variable, `state`.
     It is taken if it leaves fewer states.
     """
-    mdp, most = checked(mdp).bind(), Effort(max_states=max_states).max_states
+    mdp, most = require_model(mdp).bind(), Effort(max_states=max_states).max_states
     tolerance = TOLERANCE * _rarest(mdp)  # over many steps, even the rarest outcome can decide a value
     profile = Profile(mdp, tolerance)
     reduction = profile.reduction

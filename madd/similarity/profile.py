@@ -7,8 +7,7 @@ from functools import cached_property
 
 from madd.mdp.matching.form import TOLERANCE, Form
 from madd.mdp.matching.graph import Graph
-from madd.mdp.model import MDP
-from madd.runtime.errors import InputError
+from madd.mdp.model import MDP, require_model
 from madd.similarity.outlook import Outlook
 from madd.similarity.reachable import Lister, Reachable
 from madd.similarity.reduction import Reduction
@@ -18,19 +17,13 @@ from madd.similarity.totals import Totals
 from madd.similarity.walk import Walk
 
 
-def checked(mdp: object) -> MDP:
-    if not isinstance(mdp, MDP):
-        raise InputError(f"expected a model, found {type(mdp).__name__}; read one with madd.load")
-    return mdp
-
-
 def pays_at_horizon(mdp: MDP) -> bool:
     return mdp.horizon is not None and any(value != 0 for term in mdp.final_reward for value in term.values)
 
 
 class Profile:
     def __init__(self, mdp: MDP, tolerance: float = TOLERANCE) -> None:
-        self.mdp = checked(mdp).bind()
+        self.mdp = require_model(mdp).bind()
         self.form = Form.of(self.mdp, tolerance)
 
     @cached_property

@@ -13,7 +13,6 @@ import madd
 from cpp.planning import portfolio
 from cpp.planning.certifier import Certifier
 from cpp.planning.curves import Curve, Entry, allot
-from cpp.planning.effort import rare_collections
 from cpp.planning.greedy import STYLES, Greedy
 from cpp.planning.heuristic import Heuristic
 from cpp.planning.shorten import Shortener
@@ -22,6 +21,7 @@ from cpp.planning.symmetry import Symmetry
 from madd.meta.numbers import exact
 from madd.runtime import limits, progress
 from madd.runtime.errors import InputError, MemoryLimit, TimeLimit
+from madd.runtime.interpreter import rare_collections
 from tests.planning.support import bombs, pddl, task_of
 from tests.support import answer, run
 

@@ -18,7 +18,7 @@ import madd
 from madd.mdp.explicit.linear import fixed_point
 from madd.runtime import kernels
 from madd.runtime.clock import setting_up
-from madd.runtime.interrupts import sparing_imports
+from madd.runtime.interrupts import guarding_ctrl_c
 from tests.robustness.work import answer, pigeons, ring, tangled_chain
 from tests.support import ctrl_c
 
@@ -82,7 +82,7 @@ def test_ctrl_c_that_lands_in_a_finaliser_is_not_lost():
             signal.raise_signal(signal.SIGINT)
 
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    with pytest.raises(KeyboardInterrupt), sparing_imports():
+    with pytest.raises(KeyboardInterrupt), guarding_ctrl_c():
         Fleeting()
         madd.solve(ring(3, 10**9))
 

@@ -9,17 +9,17 @@ from typing import Any
 import numpy as np
 
 from madd.mdp.classes.batch import Answer, Job
-from madd.mdp.classes.opening import natural_parameters, opened
+from madd.mdp.classes.opening import natural_class, opened
 from madd.mdp.classes.results import Sensitivities, Sweep
 from madd.mdp.explicit.compiling import compile_backup
-from madd.mdp.model import MDP
+from madd.mdp.model import MDP, require_model
 from madd.mdp.problem import Problem
 from madd.mdp.relevance import count_choices
 from madd.meta.knowledge import KnowledgeBase, knowledge_for
 from madd.meta.memory import Counts, Key, Memory
 from madd.meta.mixture import Vector
 from madd.meta.numbers import exact
-from madd.runtime import progress
+from madd.runtime import limits, progress
 from madd.runtime.clock import Stopwatch
 from madd.runtime.errors import InputError, LimitReached, MemoryLimit, unknown
 from madd.runtime.files import PathLike
@@ -95,13 +95,14 @@ def sensitivities(
     By default they are the open ones, or else the real-valued RDDL non-fluents other than 0, or else all slots.
     """
     watch = Stopwatch()
-    _problem(mdp, options)
     if parameters is None:
-        parameters = natural_parameters(mdp)
-    names = [parameters] if isinstance(parameters, str) else list(parameters)
+        family = natural_class(require_model(mdp))
+        names = list(family.parameters)
+    else:
+        names = [parameters] if isinstance(parameters, str) else list(parameters)
+        family = opened(require_model(mdp), names)
     if not names:
         raise InputError("the model has no parameters, probabilities or rewards to vary")
-    family = opened(mdp, names)
     point = {name: float(family.parameters[name]) for name in names}
     found = sweep(family, [point], gradient=True, kb=kb, **options)
     assert found.gradients is not None
@@ -125,6 +126,7 @@ def _table(points: Any) -> tuple[tuple[str, ...], Vector, tuple[Vector, ...] | N
         count = math.prod(map(len, axes)) if axes else 0
         if not 0 < count <= MAX_POINTS:
             raise InputError(f"expected from 1 to {MAX_POINTS:,} points, found {count:,}")
+        limits.reserve(16 * count * len(axes), DOING)
         return (
             tuple(points),
             np.stack([each.ravel() for each in np.meshgrid(*axes, indexing="ij")], axis=1),
@@ -147,10 +149,13 @@ def _table(points: Any) -> tuple[tuple[str, ...], Vector, tuple[Vector, ...] | N
 
 def _floats(name: str, values: Any) -> Vector:
     values = values if np.iterable(values) and not isinstance(values, str) else [values]
+
+    def number(value: Any) -> float:
+        limits.check(DOING)
+        return value if isinstance(value, float) and math.isfinite(value) else float(exact(value))
+
     try:
-        return np.array(
-            [x if isinstance(x, float) and math.isfinite(x) else float(exact(x)) for x in values], float
-        )
+        return np.fromiter(map(number, values), float)
     except InputError as error:
         raise InputError(f"{error.reason}, as a value of {name}") from None
     except OverflowError:
