@@ -96,8 +96,8 @@ class Connection:
                 return
             if writing and self.path.exists() and not self.path.stat().st_mode & 0o222:  # even for root
                 raise Unavailable("cannot write the knowledge base: the file is read-only", self.place)
-            sql = self._start("BEGIN EXCLUSIVE" if writing else "BEGIN", patience or PATIENCE)
             try:
+                sql = self._start("BEGIN EXCLUSIVE" if writing else "BEGIN", patience or PATIENCE)
                 version = sql.execute("PRAGMA user_version").fetchone()[0]
                 tables = sql.execute(_SCHEMA).fetchall()
                 if tables:
@@ -130,6 +130,9 @@ class Connection:
             if isinstance(error, OSError) and error.errno is None:  # a TimeLimit, not the system's complaint
                 raise
             raise Unavailable(f"cannot {verb} the knowledge base: {_reason(error)}", self.place) from None
+        except KeyboardInterrupt:  # it may have cut the set-up short, or the rollback
+            self.close()
+            raise
 
     def _start(
         self, statement: str, patience: float, watch: limits.Watch | None = None

@@ -9,6 +9,7 @@ import sys
 import threading
 import time
 from contextlib import closing, suppress
+from functools import partial
 
 import numpy as np
 import pytest
@@ -217,6 +218,27 @@ def test_ctrl_c_does_not_wait_for_a_lock_to_save_what_is_pending(tmp_path):
             x * (x + y)
     unlock.cancel()
     assert "locked" in trouble[0] and not entries(kb.path)
+
+
+@pytest.mark.parametrize("statement", ["BEGIN EXCLUSIVE", "PRAGMA schema_version", "PRAGMA user_version"])
+def test_ctrl_c_as_a_transaction_begins_leaves_the_file_unlocked_and_usable(tmp_path, monkeypatch, statement):
+    interrupts = [KeyboardInterrupt]
+
+    class Interrupted(sqlite3.Connection):
+        def execute(self, text, *values):
+            cursor = super().execute(text, *values)
+            if text == statement and interrupts:
+                cursor.close()
+                raise interrupts.pop()
+            return cursor
+
+    madd.KnowledgeBase(path := tmp_path / "kb")
+    monkeypatch.setattr(sqlite3, "connect", partial(sqlite3.connect, factory=Interrupted, timeout=0))
+    with closing(Database(path)) as database:
+        with pytest.raises(KeyboardInterrupt):
+            database.write(budget=10**6)
+        sql(path, "UPDATE budget SET bytes = 7000000")
+        assert database.budget() == 7_000_000
 
 
 def test_readers_that_overlap_do_not_starve_a_writer(tmp_path, monkeypatch):
