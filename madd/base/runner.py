@@ -23,6 +23,7 @@ from madd.base.errands import Errand, Result, check_time
 from madd.base.guards import Lengthy, Poll, Stack
 from madd.runtime import limits
 from madd.runtime.errors import LimitReached, MaddError
+from madd.runtime.interpreter import rare_collections
 from madd.runtime.system import around_fork
 
 _EPSILON = 5e-324  # the one setting with which 0.0 and -0.0 are one leaf and all other doubles survive
@@ -137,7 +138,8 @@ class Runner:
             errand: Errand[Result] = Errand()
             try:
                 self._refusal, self.poll.errand, self.poll.routine = _IN_OPERATION, errand, None
-                return errand.run(tidy_and_work)
+                with rare_collections():  # a finaliser that ran in that thread would wait for our lock
+                    return errand.run(tidy_and_work)
             finally:
                 self._refusal, errand.abandoned = "", True
                 if errand.is_running:

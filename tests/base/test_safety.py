@@ -304,6 +304,27 @@ def test_a_finaliser_in_a_cycle_can_still_use_its_diagrams():
     assert totals == [30]
 
 
+def test_no_finaliser_runs_in_an_errand_where_it_would_wait_for_the_caller(monkeypatch):
+    m, totals = Manager(), []
+    p, _ = m.variables("p", "q")
+
+    class Cycle:
+        def __del__(self):
+            totals.append((p * 2).max())
+
+    def litter(*_):
+        cycle = Cycle()
+        cycle.itself = cycle
+        del cycle
+        return len([[] for _ in range(20_000)])
+
+    with monkeypatch.context() as patch, madd.limits(seconds=5):
+        patch.setattr(m._encoding.engine.cudd, "cuddGarbageCollect", litter)
+        m.reorder()
+    gc.collect()
+    assert totals == [2]
+
+
 def test_an_operation_that_outgrows_the_cache_finishes():
     a, b = far_apart(Manager(), 70, lambda i: 1 + i // 2 % 2)
     with madd.limits(seconds=20):
