@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import cache
+from numbers import Real
 from pathlib import Path
 from time import monotonic
 
@@ -19,6 +20,10 @@ DEFAULT_SHARE = 0.75  # of the machine's memory
 _MEASURE_EVERY = 0.01  # seconds; asking the system for the resident size costs microseconds
 
 
+class CalledOff(Exception):
+    """Nobody waits for this work any more."""
+
+
 @dataclass
 class _Budget:
     deadline: float = math.inf
@@ -26,6 +31,7 @@ class _Budget:
     ceiling: float = math.inf  # on the process's resident bytes
     end_of_turn: float = math.inf  # on a clock that stands still during set-up
     next_measure: float = 0.0
+    is_called_off: Callable[[], bool] | None = None
 
 
 _unlimited = _Budget()
@@ -59,8 +65,8 @@ def limits(seconds: float | None = None, megabytes: float | None = None) -> Iter
     With no bound on memory, the process may fill three quarters of the machine.
     """
     for name, bound in (("time", seconds), ("memory", megabytes)):
-        if bound is not None and not bound >= 0:
-            raise InputError(f"the {name} limit must be zero or more, not {bound}")
+        if bound is not None and not (isinstance(bound, Real) and float(bound) >= 0):
+            raise InputError(f"the {name} limit must be a number, zero or more, not {bound!r}")
     outer = _budget.get()
     budget = replace(outer, next_measure=0.0)
     if seconds is not None and monotonic() + seconds < outer.deadline:
@@ -85,6 +91,11 @@ def between_turns() -> Iterator[None]:
             yield
     finally:
         budget.end_of_turn += watch.seconds
+
+
+def until(is_called_off: Callable[[], bool]) -> AbstractContextManager[None]:
+    """End the block with CalledOff once the test holds, for work that no Ctrl-C reaches."""
+    return _within(replace(_budget.get(), is_called_off=is_called_off))
 
 
 def grace(seconds: float, megabytes: float) -> AbstractContextManager[None]:
@@ -136,6 +147,8 @@ def check(doing: str = "") -> None:
     if now > budget.end_of_turn and now - set_up_seconds() > budget.end_of_turn:
         raise TimeLimit("the turn is over")
     if now > budget.next_measure:
+        if budget.is_called_off and budget.is_called_off():
+            raise CalledOff
         _require(0, doing)
         budget.next_measure = now + _MEASURE_EVERY
 

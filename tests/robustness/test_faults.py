@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from functools import partial
 from importlib import import_module
@@ -21,6 +22,8 @@ from madd.runtime.clock import setting_up
 from madd.runtime.interrupts import guarding_ctrl_c
 from tests.robustness.work import answer, pigeons, ring, tangled_chain
 from tests.support import ctrl_c
+
+SPAWN = multiprocessing.get_context("spawn")
 
 
 def factoring(size):
@@ -137,9 +140,20 @@ def test_threads_and_processes_give_the_answers_of_one():
     turns = range(6)
     expected = list(map(answer, turns))
     assert len(set(expected)) == len(turns)
-    for pool in (ThreadPoolExecutor(3), ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))):
+    for pool in (ThreadPoolExecutor(3), ProcessPoolExecutor(1, SPAWN)):
         with pool:
             assert list(pool.map(answer, turns)) == expected
+
+
+@pytest.mark.parametrize("pool", [ThreadPoolExecutor, partial(ProcessPoolExecutor, mp_context=SPAWN)])
+def test_ctrl_c_ends_the_tasks_that_workers_have_begun(pool, tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    with pool(1) as executor:
+        executor.submit(ring, 2).result()
+        with pytest.raises(KeyboardInterrupt), ctrl_c(0.5):
+            madd.sweep(ring(3, 10**9), {"fail": [0.1, 0.2]}, executor=executor)
+        assert executor.submit(abs, -1).result(timeout=60) == 1
+    assert not list(tmp_path.glob("madd-*"))
 
 
 def test_solving_again_and_again_leaves_nothing_behind():
@@ -167,6 +181,8 @@ def test_a_path_serves_as_a_knowledge_base(tmp_path):
     ("misuse", "message"),
     [
         (lambda: madd.solve(ring(2), kb=True), "expected a KnowledgeBase"),
+        (lambda: madd.sweep(ring(2), {"fail": [0.1]}, executor=2), "expected an executor"),
+        (lambda: madd.limits(seconds="3").__enter__(), "must be a number"),
         (lambda: madd.sweep(ring(2), {"fail": [0.1]}, method="meta"), "unknown option 'method'"),
         (lambda: madd.sensitivities(ring(2), horizn=3), "did you mean 'horizon'"),
         (lambda: product()([None, 1], [0, 0]), "found None"),
