@@ -1,7 +1,19 @@
 """The `madd` command."""
 
+import io
+import json
+import sys
+
 
 def main() -> None:
     from madd.cli.app import app
 
-    app(prog_name="madd")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack a letter of some name
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        app(prog_name="madd")
+    except SystemExit as end:
+        # A mistake in the arguments ends the run before any command could answer.
+        if "--json" in sys.argv and (describe := getattr(end.__context__, "format_message", None)):
+            print(json.dumps({"error": describe()}))
+        raise

@@ -15,7 +15,7 @@ import typer
 
 from madd.cli.bars import progress_bars
 from madd.runtime import limits
-from madd.runtime.errors import InputError, LimitReached
+from madd.runtime.errors import InputError, LimitReached, MemoryLimit
 from madd.runtime.interrupts import guarding_ctrl_c
 from madd.runtime.text import columns
 
@@ -64,7 +64,7 @@ def _reading_options(
         str | None, typer.Option(metavar="NAME", help="One of several problems in a file.")
     ] = None,
     settings: Annotated[
-        list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Override a parameter.")
+        list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Override an RDDL non-fluent.")
     ] = None,
 ) -> Reading:
     for setting in settings or ():
@@ -85,9 +85,7 @@ def _run(
 ) -> int:
     try:
         with ExitStack() as stack:
-            if memory_limit is not None and memory_limit > 0:  # the option bounds the whole process
-                memory_limit = max(0.0, memory_limit - limits.resident() / limits.MEGABYTE)
-            stack.enter_context(limits.limits(time_limit, memory_limit))
+            stack.enter_context(limits.limits(time_limit, _room_below(memory_limit)))
             stack.enter_context(guarding_ctrl_c())
             stack.enter_context(progress_bars())
             answer = work()
@@ -103,21 +101,30 @@ def _run(
         answer = _failure(str(error), place, BAD_INPUT)
     except LimitReached as error:
         answer = _failure(str(error), error.best, LIMIT_REACHED)
-        if error.best and not as_json:
+        if error.best:
             known = {
                 key: f"{len(x):,} (see --json)" if isinstance(x, list) and len(str(x)) > 400 else x
                 for key, x in error.best.items()
             }
-            print("best so far:\n" + table(known))
+            answer = replace(answer, text="best so far:\n" + table(known))
     except MemoryError:
         answer = _failure("the machine ran out of memory", {}, LIMIT_REACHED)
     except KeyboardInterrupt:
         answer = _failure("interrupted", {}, INTERRUPTED)
-    if as_json:
-        _print(json.dumps(_plain(answer.data), allow_nan=False))
-    elif answer.text:
-        _print(answer.text)
-    return answer.status
+    return _printed(
+        json.dumps(_plain(answer.data), allow_nan=False) if as_json else answer.text, answer.status
+    )
+
+
+def _room_below(megabytes: float | None) -> float | None:
+    """What the work may add, as the option bounds the whole process."""
+    if megabytes is None or not megabytes >= 0:
+        return megabytes
+    if megabytes < (used := limits.resident() / limits.MEGABYTE):
+        raise MemoryLimit(
+            f"the memory limit of {megabytes:g} MB is below the {used:.0f} MB that madd starts with"
+        )
+    return megabytes - used
 
 
 def _failure(message: str, details: dict[str, Any], status: int) -> Answer:
@@ -125,11 +132,18 @@ def _failure(message: str, details: dict[str, Any], status: int) -> Answer:
     return Answer({"error": message, **details}, "", status)
 
 
-def _print(text: str) -> None:
+def _printed(text: str, status: int) -> int:
+    """The exit status, once the text has been printed."""
     try:
-        print(text, flush=True)
-    except BrokenPipeError:  # the reader has seen enough; keep Python from complaining at exit
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if text:
+            print(text, flush=True)
+    except OSError as error:
+        os.dup2(
+            os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno()
+        )  # or Python would complain again at exit
+        if not isinstance(error, BrokenPipeError):  # whose reader has just seen enough
+            return _failure(f"cannot write the output: {error.strerror}", {}, BAD_INPUT).status
+    return status
 
 
 def _plain(value: Any) -> Any:
@@ -204,6 +218,7 @@ def group(help: str) -> typer.Typer:
     return typer.Typer(
         help=help,
         add_completion=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
         no_args_is_help=True,
         pretty_exceptions_enable=False,
         rich_markup_mode=None,

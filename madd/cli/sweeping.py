@@ -173,7 +173,8 @@ def _grid(axes: list[str]) -> dict[str, Any]:
             ends and not (len(ends) == 2 and count.strip().isdecimal() and 0 < float(count) <= MAX_POINTS)
         ):
             raise InputError(
-                f"--vary expects NAME=LOW:HIGH:COUNT with a count from 1 to {MAX_POINTS:,}, found '{axis}'"
+                f"--vary expects NAME=LOW:HIGH:COUNT with a count from 1 to {MAX_POINTS:,}, "
+                f"or NAME=A,B,C; found '{axis}'"
             )
         if name in grid:
             raise InputError(f"--vary names {name} twice")

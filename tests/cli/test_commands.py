@@ -148,3 +148,28 @@ def test_files_of_the_logic_are_sent_to_its_commands():
     for name in ("example:gripper", locate("example:icu1"), "example:monotony"):
         done = run("solve", name)
         assert done.returncode == 2 and "`madd cpp" in done.stderr
+
+
+@pytest.mark.parametrize(
+    "mistake", [["example:pumps", "--horizn", "3"], [], ["example:pumps", "--horizon", "x"]]
+)
+def test_a_mistake_in_the_arguments_is_json_too(mistake):
+    done = run("solve", *mistake, "--json")
+    assert done.returncode == 2 and json.loads(done.stdout)["error"] in done.stderr
+
+
+def test_output_survives_an_encoding_that_lacks_its_letters(monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    done = run("compare", "example:pumps", "example:classroom")
+    assert done.returncode == 0 and "\\u2032" in done.stdout
+
+
+def test_a_full_disk_under_the_output_is_a_clear_error():
+    with open("/dev/full", "w") as full:
+        done = subprocess.run([sys.executable, "-m", "madd", "examples"], stdout=full, stderr=subprocess.PIPE)
+    assert (done.returncode, done.stderr) == (2, b"madd: cannot write the output: No space left on device\n")
+
+
+def test_a_memory_limit_that_is_passed_from_the_start_says_so():
+    done = run("solve", "example:pumps", "--memory-limit", 5)
+    assert done.returncode == 3 and "limit of 5 MB is below" in done.stderr
