@@ -113,6 +113,57 @@ def test_a_cycle_that_costs_next_to_nothing_is_not_taken_for_one_that_pays():
     assert abs(found.value - 1) <= found.error_bound <= 1e-6 and found.action == "go"
 
 
+@pytest.mark.parametrize(("prize", "wait"), [(1, mpq(1, 10**25)), (10**6, mpq(1, 10**9)), (10**20, 1)])
+@pytest.mark.parametrize("back", [2, 1, mpq(1, 2)], ids=["loses", "breaks even", "pays"])
+def test_a_cheap_cycle_beside_a_prize_does_not_decide_whether_the_total_is_bounded(prize, wait, back):
+    model = madd.Builder("prize", objective="reward")
+    won, done = model.boolean("won", initial=False), model.boolean("done", initial=False)
+    model.action("wait", cost=wait)
+    model.action("win", {won: True}, when=~won, reward=prize)
+    model.action("return", {won: False}, when=won, cost=back * prize)
+    model.action("leave", {done: True}, when=won)
+    model.goal(done)
+    if back > 1:
+        found = madd.solve(model.build())
+        assert abs(mpq(found.value) - prize) <= found.error_bound <= max(1e-6, 1e-12 * prize)
+        assert found.action == "win"
+    else:
+        with pytest.raises(madd.MaddError, match="unbounded" if back < 1 else "unbounded|cannot tell"):
+            madd.solve(model.build())
+
+
+def taxed(tax, waiting):
+    """Each action gets back a tax that every step pays, so that leaving costs 3 and waiting earns as given."""
+    model = madd.Builder("taxed", objective="reward")
+    done = model.boolean("done", initial=False)
+    model.action("wait", reward=tax + waiting)
+    model.action("leave", {done: True}, reward=tax - 3)
+    model.goal(done)
+    return replace(model.build(), reward=(madd.Diagram.constant(-tax),))
+
+
+@pytest.mark.parametrize("tax", PENALTIES)
+def test_what_is_left_of_huge_terms_that_cancel_counts_in_a_total(tax):
+    for waiting, truth, action in (mpq(-1, 1000), -3, "leave"), (0, 0, "wait"):
+        found = madd.solve(taxed(tax, waiting))
+        assert abs(found.value - truth) <= found.error_bound <= 1e-6 and found.action == action
+    with pytest.raises(madd.InputError, match="unbounded"):
+        madd.solve(taxed(tax, mpq(1, 1000)))
+
+
+@pytest.mark.parametrize("nines", [6, 8, 11])
+def test_a_discount_near_one_takes_few_backups_where_only_some_states_earn_for_ever(nines):
+    model = madd.Builder("rent", objective="reward", discount=1 - mpq(1, 10**nines))
+    sold = model.boolean("sold", initial=False)
+    model.action("sell", {sold: True}, reward=5)
+    model.action("let", reward=2)
+    model.goal(sold)
+    with madd.limits(seconds=20):
+        found = madd.solve(model.build())
+    assert abs(found.value - 2 * 10**nines) <= found.error_bound <= 10.0 ** (2 * nines - 16)
+    assert found.action == "let" and len(found.changes) < 2000
+
+
 @pytest.mark.parametrize("route", ROUTES)
 def test_actions_worth_a_billion_tie_only_within_the_tolerance(route):
     model = madd.Builder("rich", horizon=1)

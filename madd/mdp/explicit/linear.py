@@ -65,9 +65,10 @@ def _refined(system: csr_array, earned: Vector, guess: Vector, solve: Callable[[
 
 def _iterated(system: csr_array, missing: Vector) -> Vector:
     scale = np.abs(missing).max() or 1.0
-    found, failed = bicgstab(
-        system, missing / scale, rtol=1e-7, maxiter=500, callback=lambda _: limits.check(_DOING)
-    )
+    with np.errstate(all="ignore"):  # diverging is one more way to stall
+        found, failed = bicgstab(
+            system, missing / scale, rtol=1e-7, maxiter=500, callback=lambda _: limits.check(_DOING)
+        )
     if failed:
         raise _Stalled
     return scale * found

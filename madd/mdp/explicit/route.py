@@ -4,6 +4,7 @@ import math
 import threading
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from numbers import Rational
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,7 @@ from madd.runtime import limits
 from madd.runtime.kernels import numba_is_loaded
 
 _PIECE = 15_000  # states whose temporaries fit the processor's cache
+_LARGE_TERMS = 1e12  # times the tolerance; what is left when these cancel may matter
 _FUSED_FROM = 3e7  # operations in all; from here on compiled loops repay loading numba
 
 
@@ -79,6 +81,26 @@ class Explicit:
     def choice_rewards(self) -> Vector:
         """What each choice earns, its state's reward included."""
         return self.state_rewards[self.listed.owners] + self._kind_rewards[self.listed.kinds]
+
+    def net_rewards(self) -> tuple[Vector, Vector]:
+        """What each choice earns, and the size to which the rounding of that is relative.
+
+        Graph analysis rests on the signs. So terms that cancel give exactly 0, or if large their exact sum.
+        """
+        rewards, sizes, listed = self.choice_rewards(), self.reward_magnitudes(), self.listed
+        rewards[np.abs(rewards) <= self.noise * sizes] = 0
+        lost = np.flatnonzero(
+            sizes > np.maximum(_LARGE_TERMS * self.problem.tolerance, 1024 * np.abs(rewards))
+        )
+        if len(lost) and all(isinstance(term, Rational) for term in self.lowering.rewards):
+            terms = np.array(self.lowering.rewards, object)
+            own = listed.kind_rewards.total(terms)
+            for piece in np.array_split(lost, math.ceil(len(lost) / _PIECE)):
+                limits.check("adding up rewards")
+                shared = _column_sums(terms, listed.state_rewards[:, listed.owners[piece]])
+                rewards[piece] = self._floats(list(shared + own[listed.kinds[piece]]))
+            sizes[lost] = np.abs(rewards[lost])
+        return rewards, sizes
 
     def payoffs(self) -> Vector:
         """What each state earns if an episode ends there."""

@@ -35,7 +35,9 @@ _RETRIES = 8  # evaluations of one policy
 
 
 class Unbounded(InputError):
-    """A cycle pays, at least with the bonus."""
+    """A cycle pays, at least with the bonus. It is among `choices`, which never stop."""
+
+    choices: Indices
 
 
 class ShortestPath:
@@ -69,11 +71,12 @@ class ShortestPath:
     def bound(self, side: int, start: Vector | None = None, bonus: float = 0) -> tuple[Vector, Indices]:
         """Each state's upper (side 1) or lower (side -1) bound, and the choice that is best for its block."""
         value, policy, tried = self._of_blocks(start), None, Counter[bytes]()
+        held: float | Vector = 0
         for turn in count():
             progress.report(DOING, len(self.changes))
             q = self._q(value)
             best = np.maximum.reduceat(q, self._firsts)
-            margin = self._margins(value, q, best, bonus)
+            margin = np.maximum(self._margins(value, q, best, bonus), held)
             self.changes.append(float(np.abs(best - value).max()))
             settled = (np.abs(best + side * margin - value) <= margin / 2).all()
             if not settled and turn < _SWEEPS:
@@ -87,19 +90,19 @@ class ShortestPath:
                 policy = self._made_to_end(greedy)
             else:
                 better = np.where(q[policy] >= best - margin / 4, policy, greedy)
-                if (self._made_to_end(better) == better).all():
+                if not (endless := self._endless(better)).any():
                     policy = better
                 elif (np.abs(q[policy] + side * margin - value) <= margin / 2).all():
                     # The policy's values are right, so only a cycle that pays can beat its way out.
-                    raise Unbounded(
-                        "the total reward is unbounded: some policy earns rewards for ever; "
-                        "give a horizon, or a discount below 1"
-                    )
+                    raise _unbounded(self._choices[better[endless]])
             # Margins follow the values, so while they still move by orders of magnitude, a try is a new one.
             tried[name := memory.digest(policy, np.frexp(np.atleast_1d(margin))[1] // 16)] += 1
             if tried[name] > _RETRIES:
                 break
-            value = self._evaluate(policy, side * margin, value, may_iterate=tried[name] <= _RETRIES // 2)
+            # A margin can decide whether a larger choice is a rival, and so swing to and fro. More is safe.
+            is_stuck = tried[name] > _RETRIES // 2
+            held = margin if is_stuck else 0
+            value = self._evaluate(policy, side * margin, value, may_iterate=not is_stuck)
         raise TooCoarse
 
     def margins(self, values: Vector) -> Vector:
@@ -122,7 +125,7 @@ class ShortestPath:
 
     @cached_property
     def _reward_sizes(self) -> Vector:
-        return np.maximum(np.abs(self._rewards), np.append(self._route.reward_magnitudes(), 0)[self._choices])
+        return np.maximum(np.abs(self._rewards), np.append(self._route.net_rewards()[1], 0)[self._choices])
 
     def _of_blocks(self, values: Vector | None) -> Vector:
         value = np.zeros(self._count, self._route.weights.dtype)
@@ -162,9 +165,13 @@ class ShortestPath:
             : self._count
         ], leads_to
 
+    def _endless(self, policy: Indices) -> Mask:
+        """The blocks from which the policy never stops. A discount is a chance of stopping."""
+        return self._hops(policy)[0] < 0 if self._route.problem.discount == 1 else np.zeros(self._count, bool)
+
     def _made_to_end(self, policy: Indices) -> Indices:
         """The policy, with the blocks from which it never stops sent on a shortest way out."""
-        if self._route.problem.discount < 1 or not (endless := self._hops(policy)[0] < 0).any():
+        if not (endless := self._endless(policy)).any():
             return policy
         hops, leads_to = self._hops(np.arange(len(self._choices)))
         ways_out = np.flatnonzero(leads_to == hops[self._owners])
@@ -179,3 +186,11 @@ class ShortestPath:
         sums = np.zeros(size - self._count)
         earned = np.concatenate((self._rewards[policy] + bonus, sums))
         return fixed_point(step, earned, np.concatenate((guess, sums)), may_iterate)[: self._count]
+
+
+def _unbounded(choices: Indices) -> Unbounded:
+    error = Unbounded(
+        "the total reward is unbounded: some policy earns rewards for ever; give a horizon, or a discount below 1"
+    )
+    error.choices = choices
+    return error

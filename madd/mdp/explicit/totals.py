@@ -15,6 +15,7 @@ from madd.mdp.iteration import Outcome, to_convergence
 from madd.meta.mixture import Vector
 from madd.runtime.errors import LimitReached
 
+_POLISH = 400  # backups after policy iteration, at most
 _NEAR_ENOUGH = 0.01  # of a step, per step, when speed only breaks ties between policies that surely succeed
 
 
@@ -48,7 +49,7 @@ def _greatest_probability(route: Explicit, graph: Graph, wanted: Mask) -> tuple[
 
 
 def _greatest_reward(route: Explicit, graph: Graph, wanted: Mask) -> tuple[Outcome, Indices]:
-    listed, rewards = route.listed, _rewards(route)
+    listed, rewards = route.listed, route.net_rewards()[0]
     if (rewards > 0).any():
         _refuse_paying_cycles(route, graph, wanted[listed.owners], rewards)
     if route.problem.needs_goal:
@@ -68,24 +69,17 @@ def solve_discounted(route: Explicit, first: Outcome) -> Outcome:
     """Go on by policy iteration, where value iteration crawled, or stopped when huge values had settled."""
     stops = np.where(route.listed.ended, route.payoffs(), np.nan)
     choices = np.ones(len(route.listed.actions), bool)
-    problem = ShortestPath(route, Graph(route.listed), choices, _rewards(route), stops)
+    problem = ShortestPath(route, Graph(route.listed), choices, route.net_rewards()[0], stops)
     lower = problem.bound(-1, first.value)[0]
-    outcome = first
-    if not first.converged:
-        outcome = to_convergence(route, lower)
-        outcome.changes[:0] = first.changes
-    if not is_blurred(outcome):
-        return outcome
-    upper = np.minimum(problem.bound(1, lower)[0], outcome.value + outcome.error)
-    lower = np.maximum(lower, outcome.value - outcome.error)
-    return between(replace(outcome, value=(lower + upper) / 2), lower, upper)
-
-
-def _rewards(route: Explicit) -> Vector:
-    """What each choice earns. Terms that cancel must give exactly 0, since graph analysis rests on that."""
-    rewards = route.choice_rewards()
-    magnitudes = route.reward_magnitudes()
-    return np.where(np.abs(rewards) <= route.noise * magnitudes, 0.0, rewards)
+    outcome = first if first.converged else to_convergence(route, lower, _POLISH)
+    if not outcome.converged or is_blurred(outcome):
+        upper = problem.bound(1, lower)[0]
+        if not outcome.converged:  # backups are as slow to wear off the charge as they were to converge
+            outcome = to_convergence(route, (lower + upper) / 2, _POLISH)
+        lower = np.maximum(lower, outcome.value - outcome.error)
+        upper = np.minimum(upper, outcome.value + outcome.error)
+        outcome = between(replace(outcome, value=(lower + upper) / 2, converged=True), lower, upper)
+    return outcome if first.converged else replace(outcome, changes=first.changes + outcome.changes)
 
 
 def _staying_within(route: Explicit, states: Mask) -> Mask:
@@ -106,9 +100,20 @@ def _collapsed(
 
 
 def _refuse_paying_cycles(route: Explicit, graph: Graph, choices: Mask, rewards: Vector) -> None:
-    cyclic = graph.end_components(choices)[1]
-    if (rewards[cyclic] > 0).any():  # with leave to stop anywhere, only a cycle that pays has no upper bound
-        _collapsed(route, graph, cyclic, rewards, np.zeros(graph.states))[0].bound(1)
+    cyclic, stops = graph.end_components(choices)[1], np.zeros(graph.states)
+    if not (rewards[cyclic] > 0).any():
+        return
+    problem, suspects = _collapsed(route, graph, cyclic, rewards, stops)
+    try:
+        problem.bound(1)  # with leave to stop anywhere, only a cycle that pays has no upper bound
+        return
+    except Unbounded as error:
+        suspects[error.choices] = True
+        if (suspects == cyclic).all():
+            raise
+    # The bonus may have outweighed what the suspects lose. On their own, they get one of their own size.
+    _refuse_paying_cycles(route, graph, suspects, rewards)
+    _upper_bound(route, graph, problem, cyclic, rewards, stops, problem.bound(-1)[0])
 
 
 def _optimise(
@@ -153,6 +158,9 @@ def _upper_bound(
             margins = problem.margins(lower)[route.listed.owners]
             costs = np.where(choices & (rewards < 0), -rewards / margins, np.inf)
             if costs.min() == np.inf:
-                raise TooCoarse from None
+                raise TooCoarse(
+                    "floating point is too coarse to bound this model's values: beside them, it cannot tell "
+                    "whether a cycle pays; give a horizon, or a discount below 1"
+                ) from None
         rewards = np.where(costs <= 16 * max(costs.min(), 1), 0, rewards)
         problem = _collapsed(route, graph, choices, rewards, stops)[0]
