@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import cpp
 from madd.formats.load import load
 from madd.mdp.solver import solve
 from madd.runtime.errors import InputError
@@ -246,6 +247,14 @@ def test_an_episode_ends_where_an_integer_leaves_its_bounds(read, step, bounds):
     mdp = read(fluents=COUNTER, cpfs=cpfs, reward="n'", sections=sections, horizon=2)
     assert [solve(mdp, horizon=steps).value for steps in (2, 3, 9)] == [3 * step, 6 * step, 6 * step]
     assert "this invariant is broken" in mdp.notes[0]
+
+
+def test_no_plan_counts_on_from_the_value_that_stands_for_all_beyond_the_bounds(read):
+    cpfs = f"{KEEP} n' = if (go(a)) then n + 5 else n - 2;"
+    model = cpp.load(read(fluents=COUNTER + GO, cpfs=cpfs, sections="state-invariants { n >= 0; n <= 2; };"))
+    for plan in ("go(a) noop", "noop go(a)"):
+        assert [step.mass for step in model.trace(plan)] == [1, 1, 0]
+    assert cpp.plan(model, "n is 1").status == "none"
 
 
 def test_a_counter_serves_the_horizon_and_no_longer_one(read):

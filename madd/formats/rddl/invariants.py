@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from madd.formats.rddl.search import Search
-from madd.mdp.model import MDP
+from madd.mdp.model import MDP, Condition
 from madd.meta.diagram import Diagram
 from madd.runtime import limits
 
@@ -12,12 +12,13 @@ MAX_CHOICES = 100_000  # in the search that spares a model the test of those tha
 MAX_JOINED = 100_000  # the product of the sizes of two invariants' diagrams that are made one
 
 
-def end_at_breaches(mdp: MDP, breaches: Sequence[Diagram]) -> MDP:
+def end_at_breaches(mdp: MDP, breaches: Sequence[Diagram], inside: Condition) -> MDP:
     """The model whose episodes end, as pyRDDLGym's do, where it breaks an invariant.
 
     `breaches` are like gaps, and Undefined where an invariant fails. One diagram for them all can be
     exponentially larger than they are, so those that do not fit into `terminal` become preconditions of
-    every action: an episode also ends where no action applies.
+    every action: an episode also ends where no action applies. So do the conditions that integers are `inside`
+    their bounds: the logic goes on from terminal states, and must not count on from a value that stands for many.
     """
     search = Search(mdp, {action.name: breaches for action in mdp.actions}, MAX_CHOICES)
     endings, notes = [] if mdp.terminal is None else [mdp.terminal], list[str]()
@@ -37,7 +38,7 @@ def end_at_breaches(mdp: MDP, breaches: Sequence[Diagram]) -> MDP:
     if not endings:
         return mdp
     actions = mdp.actions
-    if kept := tuple(~each for each in endings[1:]):
+    if kept := (*inside, *(~each for each in endings[1:])):
         limits.reserve(8 * len(kept) * len(actions), "enforcing the invariants")
         actions = tuple(replace(each, precondition=each.precondition + kept) for each in actions)
     return replace(mdp, actions=actions, terminal=endings[0], notes=(*mdp.notes, *notes))

@@ -60,6 +60,16 @@ class Ranges:
         low, high = self._bounds[atom]
         return chain("max", [chain("min", [term, high]), low])
 
+    def inside(self) -> list[Any]:
+        """The conditions that no atom has spilt over its bounds."""
+        return [
+            self._grounding.terms.test(relation, atom, end)
+            for atom in self._grounding.states
+            if atom in self._spilling
+            for relation, end in zip((">", "<"), self._bounds[atom])
+            if math.isfinite(end)
+        ]
+
     def note_stray(self, atom: Term, value: Any) -> None:
         """Take note of a next value that is none of the atom's."""
         low, high = self._bounds[atom]

@@ -70,6 +70,7 @@ class Tables:
         self.terminal = ending.diagrams[0] if ending.diagrams else None
         breaches = [self._breach(term, node) for term, node in task.invariants.items()]
         self.breaches = [diagram for part in breaches for diagram in part.diagrams]
+        self.inside = self._merge("&", tuple(map(self._diagrams, ranges.inside())))
         self._common_gaps = [gap for part in (*common, ending, *breaches) for gap in part.gaps]
         self.gaps: dict[str, list[Diagram]] = {}
 

@@ -61,7 +61,7 @@ def translate(instance: Instance, request: Request) -> MDP:
             notes=tuple(instance.notes),
         )
         if tables.breaches:
-            mdp = end_at_breaches(mdp, tables.breaches)
+            mdp = end_at_breaches(mdp, tables.breaches, tables.inside)
         return settle(mdp, tables.gaps, tables.breaches) if tables.gaps else mdp
 
     try:
