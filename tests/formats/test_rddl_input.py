@@ -71,6 +71,7 @@ WEIGHT = "W(thing) : {non-fluent, real, default = 0}; N : {non-fluent, int, defa
         ({"reward": "abs[" * 3000 + "p" + "]" * 3000}, 6, "nested deeper than the limit of 250"),
         ({"reward": "Dirichlet(colour, 1)"}, 6, "distribution 'Dirichlet'"),
         ({"reward": "Discrete(colour, @red : otherwise, @blue : otherwise) == @red"}, 6, "two cases"),
+        ({"reward": "Discrete(colour, @red : 0.5, @blue : otherwise(a)) == @red"}, 6, "unknown fluent"),
         ({"reward": "Discrete(colour, @red : 1.5, @blue : otherwise) == @red"}, 6, "found 1.5"),
         ({"reward": "exp[1000]"}, 6, "the reward is infinite"),
         ({"cpfs": "p' = true; q' = q;", "sections": "state-invariants { 1 / (1 - p) > 0; };"}, 7, "1 / 0"),

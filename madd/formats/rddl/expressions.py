@@ -277,7 +277,8 @@ class Expressions:
                 raise unknown(type_name, labels[i], members, label.place)
             if labels[i] in labels[:i]:
                 raise label.error(f"'{node.word}' lists '{label}' twice")
-        rest = [i for i, part in enumerate(node.parts) if part.word == "otherwise" and part.kind == "name"]
+        bare = ((i, part.word) for i, part in enumerate(node.parts) if part.kind == "name" and not part.parts)
+        rest = [i for i, word in bare if word == "otherwise"]
         if rest[1:]:
             raise node.word.error(f"'{node.word}' has two cases of 'otherwise'")
         codes = [self.expect(part, scope, "real") for i, part in enumerate(node.parts) if i not in rest]
