@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from madd.runtime import limits
+from madd.runtime.errors import InputError
 from madd.runtime.interrupts import guarding_ctrl_c
 from viz import text
 from viz.turns import own_turn
@@ -106,6 +107,8 @@ class _GifWriter(AbstractMovieWriter):
     def saving(self, *arguments: Any, **options: Any) -> Iterator["_GifWriter"]:
         with super().saving(*arguments, **options):
             yield self
+        if not self._images:
+            raise InputError("expected an animation with frames, found none")
         images, duration = self._handed_over(), int(1000 / self.fps)
         next(images).save(self.outfile, "gif", save_all=True, append_images=images, duration=duration, loop=0)
 

@@ -3,6 +3,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
+from matplotlib.animation import FuncAnimation
 from matplotlib.transforms import Bbox
 from PIL import Image
 
@@ -136,9 +137,18 @@ def test_a_short_plan_in_a_large_model_shows_only_what_it_can_take():
 
 
 def test_an_animation_has_a_frame_for_each_step(tmp_path):
-    viz.save(viz.animate(cpp.load("example:gripper").trace("a b")), tmp_path / "plan.gif")
-    with Image.open(tmp_path / "plan.gif") as film:
-        assert film.n_frames == 3
+    animation = viz.animate(cpp.load("example:gripper").trace("a b"), seconds=0.5)
+    viz.save(animation, tmp_path / "plan.gif")
+    animation.save(tmp_path / "peer.gif", "pillow", dpi=100)
+    with Image.open(tmp_path / "plan.gif") as film, Image.open(tmp_path / "peer.gif") as expected:
+        assert (film.n_frames, film.info["duration"], film.size) == (3, 500, expected.size)
+
+
+@pytest.mark.filterwarnings("ignore:Can not start iterating")
+def test_an_animation_without_frames_is_refused(tmp_path):
+    with pytest.raises(madd.InputError, match="with frames"):
+        viz.save(FuncAnimation(viz.draw(cpp.load("example:gripper")), print, 0), tmp_path / "plan.gif")
+    assert not list(tmp_path.iterdir())
 
 
 def test_unknown_names_are_refused():
