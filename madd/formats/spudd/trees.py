@@ -136,9 +136,9 @@ class Trees:
             while not scanner.skip("]"):
                 operands.append(self._tree(subject, depth + 1, whole=False))
             diagrams = [self._diagram(each, sparse=True) for each in operands]
-            result = reduce(
-                symbol, map(self._diagram, operands) if _weighed(diagrams)[1:] else diagrams, None
-            )
+            if len(_weighed(diagrams)) > 1:  # the weights of different variables do not combine
+                diagrams = list(map(self._diagram, operands))
+            result = reduce(symbol, diagrams, None)
             if symbol == "*" and any(map(is_too_long, numbers_in(result.values))):
                 raise scanner.error(TOO_LONG, start)
             return self._graph(result)
@@ -222,9 +222,8 @@ class Trees:
                     Distribution.bernoulli(content)
             elif content[0] is self._next[subject]:
                 weights = [self._nodes[child] for child in content[1]]
-                if {tuple, Weights}.isdisjoint(map(type, weights)) and (
-                    sum(weights) != 1 or min(weights) < 0
-                ):
+                are_numbers = {tuple, Weights}.isdisjoint(map(type, weights))
+                if are_numbers and (sum(weights) != 1 or min(weights) < 0):
                     self._distribution(subject, dict(enumerate(weights)))
         except InputError as error:
             raise error.at(self._in.place(start)) from None
@@ -279,6 +278,6 @@ class Trees:
         return diagram.shape.fold(leaves, lambda variable, children: self._node((variable, tuple(children))))
 
 
-def _weighed(diagrams: Sequence[Diagram]) -> list[Variable]:
+def _weighed(diagrams: Sequence[Diagram]) -> set[Variable]:
     """The variables whose Weights stand in these diagrams."""
-    return list({x.variable for diagram in diagrams for x in diagram.values if isinstance(x, Weights)})
+    return {x.variable for diagram in diagrams for x in diagram.values if isinstance(x, Weights)}
