@@ -111,9 +111,11 @@ class ADD:
         return _operator(symbol)(self, other)
 
     def eq(self, other: Any) -> "ADD":
+        """1 where the two are equal, else 0. `==` compares whole functions instead."""
         return self.apply("==", other)
 
     def ne(self, other: Any) -> "ADD":
+        """1 where the two differ, else 0."""
         return ~self.eq(other)
 
     def __invert__(self) -> "ADD":
@@ -159,12 +161,15 @@ class ADD:
         return self._beside(arithmetic.eliminate(self._encoding.engine, symbol, self._function, fields))
 
     def sum_out(self, *variables: Name) -> "ADD":
+        """The sum over all values of these variables."""
         return self.eliminate("+", *variables)
 
     def max_out(self, *variables: Name) -> "ADD":
+        """The maximum over all values of these variables."""
         return self.eliminate("max", *variables)
 
     def min_out(self, *variables: Name) -> "ADD":
+        """The minimum over all values of these variables."""
         return self.eliminate("min", *variables)
 
     def matmul(self, other: Operand, *variables: Name) -> "ADD":
@@ -212,9 +217,11 @@ class ADD:
         return self()
 
     def min(self) -> float:
+        """The least value."""
         return self._function.extremes(self._encoding.engine)[0]
 
     def max(self) -> float:
+        """The greatest value."""
         return self._function.extremes(self._encoding.engine)[1]
 
     def argmin(self) -> dict[str, Any]:
@@ -265,12 +272,15 @@ class ADD:
         return bdds.to_bdd(*self.apply("!=", 0).split(), bdd)
 
     def to_networkx(self) -> Any:
+        """The nodes and edges as a NetworkX graph."""
         return graphs.to_networkx(*self.split())
 
     def to_dot(self) -> str:
+        """The diagram as text for Graphviz."""
         return graphs.to_dot(*self.split())
 
     def save(self, path: PathLike) -> None:
+        """Write JSON that `Manager.load` reads back."""
         storage.save(path, *self.split())
 
     def __eq__(self, other: object) -> bool:

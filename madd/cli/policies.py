@@ -28,6 +28,8 @@ def _given(mdp: Any, file: str | None, action: str | None) -> tuple[Any, str]:
         raise InputError("expected either --policy or --action")
     if any(each.name == file for each in mdp.actions) and not Path(file).exists():
         return _given(mdp, None, file)
+    if file in ("random", "optimal") and not Path(file).exists():
+        raise InputError(f"the {file} policy is for `madd {'simulate' if file == 'random' else 'solve'}`")
     return Policy.load(file), file
 
 

@@ -9,6 +9,7 @@ import typer
 from madd.cli.command import OUTPUT, Answer, Model, Reading, command, group, table
 from madd.cli.knowledge import Kb, knowledge_base, reuse
 from madd.runtime.clock import Stopwatch
+from madd.runtime.text import counted
 
 commands = group("")
 
@@ -85,7 +86,7 @@ def solve(
         "first action": found.action,
         **{f"{name} value": rounded(value, found.error_bound) for name, value in summary.items()},
         "error bound": f"{found.error_bound:.1e}",
-        "work": f"{len(found.changes):,} backups on the {found.route} route; "
+        "work": f"{counted(len(found.changes), 'backup')} on the {found.route} route; "
         f"ABRs: {found.abr.computed:,} computed, {found.abr.reused:,} reused",
         "seconds": f"{read:.3f} to read, {found.seconds:.3f} to solve",
     }

@@ -13,7 +13,7 @@ from madd.cli.solving import Discount, Horizon, Objective, Tolerance
 from madd.cli.workers import Jobs, Scheduler, executor_for
 from madd.runtime.clock import Stopwatch, setting_up
 from madd.runtime.errors import InputError
-from madd.runtime.text import columns
+from madd.runtime.text import columns, counted
 
 commands = group("")
 
@@ -93,7 +93,7 @@ def sweep(
     if len(switches) > 10:
         lines.append(f"... and {len(switches) - 10:,} more changes of the first action")
     lines.append(
-        f"{len(found):,} points in {found.seconds:.3f} s; {found.objective}, within {found.error_bound:.1e}"
+        f"{counted(len(found), 'point')} in {found.seconds:.3f} s; {found.objective}, within {found.error_bound:.1e}"
     )
     return Answer(data, "\n".join(lines), then=lambda: _save(found, csv_file, plot))
 

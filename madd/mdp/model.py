@@ -12,6 +12,7 @@ from madd.mdp.network import Network, is_draw
 from madd.meta.diagram import Diagram
 from madd.meta.numbers import Number, exact, show, substitute
 from madd.runtime.errors import InputError, Place, unknown
+from madd.runtime.text import counted
 
 Objective = Literal["reward", "goal-probability", "goal-steps", "goal-cost"]
 OBJECTIVES: tuple[Objective, ...] = get_args(Objective)
@@ -33,7 +34,7 @@ class Action:
     reward: Sum = ()
 
     def __repr__(self) -> str:
-        return f"Action({self.name!r}, changes {len(self.transition.effects)} variables)"
+        return f"Action({self.name!r}, changes {counted(len(self.transition.effects), 'variable')})"
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,11 +112,13 @@ class MDP:
         return {action.name: action for action in self.actions}
 
     def variable(self, name: str) -> Variable:
+        """The variable of this name, with its values."""
         if name not in self._variables:
             raise unknown("variable", name, self.variables)
         return self._variables[name]
 
     def action(self, name: str) -> Action:
+        """The action of this name."""
         if name not in self._actions:
             raise unknown("action", name, self._actions)
         return self._actions[name]
@@ -164,6 +167,8 @@ class MDP:
         """The member of this class of models that has these parameter values, and else the present ones."""
         for name in values or ():
             if name not in self.parameters:
+                if self.origin and not self.parameters:
+                    raise InputError(f"no parameter is open; load the model with leave_open=[{name!r}]")
                 raise unknown("parameter", name, self.parameters)
         if not self.parameters:
             return self
@@ -178,12 +183,14 @@ class MDP:
         return replace(closed, goal_reward=close(self.goal_reward), parameters={})
 
     def __repr__(self) -> str:
-        return f"MDP({self.name!r}, {len(self.variables)} variables, {len(self.actions)} actions)"
+        return f"MDP({self.name!r}, {counted(len(self.variables), 'variable')}, {counted(len(self.actions), 'action')})"
 
 
 def require_model(given: object) -> MDP:
     if not isinstance(given, MDP):
-        raise InputError(f"expected a model, found {type(given).__name__}; read one with madd.load")
+        remedy = "call its build()" if hasattr(given, "build") else "read one with madd.load"
+        kind = f"{type(given).__module__.partition('.')[0]}.{type(given).__name__}".removeprefix("builtins.")
+        raise InputError(f"expected a model, found {kind}; {remedy}")
     return given
 
 

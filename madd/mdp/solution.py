@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -62,10 +62,12 @@ class Solution:
 
     @property
     def error_bound(self) -> float:
+        """How far `value`, `min`, `max` and `mean` may be from the optimum."""
         return self.outcome.error if self.all_states else self.outcome.error_at_start
 
     @property
     def global_error_bound(self) -> float:
+        """How far the value of any solved state may be from the optimum."""
         return self.outcome.error
 
     @property
@@ -80,25 +82,13 @@ class Solution:
 
     @cached_property
     def values(self) -> ValueFunction:
-        # These closures hold the outcome and not the solution, so that no cycle keeps large arrays alive.
-        outcome, sign, horizon = self.outcome, self.problem.sign, self.horizon
-
-        def at_step(step: int) -> StateFunction:
-            steps = _steps_left(horizon, step)
-            function = outcome.route.function(outcome.with_steps(steps), steps)
-            return function if sign > 0 else _Negated(function)
-
-        return ValueFunction(self.mdp.variables, horizon, at_step)
+        # They hold the outcome and not the solution, so that no cycle keeps large arrays alive.
+        return ValueFunction(self.mdp.variables, self.horizon, partial(_values_at, self.outcome))
 
     @cached_property
     def policy(self) -> Policy:
-        outcome, horizon = self.outcome, self.horizon
-
-        def at_step(step: int) -> StateFunction:
-            following = outcome.with_steps(_steps_left(horizon, step + 1))
-            return outcome.policy or outcome.route.greedy(following, _steps_left(horizon, step))
-
-        return Policy(self.mdp.variables, [action.name for action in self.mdp.actions], horizon, at_step)
+        names = [action.name for action in self.mdp.actions]
+        return Policy(self.mdp.variables, names, self.horizon, partial(_policy_at, self.outcome))
 
     def q_values(self, state: State, step: int = 0) -> dict[str, float]:
         """What each action that applies in the state is worth, if the best ones follow it."""
@@ -118,6 +108,19 @@ class Solution:
         else:
             found = f"value {self.value:.10g}, action {self.action!r}"
         return f"Solution({self.mdp.name!r}, {self.objective}, {found}, error at most {self.error_bound:.1e})"
+
+
+def _values_at(outcome: Outcome, step: int) -> StateFunction:
+    problem = outcome.route.problem
+    steps = _steps_left(problem.horizon, step)
+    function = outcome.route.function(outcome.with_steps(steps), steps)
+    return function if problem.sign > 0 else _Negated(function)
+
+
+def _policy_at(outcome: Outcome, step: int) -> StateFunction:
+    horizon = outcome.route.problem.horizon
+    following = outcome.with_steps(_steps_left(horizon, step + 1))
+    return outcome.policy or outcome.route.greedy(following, _steps_left(horizon, step))
 
 
 def _steps_left(horizon: int | None, step: int) -> int | None:

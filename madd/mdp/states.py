@@ -24,10 +24,19 @@ def position_type(arity: int) -> np.dtype[np.integer]:
     return np.min_scalar_type(arity - 1)
 
 
-def row_of(variables: Sequence[Variable], state: State) -> Indices:
-    """The positions of a state that gives every variable a value, by name."""
+def row_of(variables: Sequence[Variable], state: Any) -> Indices:
+    """The positions of a state: a mapping by name, its items, a tuple of values, or the only variable's value."""
+    if isinstance(state, frozenset) and all(isinstance(item, tuple) and len(item) == 2 for item in state):
+        state = dict(state)
     if not isinstance(state, Mapping):
-        raise InputError(f"expected a state that maps variables' names to values, found {state!r}")
+        alone = len(variables) == 1 and not (isinstance(state, tuple) and len(state) == 1)
+        values = (state,) if alone else state
+        if not isinstance(values, tuple) or len(values) != len(variables):
+            raise InputError(
+                "expected a state that maps variables' names to values, "
+                f"or a tuple of {len(variables)} values, found {state!r:.60}"
+            )
+        state = dict(zip(variables, values))
     for name in state.keys() - set(variables):
         raise unknown("variable", name, variables)
     for variable in variables:

@@ -100,6 +100,7 @@ class Diagram:
         return not self.shape.variables
 
     def split(self) -> tuple[MADD, Vector]:
+        """The structure, and the value in each of its slots."""
         return self.shape, self.values
 
     def simplify(self) -> "Diagram":
@@ -129,6 +130,7 @@ class Diagram:
         return Diagram.of(self.shape, map(function, self.values.tolist()))
 
     def floats(self) -> "Diagram":
+        """The diagram with its exact numbers rounded to floats."""
         return Diagram(self.shape, self.values.astype(float)).simplify()
 
     def apply(self, symbol: str, other: Any) -> "Diagram":
@@ -182,12 +184,15 @@ class Diagram:
         return result
 
     def sum_out(self, *variables: str) -> "Diagram":
+        """The sum over all values of these variables."""
         return self.eliminate("+", *variables)
 
     def max_out(self, *variables: str) -> "Diagram":
+        """The maximum over all values of these variables."""
         return self.eliminate("max", *variables)
 
     def min_out(self, *variables: str) -> "Diagram":
+        """The minimum over all values of these variables."""
         return self.eliminate("min", *variables)
 
     def restrict(self, assignment: Mapping[Any, Any]) -> "Diagram":
@@ -242,9 +247,11 @@ class Diagram:
         return arrays.to_numpy(self.shape, self.values, [self._variable(x) for x in variables] or None)
 
     def to_networkx(self) -> Any:
+        """The nodes and edges as a NetworkX graph."""
         return graphs.to_networkx(self.shape, self.values)
 
     def to_dot(self) -> str:
+        """The diagram as text for Graphviz."""
         return graphs.to_dot(self.shape, self.values)
 
     def __eq__(self, other: object) -> bool:

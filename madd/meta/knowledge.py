@@ -18,6 +18,7 @@ from madd.runtime.clock import setting_up
 from madd.runtime.errors import InputError, unknown
 from madd.runtime.files import PathLike
 from madd.runtime.limits import MEGABYTE
+from madd.runtime.text import counted
 
 
 class KnowledgeBaseWarning(UserWarning):
@@ -120,8 +121,9 @@ class KnowledgeBase(Memory):
     def __repr__(self) -> str:
         counts, file = self.counts, "" if self.path is None else f"{str(self.path)!r}, "
         return (
-            f"KnowledgeBase({file}{len(self):,} entries in {self.nbytes:,} bytes; {counts.computed:,} computed, "
-            f"{counts.second_order:,} reused at second order and {counts.third_order:,} at third)"
+            f"KnowledgeBase({file}{counted(len(self), 'entry', 'entries')} in {self.nbytes:,} bytes; "
+            f"{counts.computed:,} computed, {counts.second_order:,} reused at second order "
+            f"and {counts.third_order:,} at third)"
         )
 
 

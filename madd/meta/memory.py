@@ -97,8 +97,8 @@ class Memory:
     """
 
     def __init__(self, max_bytes: int, archive: Lasting | None = None) -> None:
-        if not max_bytes >= 0:
-            raise InputError(f"max_bytes must be zero or more, not {max_bytes}")
+        if not (isinstance(max_bytes, int | float | np.number) and max_bytes >= 0):
+            raise InputError(f"max_bytes must be a number, zero or more, not {max_bytes!r}")
         self.max_bytes = max_bytes
         self.nbytes = 0
         self.counts = Counts()

@@ -45,6 +45,9 @@ class Operator:
     on_floats: Callable[[Vector, Vector], Vector]
     on_objects: Callable[[Any, Any], Any]
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return operator_named, (self.symbol,)
+
     def __call__(self, a: Vector, b: Vector) -> Vector:
         if a.dtype == object or b.dtype == object:
             try:

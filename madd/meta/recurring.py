@@ -26,8 +26,12 @@ def recurring(diagram: Any, order: int = 2) -> list[Recurrence]:
         raise InputError(f"expected order 2 or 3, found {order}")
     if isinstance(diagram, MMADD):
         shape = diagram.anonymous()
+    elif isinstance(diagram, MADD):
+        shape = diagram
+    elif hasattr(diagram, "split") and not isinstance(diagram, str):
+        shape = diagram.split()[0]
     else:
-        shape = diagram if isinstance(diagram, MADD) else diagram.split()[0]
+        raise InputError(f"expected a diagram or a structure, found {type(diagram).__name__}")
     nodes = shape.meta.nodes()
 
     # Only nodes whose unfolded trees agree can match, which spares most of them the cutting out.

@@ -1,6 +1,7 @@
 import csv
 import json
 import math
+import pickle
 import random
 from dataclasses import replace
 
@@ -14,6 +15,7 @@ from madd.mdp.policies.evaluation import evaluate
 from madd.mdp.policies.simulation import simulate
 from tests import flat
 from tests.mdp.drawn import PROBLEMS, drawn_model
+from tests.mdp.test_solver import on_diagrams
 
 problems = pytest.mark.parametrize("problem", PROBLEMS, ids=str)
 
@@ -292,3 +294,23 @@ def test_a_model_without_variables_works_at_any_horizon(tmp_path, horizon):
     madd.solve(mdp).policy.save(tmp_path / "p.json")
     policy = madd.Policy.load(tmp_path / "p.json")
     assert evaluate(mdp, policy).mean == simulate(mdp, policy, episodes=2).mean == 2 * horizon
+
+
+@pytest.mark.parametrize("name", ["pumps", "greenhouse", "warehouse", "kettle"])
+@pytest.mark.parametrize("symbolic", [False, True])
+def test_results_can_be_sent_to_another_process(name, symbolic, tmp_path):
+    mdp = madd.load(f"example:{name}")
+    found = on_diagrams(replace(mdp, horizon=3)) if symbolic else madd.solve(mdp, kb=madd.KnowledgeBase())
+    found.policy.save(tmp_path / "policy.json")
+    for result in (found.policy, found.values, madd.Policy.load(tmp_path / "policy.json")):
+        assert result.diagram() == pickle.loads(pickle.dumps(result)).diagram()
+    for result in (found, madd.evaluate(mdp, found)):
+        copy = pickle.loads(pickle.dumps(result))
+        assert (copy.value, copy.values.diagram()) == (result.value, result.values.diagram())
+
+
+def test_states_and_actions_are_taken_in_every_form():
+    mdp = madd.load("example:pumps")
+    found, start = madd.solve(mdp), mdp.initial_state
+    assert found.q_values(tuple(start.values())) == found.q_values(start)
+    assert madd.evaluate(mdp, lambda _: mdp.actions[1]).value == madd.evaluate(mdp, mdp.actions[1].name).value

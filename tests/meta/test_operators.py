@@ -282,3 +282,9 @@ def test_an_abr_of_many_steps_has_a_short_repr_and_its_relations():
         chain = kb.apply("*", bits[0], chain)
     assert len(repr(summed)) < 1000 and len(repr(chain)) < 2000
     assert chain.relations([0])[0].count("*") == 1100
+
+
+def test_an_abr_can_be_sent_to_another_process():
+    shape = madd.Diagram.indicator(madd.Variable("p")).shape
+    abr = pickle.loads(pickle.dumps(madd.KnowledgeBase().apply("+", shape, shape)))
+    assert abr([1, 2], [10, 20]).tolist() == [11, 22]

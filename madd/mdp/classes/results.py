@@ -9,6 +9,7 @@ import numpy as np
 from madd.meta.memory import Counts
 from madd.meta.mixture import Vector
 from madd.runtime.files import PathLike, write_csv
+from madd.runtime.text import counted
 
 
 class Switch(NamedTuple):
@@ -43,9 +44,11 @@ class Sweep:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The lengths of a grid's axes, or the number of a table's rows."""
         return (len(self),) if self.axes is None else tuple(map(len, self.axes))
 
     def parameters(self, row: int) -> dict[str, float]:
+        """The point in this row, by name."""
         return dict(zip(self.names, self.points[row].tolist()))
 
     def switches(self) -> list[Switch]:
@@ -68,12 +71,13 @@ class Sweep:
         }
 
     def to_csv(self, path: PathLike) -> None:
+        """Write `columns()`."""
         columns = self.columns()
         write_csv(path, [list(columns), *zip(*columns.values())])
 
     def __repr__(self) -> str:
         return (
-            f"Sweep({self.model!r}, {len(self):,} points over {', '.join(self.names)}, "
+            f"Sweep({self.model!r}, {counted(len(self), 'point')} over {', '.join(self.names)}, "
             f"values from {self.values.min():.8g} to {self.values.max():.8g})"
         )
 
@@ -110,6 +114,7 @@ class Sensitivities:
         )
 
     def to_csv(self, path: PathLike) -> None:
+        """Write `ranking()`."""
         write_csv(path, [("parameter", "at", "derivative", "effect"), *self.ranking()])
 
     def __repr__(self) -> str:

@@ -3,7 +3,7 @@
 import math
 import threading
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Rational
 from typing import Any
 
@@ -27,6 +27,7 @@ from madd.runtime.kernels import numba_is_loaded
 _PIECE = 15_000  # states whose temporaries fit the processor's cache
 _LARGE_TERMS = 1e12  # times the tolerance; what is left when these cancel may matter
 _FUSED_FROM = 3e7  # operations in all; from here on compiled loops repay loading numba
+_DOUBLES = partial(np.array, dtype=float)
 
 
 class Explicit:
@@ -39,7 +40,7 @@ class Explicit:
         problem: Problem,
         lowering: Lowering,
         backup: Backup,
-        floats: Callable[[Sequence[Number]], Vector] = lambda numbers: np.array(numbers, float),
+        floats: Callable[[Sequence[Number]], Vector] = _DOUBLES,
     ) -> None:
         self.problem, self.lowering, self.listed, self._floats = problem, lowering, backup, floats
         self.weights, self.rewards = floats(lowering.weights), floats(lowering.rewards)
@@ -63,6 +64,9 @@ class Explicit:
         fused = lanes > 1 or work > (_FUSED_FROM / 100 if numba_is_loaded() else _FUSED_FROM)
         self.replay = backup.mixture.bind(self.weights, fused and self.weights.dtype == float)
         self._scratch = threading.local()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Explicit, (self.problem, self.lowering, self.listed, self._floats)
 
     def _greatest_sum(self, sizes: Vector) -> float:
         """A bound on the sum of these sizes over the terms of any one reward."""

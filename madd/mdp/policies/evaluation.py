@@ -1,6 +1,7 @@
 """The exact value of a given policy: the optimum of the model in which it leaves no choice."""
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -185,7 +186,7 @@ def _by_steps(problem: Problem, chooser: Chooser, everywhere: bool) -> Evaluatio
         problem.objective,
         horizon,
         problem.discount,
-        ValueFunction(mdp.variables, horizon, lambda step: _AtStep(table, clock, step)),
+        ValueFunction(mdp.variables, horizon, partial(_AtStep, table, clock)),
         *([float(first.min()), float(first.max()), float(first.mean())] if everywhere else []),
     )
 

@@ -1,7 +1,7 @@
 """Any kind of policy, as one function from rows of a model's states to the numbers of its actions."""
 
 import inspect
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 from numbers import Integral, Real
@@ -11,7 +11,7 @@ import numpy as np
 
 from madd.base.structure import Indices
 from madd.base.variables import Variable
-from madd.mdp.model import MDP
+from madd.mdp.model import MDP, Action
 from madd.mdp.network import Network
 from madd.mdp.policies.policy import Policy
 from madd.mdp.problem import Problem
@@ -55,7 +55,7 @@ def posed(
     if start is None:
         return problem
     variables = problem.mdp.variables
-    first = state_of(variables, _row(variables, start))
+    first = state_of(variables, row_of(variables, start))
     return replace(
         problem, mdp=replace(problem.mdp, initial=Network.certain({x: first[x] for x in variables}))
     )
@@ -67,6 +67,8 @@ def chooser_of(mdp: MDP, policy: Any) -> Chooser:
     def number(action: Any) -> int:
         if action is None:
             return NO_ACTION
+        if isinstance(action, Action):
+            action = action.name
         if isinstance(action, str) and action in numbers:
             return numbers[action]
         if (
@@ -93,7 +95,7 @@ def chooser_of(mdp: MDP, policy: Any) -> Chooser:
     ):
         policy = dict(zip(mdp.variables[0].values, policy))
     if isinstance(policy, Mapping):
-        table = {tuple(_row(mdp.variables, key).tolist()): number(action) for key, action in policy.items()}
+        table = {tuple(row_of(mdp.variables, key).tolist()): number(action) for key, action in policy.items()}
         return Chooser(
             lambda states, _: np.array([table.get(tuple(row), NO_ACTION) for row in states.tolist()], int),
             lambda: mdp.variables,
@@ -104,19 +106,6 @@ def chooser_of(mdp: MDP, policy: Any) -> Chooser:
             f"found {policy!r:.40}"
         )
     return _of_function(mdp, policy, number)
-
-
-def _row(variables: Sequence[Variable], key: Any) -> Indices:
-    """A state as a mapping, as its items, as a tuple of values, or as the value of the only variable."""
-    if isinstance(key, frozenset) and all(isinstance(item, tuple) and len(item) == 2 for item in key):
-        key = dict(key)
-    if not isinstance(key, Mapping):
-        alone = len(variables) == 1 and not (isinstance(key, tuple) and len(key) == 1)
-        values = (key,) if alone else key
-        if not isinstance(values, tuple) or len(values) != len(variables):
-            raise InputError(f"expected a state as a tuple of {len(variables)} values, found {key!r:.60}")
-        key = dict(zip(variables, values))
-    return row_of(variables, key)
 
 
 def _of_function(mdp: MDP, function: Callable[..., Any], number: Callable[[Any], int]) -> Chooser:

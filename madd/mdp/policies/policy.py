@@ -1,6 +1,6 @@
 """Policies and value functions, queried by the names of variables and actions."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from numbers import Integral
 from pathlib import Path
@@ -16,6 +16,7 @@ from madd.mdp.states import State, row_of
 from madd.meta.diagram import Diagram
 from madd.runtime import files, progress
 from madd.runtime.errors import InputError
+from madd.runtime.text import counted
 
 
 class Stepwise:
@@ -28,19 +29,25 @@ class Stepwise:
         self.horizon = horizon
         self._at_step = lru_cache(64)(at_step)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_at_step": self._at_step.__wrapped__}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _at_step=lru_cache(64)(state["_at_step"]))
+
     @property
     def _last_step(self) -> int | None:
         return self.horizon
 
     def at_step(self, step: int = 0) -> StateFunction:
+        """The function after this many steps, on rows of positions."""
         last = self._last_step
         if not isinstance(step, Integral) or step < 0 or (last is not None and step > last):
             raise InputError(f"expected a step from 0{'' if last is None else f' to {last}'}, found {step!r}")
         return self._at_step(0 if self.horizon is None else int(step))
 
     def number(self, state: State, step: int = 0) -> float:
-        if len(self.variables) == 1 and not isinstance(state, Mapping):  # a flat model's state, on its own
-            state = {self.variables[0]: state}
+        """What the function holds for one state, which must have been solved."""
         found = float(self.at_step(step).at(row_of(self.variables, state)[None, :])[0])
         if np.isnan(found):
             raise InputError(
@@ -61,7 +68,7 @@ class ValueFunction(Stepwise):
         return self.at_step(step).diagram()
 
     def __repr__(self) -> str:
-        return f"ValueFunction({len(self.variables)} variables, horizon {self.horizon})"
+        return f"ValueFunction({counted(len(self.variables), 'variable')}, horizon {self.horizon})"
 
 
 class Policy(Stepwise):
@@ -130,4 +137,5 @@ class Policy(Stepwise):
         return None if number is None or number == NO_ACTION else self.actions[int(number)]
 
     def __repr__(self) -> str:
-        return f"Policy({len(self.variables)} variables, {len(self.actions)} actions, horizon {self.horizon})"
+        sizes = f"{counted(len(self.variables), 'variable')}, {counted(len(self.actions), 'action')}"
+        return f"Policy({sizes}, horizon {self.horizon})"

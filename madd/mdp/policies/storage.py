@@ -7,7 +7,7 @@ node, or -1 for a state that was not solved, -2 where the episode has ended, and
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Sequence
-from functools import lru_cache
+from dataclasses import dataclass, field
 from typing import Any
 
 from madd.base.documents import Document, Format, list_under
@@ -75,17 +75,29 @@ def _parts(document: Document, variables: list[Variable]) -> Parts:
     firsts, count = [step[0] for step in steps], 1 if horizon is None else horizon
     if firsts != sorted(set(firsts)) or [*firsts, count][0] != 0 or (firsts and firsts[-1] >= count):
         raise InputError(f"expected steps that rise from 0 and stay below {count}")
+    return variables, actions, horizon, _Stored(variables, nodes, steps)
 
-    @lru_cache(2)
-    def function(root: int) -> StateFunction:
-        diagram = Diagram.from_graph(
-            root,
-            lambda i: (variables[nodes[i][0]], nodes[i][1:]) if i >= 0 else None,
-            lambda leaf: None if leaf == -1 else -3 - leaf,
-        )
-        return DiagramFunction(variables, diagram)
 
-    return variables, actions, horizon, lambda step: function(steps[bisect_right(firsts, step) - 1][1])
+@dataclass
+class _Stored:
+    """The policy at each step. The last diagram is kept, since runs of steps share one."""
+
+    variables: list[Variable]
+    nodes: list[list[int]]
+    steps: list[list[int]]
+    _latest: dict[int, StateFunction] = field(default_factory=dict)
+
+    def __call__(self, step: int) -> StateFunction:
+        root = self.steps[bisect_right(self.steps, step, key=lambda pair: pair[0]) - 1][1]
+        latest, nodes = self._latest, self.nodes
+        if root not in latest:
+            diagram = Diagram.from_graph(
+                root,
+                lambda i: (self.variables[nodes[i][0]], nodes[i][1:]) if i >= 0 else None,
+                lambda leaf: None if leaf == -1 else -3 - leaf,
+            )
+            latest = self._latest = {root: DiagramFunction(self.variables, diagram)}
+        return latest[root]
 
 
 def _are_integers(item: Any) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import accumulate
+from typing import Any
 
 import numpy as np
 
@@ -48,6 +49,9 @@ class Symbolic:
         )
         self._rounding = ROUNDING * (4 + max(operations, default=0) + len(mdp.reward) + len(mdp.final_reward))
         self.noise, self.stakes = self._rounding, problem.stakes
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Symbolic, (self.problem,)
 
     def start(self) -> Diagram:
         return self.ended.ite(self.payoff, floats("+", self.problem.mdp.final_reward, 0)).floats()
