@@ -11,7 +11,7 @@ from madd.runtime.errors import InputError
 
 def admitted(mdp: MDP) -> MDP:
     """The MDP with its parameters bound and an initial distribution, if its probabilities are rational."""
-    mdp = mdp.bind()
+    mdp = _where_defined(mdp).bind()
     networks = {f"action '{action.name}'": action.transition for action in mdp.actions}
     seen: set[int] = set()
     for owner, network in (networks | {"the initial distribution": mdp.initial or Network()}).items():
@@ -29,3 +29,15 @@ def admitted(mdp: MDP) -> MDP:
         return mdp
     note = "the model has no initial state, so all states are taken as equally likely"
     return replace(mdp, initial=Network.uniform(mdp.variables), notes=(*mdp.notes, note))
+
+
+def _where_defined(mdp: MDP) -> MDP:
+    """Plans go on where episodes end, and so may reach states in which an action means nothing."""
+    if not mdp.defined:
+        return mdp
+    return replace(
+        mdp,
+        actions=tuple(
+            replace(a, precondition=a.precondition + mdp.defined.get(a.name, ())) for a in mdp.actions
+        ),
+    )

@@ -70,6 +70,8 @@ class MDP:
     notes: tuple[str, ...] = ()  # what the reader assumed, for the user to see
     # Reads the file again with other `parameters` or `leave_open`. A changed copy has none, as it would be lost.
     origin: Callable[..., "MDP"] | None = field(default=None, init=False)
+    # For each action, where the file defines it, if it may not be once an episode has ended. A copy has none.
+    defined: Mapping[str, Condition] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
         for kind, names in (

@@ -257,6 +257,15 @@ def test_no_plan_counts_on_from_the_value_that_stands_for_all_beyond_the_bounds(
     assert cpp.plan(model, "n is 1").status == "none"
 
 
+@pytest.mark.parametrize(
+    "ending", [{"horizon": 3}, {"sections": "termination { n >= 3; };", "horizon": 1000}]
+)
+def test_a_plan_that_outlasts_the_episode_does_not_count_round_to_zero(read, ending):
+    model = cpp.load(read(fluents=COUNTER, cpfs=f"{KEEP} n' = n + 1;", **ending))
+    assert model.probability("noop noop noop", "n is 3") == 1
+    assert not any(model.probability("noop " * steps, "n is 0") for steps in range(1, 20))
+
+
 def test_a_counter_serves_the_horizon_and_no_longer_one(read):
     mdp = read(fluents=COUNTER, cpfs="p' = p; q' = q; n' = n + Bernoulli(0.5);", reward="n'")
     assert (solve(mdp).value, solve(mdp, horizon=2).value) == (3, 1.5)

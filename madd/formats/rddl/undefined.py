@@ -7,6 +7,7 @@ only if it can be reached in time.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
+from functools import cache
 from operator import attrgetter
 
 from madd.formats.rddl.search import Doubt, Gaps, Search
@@ -38,7 +39,10 @@ def settle(mdp: MDP, gaps: Gaps, breaches: Sequence[Diagram]) -> MDP:
         doubt = search.doubt(cone, wanted)
         if doubt and (doubt.is_certain or not search.is_ruled_out(wanted, breaches)):
             doubts.append(doubt)
-    if not doubts:
-        return mdp
-    parts = {each.name: getattr(mdp, each.name) for each in fields(MDP) if each.init}
-    return Limited(**parts, doubt=min(doubts, key=attrgetter("steps")))
+    if doubts:
+        parts = {each.name: getattr(mdp, each.name) for each in fields(MDP) if each.init}
+        mdp = Limited(**parts, doubt=min(doubts, key=attrgetter("steps")))
+    if doubts or breaches or mdp.terminal is not None:
+        outside = cache(lambda gap: ~search.indicator(gap))
+        object.__setattr__(mdp, "defined", {name: tuple(map(outside, own)) for name, own in gaps.items()})
+    return mdp
