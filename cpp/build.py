@@ -95,6 +95,7 @@ def _side(value: Any) -> Side:
 
 
 def atoms(*names: str) -> tuple[Formula, ...]:
+    """A proposition for each name, as in `p, q = atoms('p', 'q')`."""
     return tuple(Atom(str(name)) for name in names)
 
 
@@ -124,8 +125,14 @@ def surely(plan: PlanLike, formula: FormulaLike) -> Formula:
 
 
 def all_of(formulas: Iterable[FormulaLike]) -> Formula:
-    return as_formula(And.of(map(as_formula, formulas)))
+    """The conjunction, which is true if there are none."""
+    return as_formula(And.of(_each(formulas)))
 
 
 def any_of(formulas: Iterable[FormulaLike]) -> Formula:
-    return as_formula(Or.of(map(as_formula, formulas)))
+    """The disjunction, which is false if there are none."""
+    return as_formula(Or.of(_each(formulas)))
+
+
+def _each(formulas: Iterable[FormulaLike]) -> Iterable[Formula]:
+    return map(as_formula, [formulas] if isinstance(formulas, str) else formulas)

@@ -52,6 +52,9 @@ class Decision:
             return "unsatisfiable"
         return "valid" if self.countermodel is None else "satisfiable"
 
+    def __bool__(self) -> bool:
+        raise InputError("a decision is neither true nor false; compare its verdict, or use cpp.entails")
+
     def __repr__(self) -> str:
         return f"Decision({self.verdict!r})"
 

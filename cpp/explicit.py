@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property, lru_cache
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -81,6 +82,7 @@ class ExplicitSystem:
     belief: Distribution
     extents: dict[str, list[int]]  # for each proposition, the states that it labels
     moves: dict[str, dict[int, Distribution]]  # for each action, its outcomes where it can be executed
+    notes: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, data: Mapping[str, Any]) -> "ExplicitSystem":
@@ -119,6 +121,7 @@ class ExplicitSystem:
             for action, outcomes in _entries(own, keys, "actions and their outcomes"):
                 rows = moves.setdefault(str(action), {})
                 rows[source] = distribution(outcomes, *keys, str(action))
+        connected = len(numbers)
         for state, labels in _entries(data.get("labels", {}), ("labels",), "states and their propositions"):
             labelled = number(state)
             for label in _names(labels, ("labels", str(state))):
@@ -130,7 +133,9 @@ class ExplicitSystem:
         for action in moves:
             if (other := spellings.setdefault(in_order(action), action)) != action:
                 raise InputError(f"'{other}' and '{action}' are one joint action; spell it one way")
-        return cls(Variable("state", numbers), belief, extents, moves)
+        strays = ", ".join(map(repr, islice(numbers, connected, connected + 5)))
+        note = f"only the labels name {strays}, so nothing leads there; is that a misspelling?"
+        return cls(Variable("state", numbers), belief, extents, moves, (note,) if strays else ())
 
     @cached_property
     def labels(self) -> list[list[str]]:
@@ -158,7 +163,11 @@ class ExplicitSystem:
     def mdp(self, name: str) -> MDP:
         actions = tuple(_ExplicitAction(action, self, rows) for action, rows in self.moves.items())
         return MDP(
-            name, (self.variable,), actions, initial=Network({self.variable: Diagram.constant(self.belief)})
+            name,
+            (self.variable,),
+            actions,
+            initial=Network({self.variable: Diagram.constant(self.belief)}),
+            notes=self.notes,
         )
 
     def table(self, entries: Mapping[int, Any], default: Any) -> Diagram:

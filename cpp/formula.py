@@ -68,6 +68,7 @@ class Formula(metaclass=_Interned):
         return as_formula(other) >> self
 
     def iff(self, other: "FormulaLike") -> "Formula":
+        """`self <-> other`."""
         return as_formula(Iff(self, as_formula(other)))
 
     def __bool__(self) -> bool:
@@ -79,11 +80,13 @@ class Formula(metaclass=_Interned):
         return TEXT.write(self)
 
     def unicode(self) -> str:
+        """The formula in mathematical symbols."""
         from cpp.printing import UNICODE
 
         return UNICODE.write(self)
 
     def latex(self) -> str:
+        """The formula for LaTeX's math mode."""
         from cpp.printing import LATEX
 
         return LATEX.write(self)

@@ -17,7 +17,7 @@ from madd.formats.request import Request
 from madd.mdp.model import MDP
 from madd.runtime import limits
 from madd.runtime.errors import InputError, Place
-from madd.runtime.files import PathLike, parse_json, read_text
+from madd.runtime.files import PathLike, as_path, parse_json, read_text
 
 _TOKEN = re.compile(r'("(?:[^"\\]|\\.)*")(\s*:)?|[{}\[\]]')
 _OPENING = re.compile(r"(?:\s|//.*|/\*(?s:.*?)\*/)*+\{")
@@ -40,8 +40,8 @@ def load(
     action does nothing there ("skip"), or it cannot be executed at all ("certain").
     """
     if isinstance(model, MDP):
-        return Model(model.bind(parameters), preconditions)
-    path = None if isinstance(model, Mapping) else explicit_file(os.fspath(model))
+        return Model(model.bind(parameters) if parameters else model, preconditions)
+    path = None if isinstance(model, Mapping) else explicit_file(as_path(model))
     if path is None and not isinstance(model, Mapping):
         mdp = load_mdp(model, domain=domain, problem=problem, parameters=parameters, leave_open=leave_open)
         return Model(mdp, preconditions)

@@ -177,6 +177,8 @@ class Model:
 
     def value(self, terms: Sum) -> Fraction:
         """The value of a sum of belief terms, such as `B(p, after="a") - B(p)`."""
+        if not isinstance(terms, Sum):
+            raise InputError(f"expected belief terms, such as cpp.B('p'), found {terms!r:.40}")
         checker = self.semantics.checker(self.belief, only=self.semantics.formula(terms >= 0))
         return sum((q * (fraction(checker.value(term)) if term else 1) for q, term in terms.side), Fraction())
 

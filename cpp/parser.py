@@ -72,6 +72,8 @@ _ONE: Side = ((Fraction(1), None),)
 
 def parse(text: str, place: Place | None = None) -> Formula:
     """The formula that the text spells. `place` is where the text starts, if in a file."""
+    if not isinstance(text, str):
+        raise InputError(f"expected a formula's text, found {type(text).__name__}")
     reader = _Reader(text, place or Place("formula"))
     formula = reader.formula()
     reader.expect(_FINISH, "an operator or the end of the formula")

@@ -64,6 +64,10 @@ def read_proof(file: PathLike) -> ProofResult:
 
 def check_proof(text: str, name: str = "proof") -> ProofResult:
     """Check a derivation. Text that is not one is an error; a step that does not follow is an outcome."""
+    if not isinstance(text, str):
+        raise InputError(
+            f"expected a derivation's text, found {type(text).__name__}; read_proof takes a file"
+        )
     lines, deterministic = _parse(text, name)
     referee = _Referee(deterministic)
     for done, line in enumerate(lines):

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 
 from madd.base.structure import MADD, MMADD
 from madd.runtime.errors import InputError, Place, unknown
-from madd.runtime.files import PathLike, replacing
+from madd.runtime.files import PathLike, as_path, replacing
 from madd.runtime.interrupts import guarding_ctrl_c
 from viz import canvas, files
 from viz.diagrams import pair
@@ -97,18 +97,23 @@ def _is_split(thing: Any) -> bool:
 
 
 @guarding_ctrl_c()
-def save(thing: Any, path: PathLike, **options: Any) -> None:
-    """Write an object or a figure as SVG, PDF or PNG, or an animation as GIF: the same bytes every time."""
+def save(thing: Any, path: PathLike, *, dpi: float | None = None, **options: Any) -> None:
+    """Write an object or a figure as SVG, PDF or PNG, or an animation as GIF: the same bytes every time.
+
+    `dpi` replaces the default resolution. A huge figure gets less, to stay within 40 million pixels.
+    """
+    if dpi is not None and not (isinstance(dpi, int | float) and dpi >= 10):
+        raise InputError(f"expected a resolution of 10 dpi or more, found {dpi!r}")
     kind = format_of(path, isinstance(thing, Animation))
     with replacing(path) as draft:
         if isinstance(thing, Animation):
-            files.write_gif(thing, draft)
+            files.write_gif(thing, draft, dpi)
         else:
-            draft.write_bytes(files.encoded(_figure(thing, options), kind))
+            draft.write_bytes(files.encoded(_figure(thing, options), kind, dpi))
 
 
 def format_of(path: PathLike, animated: bool = False) -> str:
-    formats, suffix = (".gif",) if animated else FORMATS, Path(path).suffix.lower()
+    formats, suffix = (".gif",) if animated else FORMATS, Path(as_path(path)).suffix.lower()
     if suffix not in formats:
         reason = f"expected a file name that ends in {' or '.join(formats)}, found '{Path(path).name}'"
         raise InputError(reason, Place(str(path)))

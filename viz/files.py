@@ -38,19 +38,19 @@ def write(figure: Figure, target: Any, **options: Any) -> None:
     """`savefig` without dates or random ids, and at a resolution that a huge figure can afford."""
     name = Path(target).suffix[1:] if isinstance(target, str | Path) else None
     kind = (options.get("format") or name or "").lower()
-    defaults: dict[str, Any] = {"dpi": _resolution(figure, _DPI)}
+    defaults: dict[str, Any] = {"dpi": _resolution(figure)}
     if kind in _VECTOR_FORMATS:
         defaults["metadata"] = _VECTOR_FORMATS[kind]
-    elif "dpi" not in options:
-        limits.reserve(4.5 * _pixels(figure, defaults["dpi"]), DOING)
+    elif isinstance(dpi := (defaults | options)["dpi"], int | float):  # matplotlib also takes "figure"
+        limits.reserve(4.5 * _pixels(figure, dpi), DOING)
     letters = text.any_letters() if kind == "svg" else nullcontext()
     with guarding_ctrl_c(), own_turn(), matplotlib.rc_context(_SETTINGS), letters:
         Figure.savefig(figure, target, **defaults | options)
 
 
-def _resolution(figure: Figure, most: float) -> float:
+def _resolution(figure: Figure, wanted: float | None = None) -> float:
     area, longest = _pixels(figure, 1), max(figure.get_size_inches())
-    dpi = min(most, max(_LEGIBLE_DPI, math.sqrt(_MANY_PIXELS / area)))
+    dpi = wanted or min(_DPI, max(_LEGIBLE_DPI, math.sqrt(_MANY_PIXELS / area)))
     return min(dpi, math.sqrt(_MOST_PIXELS / area), _LONGEST_SIDE / longest)
 
 
@@ -66,8 +66,8 @@ class _Buffer(io.BytesIO):
         return super().write(data)
 
 
-def encoded(figure: Figure, kind: str) -> bytes:
-    write(figure, buffer := _Buffer(), format=kind)
+def encoded(figure: Figure, kind: str, dpi: float | None = None) -> bytes:
+    write(figure, buffer := _Buffer(), format=kind, dpi=_resolution(figure, dpi))
     return buffer.getvalue()
 
 
@@ -77,9 +77,9 @@ def svg(figure: Figure) -> str:
     return document[document.index("<svg") :]
 
 
-def write_gif(animation: Animation, path: Path) -> None:
+def write_gif(animation: Animation, path: Path, dpi: float | None = None) -> None:
     with own_turn():
-        animation.save(path, _GIF, dpi=_LEGIBLE_DPI)
+        animation.save(path, _GIF, dpi=dpi or _LEGIBLE_DPI)
 
 
 @writers.register(_GIF)
@@ -91,7 +91,7 @@ class _GifWriter(AbstractMovieWriter):
         return True
 
     def setup(self, fig: Figure, outfile: Any, dpi: float | None = None) -> None:
-        super().setup(fig, outfile, _resolution(fig, dpi or _DPI))
+        super().setup(fig, outfile, _resolution(fig, dpi))
         self._images: list[Image.Image] = []
 
     def grab_frame(self, **options: Any) -> None:

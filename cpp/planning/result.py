@@ -22,6 +22,8 @@ class PlanResult:
 
     Without a threshold, `curve[n]` is the probability of the best known plan of at most n steps, and
     no such plan exceeds `curve_bounds[n]`. The two are equal wherever the curve is proved.
+
+    The result is true if a plan was found.
     """
 
     status: Status
@@ -35,6 +37,9 @@ class PlanResult:
     curve_bounds: tuple[Fraction, ...]
     reason: str | None = None
     seconds: float = 0.0
+
+    def __bool__(self) -> bool:
+        return self.status == "found"
 
     def __repr__(self) -> str:
         if self.plan is None or self.probability is None:

@@ -83,16 +83,17 @@ def _text(found: "PlanResult") -> str:
 
     quality = "the most probable" if found.threshold is None else "shortest"
     rows: dict[str, Any] = {
-        "status": found.status,
+        "status": "none: no plan reaches the threshold" if found.status == "none" else found.status,
         "threshold": number(found.threshold),
         "horizon": found.horizon,
     }
     if found.plan is not None:
         rows["best so far" if found.reason else "plan"] = TEXT.write_plan(found.plan) or "(empty)"
         rows["steps"] = f"{len(found.plan)}, {'' if found.optimal else 'not '}proved {quality}"
+    says_nothing = found.status == "found" or (found.status == "none" and found.upper_bound == 1)
     rows |= {
         "probability": number(found.probability),
-        "upper bound": None if found.status == "found" else number(found.upper_bound),
+        "upper bound": None if says_nothing else number(found.upper_bound),
         "seconds": f"{found.seconds:.3g}",
     }
     points = list(enumerate(zip(found.curve, found.curve_bounds)))

@@ -1,6 +1,5 @@
 """From whatever names a model to the model."""
 
-import os
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
@@ -13,7 +12,7 @@ from madd.formats.request import Request
 from madd.mdp.model import MDP
 from madd.runtime.clock import setting_up
 from madd.runtime.errors import InputError, Place
-from madd.runtime.files import PathLike, read_text
+from madd.runtime.files import PathLike, as_path, read_text
 from madd.runtime.interpreter import rare_collections, room_on_the_stack
 
 _SUFFIXES = {".dat": "spudd", ".spudd": "spudd", ".rddl": "rddl", ".pddl": "pddl", ".ppddl": "pddl"}
@@ -38,8 +37,11 @@ def load(
     picks one of several in a file. `parameters` overrides RDDL non-fluents, and those in `leave_open` stay
     symbolic, which makes the result a class of models.
     """
-    request = Request(None if domain is None else Path(domain), problem, parameters or {}, tuple(leave_open))
-    name = os.fspath(model)
+    if not isinstance(parameters, Mapping | None):
+        raise InputError(f"expected parameters as {{name: value}}, found {parameters!r:.40}")
+    names = (leave_open,) if isinstance(leave_open, str) else tuple(leave_open)
+    request = Request(None if domain is None else Path(domain), problem, parameters or {}, names)
+    name = as_path(model)
     if re.match(r"ippc\d+:", name, re.IGNORECASE):
         return _Source("rddl", name, None, request)()
     path = examples.locate(name)

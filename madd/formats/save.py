@@ -9,7 +9,7 @@ from madd.formats.writing import Export
 from madd.mdp.model import MDP
 from madd.mdp.problem import Problem
 from madd.runtime.errors import InputError, Place, unknown
-from madd.runtime.files import PathLike, write_text
+from madd.runtime.files import PathLike, as_path, write_text
 
 _WRITERS = {"spudd": spudd.write, "prism": prism.write}
 _SUFFIXES = {".spudd": "spudd", ".dat": "spudd", ".prism": "prism", ".nm": "prism", ".pm": "prism"}
@@ -25,7 +25,7 @@ def save(
     discount: Any = None,
 ) -> Export:
     """Write the problem that `solve` would solve as "spudd" or "prism", by default as the suffix says."""
-    chosen = format or _SUFFIXES.get(Path(path).suffix.lower())
+    chosen = format or _SUFFIXES.get(Path(as_path(path)).suffix.lower())
     if chosen is None:
         raise InputError(
             f"expected a name that ends in one of {', '.join(_SUFFIXES)}, or a format", Place(str(path))

@@ -18,9 +18,15 @@ MAX_JSON_BRACKETS = 20_000_000
 MAX_JSON_DEPTH = 200
 
 
+def as_path(given: object) -> str:
+    if not isinstance(given, str | os.PathLike):
+        raise InputError(f"expected a file's name, found {type(given).__name__}")
+    return os.fspath(given)
+
+
 def read_bytes(path: PathLike) -> bytes:
     try:
-        with open(path, "rb") as file:
+        with open(as_path(path), "rb") as file:
             data = file.read(MAX_FILE_BYTES + 1)
     except OSError as error:
         raise InputError(f"cannot read the file: {error.strerror}", Place(str(path))) from None
@@ -65,7 +71,7 @@ def _depth(text: str) -> int:
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
     """A draft to write, with the same suffix, that takes the place of `path` if the block succeeds."""
-    target = Path(path).resolve()
+    target = Path(as_path(path)).resolve()
     if target.exists() and not target.is_file():
         raise InputError("cannot write there: it is not a regular file", Place(str(path)))
     draft = target.with_name(f".{os.urandom(6).hex()}{target.suffix}")

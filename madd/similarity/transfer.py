@@ -101,10 +101,11 @@ def transfer(a: Profile, b: Profile, given: MDP, finding: Finding, kb: Memory, m
     cold = _work(alone := solve(second, kb=empty), alone.seconds) if measure else None
 
     policy = bridge.carry(source.policy)
-    value, optimum = _headline(evaluate(tried, policy)), _headline(target)
+    followed = evaluate(tried, policy)
+    value, optimum = _headline(followed), _headline(target)
     # Both are known to within their error bounds only.
     gap = 0.0 if value == optimum else target.problem.sign * (optimum - value)
-    loss = gap if gap > 2 * target.problem.tolerance else 0.0
+    loss = gap if gap > max(2 * target.problem.tolerance, followed.error_bound + target.error_bound) else 0.0
     is_same = finding.verdict in SAME_PROBLEM and _setting(source) == _setting(target) and not other_ending
     is_exact = is_same and not loss  # over many steps, numbers that count as equal can come to matter
     return Transfer(policy, bridge.carry(source.values), is_exact, value, optimum, loss, warm, cold)

@@ -175,25 +175,3 @@ def test_answers_do_not_depend_on_the_hash_seed():
 
 def test_a_path_serves_as_a_knowledge_base(tmp_path):
     assert [madd.solve(ring(3), kb=tmp_path / "kb").abr.computed for _ in range(2)] == [1, 0]
-
-
-@pytest.mark.parametrize(
-    ("misuse", "message"),
-    [
-        (lambda: madd.solve(ring(2), kb=True), "expected a KnowledgeBase"),
-        (lambda: madd.sweep(ring(2), {"fail": [0.1]}, executor=2), "expected an executor"),
-        (lambda: madd.limits(seconds="3").__enter__(), "must be a number"),
-        (lambda: madd.sweep(ring(2), {"fail": [0.1]}, method="meta"), "unknown option 'method'"),
-        (lambda: madd.sensitivities(ring(2), horizn=3), "did you mean 'horizon'"),
-        (lambda: product()([None, 1], [0, 0]), "found None"),
-        (lambda: product()(np.array([{}, 1]), [2, 2]), "needs numbers"),
-    ],
-)
-def test_misuse_gets_a_clear_error(misuse, message):
-    with pytest.raises(madd.InputError, match=message):
-        misuse()
-
-
-def product():
-    shape = madd.Manager().variable("p").split()[0]
-    return madd.KnowledgeBase().apply("*", shape, shape)

@@ -8,12 +8,15 @@ from pyRDDLGym.core.policy import BaseAgent
 from madd.formats.rddl.gym import gym_action, gym_state
 from madd.mdp.policies.policy import Policy
 from madd.mdp.solution import Solution
+from madd.runtime.errors import InputError
 
 
 class Agent(BaseAgent):
     """Follows a policy in an environment that is not vectorized. Call `reset` whenever the environment is reset."""
 
     def __init__(self, policy: Policy | Solution) -> None:
+        if not isinstance(policy, Policy | Solution):
+            raise InputError(f"expected a policy or a solution, found {type(policy).__name__}")
         self.policy = policy.policy if isinstance(policy, Solution) else policy
         self._step = 0
 

@@ -15,6 +15,7 @@ from madd.meta.diagram import Diagram
 from madd.meta.numbers import Expression, exact
 from madd.runtime import limits
 from madd.runtime.errors import InputError, naming, unknown
+from madd.runtime.text import counted
 
 Assignments = Mapping[Any, Any]  # from variables, or their names, to values
 Effects = Assignments | Sequence[tuple[Any, Assignments]]  # or outcomes, each with its probability
@@ -56,6 +57,7 @@ class Builder:
         self._terminal: Term | None = None
 
     def boolean(self, name: str, initial: Any = None) -> StateVariable:
+        """A variable that is false or true."""
         return self.enumerated(name, BOOLEAN, initial)
 
     def integer(self, name: str, low: int, high: int, initial: Any = None) -> StateVariable:
@@ -67,6 +69,7 @@ class Builder:
         return self.enumerated(name, range(low, high + 1), initial)
 
     def enumerated(self, name: str, values: Iterable[Hashable], initial: Any = None) -> StateVariable:
+        """A variable that takes one of these values."""
         known = self._chances.variables
         if not isinstance(name, str) or not name or name[0] == "#" or name[-1] == "'":
             raise InputError(f"expected a variable's name, without a leading # or a final ', found {name!r}")
@@ -153,6 +156,7 @@ class Builder:
         self._terminal = term_of(condition) if self._terminal is None else self._terminal | condition
 
     def build(self) -> MDP:
+        """The model, as declared so far."""
         chances = self._chances
         if not self._actions:
             raise InputError("the model has no action")
@@ -273,9 +277,8 @@ class Builder:
         return merged
 
     def __repr__(self) -> str:
-        return (
-            f"Builder({self.name!r}, {len(self._chances.variables)} variables, {len(self._actions)} actions)"
-        )
+        variables = counted(len(self._chances.variables), "variable")
+        return f"Builder({self.name!r}, {variables}, {counted(len(self._actions), 'action')})"
 
 
 def _pairs(given: Any) -> list[Any]:

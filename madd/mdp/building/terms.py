@@ -168,7 +168,7 @@ class Term:
         return self.maximum(low).minimum(high)
 
     def isin(self, values: Iterable[Any]) -> "Term":
-        members = {value_of(value) for value in values}
+        members = {value_of(value) for value in ([values] if isinstance(values, str) else values)}
         for member in members:
             self._comparable(member)
         return Term(_pointwise("isin", lambda value: int(value in members), self.diagram, numeric=False))
