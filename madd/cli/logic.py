@@ -165,8 +165,8 @@ def proof(
     return Answer({"accepted": outcome.accepted} | {key: getattr(outcome, key) for key in keys}, str(outcome))
 
 
-for _each in commands.registered_commands:  # a formula may start with a minus sign
-    _each.context_settings = {"ignore_unknown_options": True}
+for _each in commands.registered_commands:  # a formula may start with a minus sign, and then hold an h
+    _each.context_settings = {"ignore_unknown_options": True, "help_option_names": ["--help"]}
 
 
 def _read_plan(text: str) -> tuple[str, ...]:

@@ -173,3 +173,7 @@ def test_a_full_disk_under_the_output_is_a_clear_error():
 def test_a_memory_limit_that_is_passed_from_the_start_says_so():
     done = run("solve", "example:pumps", "--memory-limit", 5)
     assert done.returncode == 3 and "limit of 5 MB is below" in done.stderr
+
+
+def test_a_formula_that_starts_with_a_minus_is_no_option():
+    assert answer("cpp", "decide", "-B(heads) >= -1")["verdict"] == "valid"
