@@ -138,9 +138,8 @@ def _printed(text: str, status: int) -> int:
         if text:
             print(text, flush=True)
     except OSError as error:
-        os.dup2(
-            os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno()
-        )  # or Python would complain again at exit
+        # Python would otherwise complain again at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         if not isinstance(error, BrokenPipeError):  # whose reader has just seen enough
             return _failure(f"cannot write the output: {error.strerror}", {}, BAD_INPUT).status
     return status
