@@ -23,6 +23,7 @@ from cpp.formula import (
 )
 from madd.meta.numbers import exact, fraction
 from madd.runtime.errors import InputError
+from madd.runtime.grouping import several
 
 
 class Sum:
@@ -126,13 +127,9 @@ def surely(plan: PlanLike, formula: FormulaLike) -> Formula:
 
 def all_of(formulas: Iterable[FormulaLike]) -> Formula:
     """The conjunction, which is true if there are none."""
-    return as_formula(And.of(_each(formulas)))
+    return as_formula(And.of(map(as_formula, several(formulas))))
 
 
 def any_of(formulas: Iterable[FormulaLike]) -> Formula:
     """The disjunction, which is false if there are none."""
-    return as_formula(Or.of(_each(formulas)))
-
-
-def _each(formulas: Iterable[FormulaLike]) -> Iterable[Formula]:
-    return map(as_formula, [formulas] if isinstance(formulas, str) else formulas)
+    return as_formula(Or.of(map(as_formula, several(formulas))))

@@ -22,6 +22,7 @@ from madd.mdp.model import MDP
 from madd.meta.diagram import Diagram
 from madd.meta.numbers import Number, exact, fraction
 from madd.runtime.errors import InputError
+from madd.runtime.grouping import several
 from madd.runtime.text import counted
 
 
@@ -197,7 +198,7 @@ class Model:
         criteria = [criteria] if isinstance(criteria, str | Formula) else criteria
         goals = [self._goal(goal), *map(self.semantics.formula, criteria)]
         rows: dict[str, dict[str, Cell]] = {}
-        for plan in [plans] if isinstance(plans, str) else plans:
+        for plan in several(plans):
             found, *others = self._verifications(plan, goals)
             rows[TEXT.write_plan(found.plan)] = {
                 "probability": found.probability,

@@ -11,6 +11,7 @@ from madd.mdp.network import Network
 from madd.meta.diagram import Diagram
 from madd.runtime import limits
 from madd.runtime.errors import unknown
+from madd.runtime.grouping import several
 from viz import text
 from viz.colours import BLUE, FAINT, INK, MUTED, PAPER, WASH, tint
 from viz.scene import ARROW, Box, Label, Pen, Scene, Shape, above, beside, note, rounded, titled
@@ -28,7 +29,7 @@ def dependencies(
     mdp: MDP, *, colours: Mapping[str, str] | None = None, order: Sequence[str] | None = None
 ) -> Scene:
     """`colours` gives variables their fills, and those in `order` come first."""
-    order = [order] if isinstance(order, str) else order
+    order = None if order is None else several(order)
     for name in (*(colours or ()), *(order or ())):
         if name not in mdp.variables:
             raise unknown("variable", name, mdp.variables)

@@ -14,6 +14,7 @@ from matplotlib.path import Path
 
 from madd.mdp.classes.results import Sensitivities, Sweep
 from madd.runtime.errors import InputError, unknown
+from madd.runtime.grouping import several
 from viz import canvas, text
 from viz.colours import BLUE, CATEGORIES, FAINT, INK, MUTED, SCALE, VERMILION, category, tint
 from viz.scene import Box, Label, Pen, Scene, Shape, above, note, rounded, titled
@@ -74,7 +75,7 @@ def _varying(found: Sweep) -> list[int]:
 def _columns(found: Sweep, over: str | Sequence[str] | None) -> list[int]:
     if over is None:
         return _varying(found)[:2] or [0]
-    names = [over] if isinstance(over, str) else list(over)
+    names = several(over)
     for name in names:
         if name not in found.names:
             raise unknown("parameter", name, found.names)

@@ -62,9 +62,8 @@ class Poll:
         if (memory := self._fields.memory) > self._memory:
             self._memory, self.is_large = memory + limits.MEGABYTE, memory > LARGE
             try:
-                limits.reserve(
-                    4 * self._fields.nodes, "operating on ADDs"
-                )  # a hash table doubles unannounced
+                # A hash table doubles unannounced.
+                limits.reserve(4 * self._fields.nodes, "operating on ADDs")
             except MemoryLimit:
                 if 8 * self._fields.dead < self._fields.nodes:
                     raise

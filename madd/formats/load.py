@@ -13,6 +13,7 @@ from madd.mdp.model import MDP
 from madd.runtime.clock import setting_up
 from madd.runtime.errors import InputError, Place
 from madd.runtime.files import PathLike, as_path, read_text
+from madd.runtime.grouping import several
 from madd.runtime.interpreter import rare_collections, room_on_the_stack
 
 _SUFFIXES = {".dat": "spudd", ".spudd": "spudd", ".rddl": "rddl", ".pddl": "pddl", ".ppddl": "pddl"}
@@ -39,7 +40,7 @@ def load(
     """
     if not isinstance(parameters, Mapping | None):
         raise InputError(f"expected parameters as {{name: value}}, found {parameters!r:.40}")
-    names = (leave_open,) if isinstance(leave_open, str) else tuple(leave_open)
+    names = tuple(several(leave_open))
     request = Request(None if domain is None else Path(domain), problem, parameters or {}, names)
     name = as_path(model)
     if re.match(r"ippc\d+:", name, re.IGNORECASE):

@@ -1,9 +1,14 @@
-"""Putting items together: into connected components, and into balanced trees."""
+"""Putting items together: into lists, into connected components, and into balanced trees."""
 
 from collections.abc import Callable, Hashable, Iterable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 Item = TypeVar("Item")
+
+
+def several(items: str | Iterable[Any]) -> list[Any]:
+    """What a user gave as a list. A lone name is one item, not its letters."""
+    return [items] if isinstance(items, str) else list(items)
 
 
 def components(items: Iterable[Item], links: Callable[[Item], Iterable[Hashable]]) -> list[list[Item]]:

@@ -169,7 +169,7 @@ class Comparison:
                 None,
                 f"The models were not solved within {seconds:.3g} s, so the transfer was not measured.",
             )
-        except (InputError, LimitReached, MemoryLimit) as error:
+        except (InputError, LimitReached) as error:
             limits.check()
             return None, f"The transfer was not measured: {error}."
 

@@ -53,6 +53,8 @@ def test_misuse_gets_a_clear_error(misuse, message):
 
 def test_a_lone_name_is_not_split_into_letters():
     assert list(madd.load(SYSADMIN, leave_open="REBOOT-PROB").parameters) == ["REBOOT-PROB"]
+    slot = "P(west=true|repair_west)"
+    assert list(madd.open_slots(madd.load("example:pumps"), slot).parameters) == [slot]
     assert cpp.all_of("pq") == cpp.any_of("pq") == cpp.parse("pq")
     colour = madd.Builder("b").enumerated("colour", ["red", "green"])
     assert colour.isin("red").diagram == (colour == "red").diagram

@@ -17,6 +17,7 @@ from madd.meta.diagram import Diagram, combine
 from madd.meta.numbers import Expression, call, exact, fraction, quotient, show
 from madd.meta.operators import OPERATORS
 from madd.runtime.errors import InputError, unknown
+from madd.runtime.grouping import several
 
 
 def value_of(given: Any) -> Any:
@@ -168,7 +169,7 @@ class Term:
         return self.maximum(low).minimum(high)
 
     def isin(self, values: Iterable[Any]) -> "Term":
-        members = {value_of(value) for value in ([values] if isinstance(values, str) else values)}
+        members = {value_of(value) for value in several(values)}
         for member in members:
             self._comparable(member)
         return Term(_pointwise("isin", lambda value: int(value in members), self.diagram, numeric=False))

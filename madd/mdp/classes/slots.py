@@ -12,6 +12,7 @@ from madd.mdp.network import Network
 from madd.meta.diagram import Diagram
 from madd.meta.numbers import Expression, Number
 from madd.runtime.errors import unknown
+from madd.runtime.grouping import several
 
 
 def open_slots(mdp: MDP, names: Collection[str] | None = None) -> MDP:
@@ -21,6 +22,7 @@ def open_slots(mdp: MDP, names: Collection[str] | None = None) -> MDP:
     of states or of a. Where a name fits several numbers, `#2`, `#3`, ... follow it. Actions that share a
     table share its parameters. In each distribution, the first possible value takes up the rest.
     """
+    names = None if names is None else several(names)
     opener = _Opener(names)
     reward = opener.terms(mdp.reward, "R")
     actions = tuple(opener.action(action) for action in mdp.actions)

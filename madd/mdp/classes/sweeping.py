@@ -23,6 +23,7 @@ from madd.runtime import limits, progress
 from madd.runtime.clock import Stopwatch
 from madd.runtime.errors import InputError, LimitReached, MemoryLimit, unknown
 from madd.runtime.files import PathLike
+from madd.runtime.grouping import several
 from madd.runtime.tasks import results
 
 DOING = "sweeping"
@@ -99,7 +100,7 @@ def sensitivities(
         family = natural_class(require_model(mdp))
         names = list(family.parameters)
     else:
-        names = [parameters] if isinstance(parameters, str) else list(parameters)
+        names = several(parameters)
         family = opened(require_model(mdp), names)
     if not names:
         raise InputError("the model has no parameters, probabilities or rewards to vary")
