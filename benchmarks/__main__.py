@@ -7,7 +7,7 @@ import benchmarks
 suites = [
     each.name
     for each in pkgutil.iter_modules(benchmarks.__path__)
-    if each.name not in ("__main__", "harness")
+    if each.name not in ("__main__", "harness", "inputs")
 ]
 for name in sys.argv[1:] or suites:
     if name not in suites:

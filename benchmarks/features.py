@@ -1,18 +1,18 @@
 """Every public feature, at a usual size and at ten times that, through Python and the command line.
 
-Inputs are generated here, and no other suite or test uses them. Python times are the lesser of two runs in
+`python -m benchmarks.features [WORD ...]` picks the features whose names have one of the words.
+
+The inputs are those of `benchmarks/inputs.py`. Python times are the lesser of two runs in
 one process, each with an empty knowledge base. Command-line times are of one whole process, start-up
 included. The last table shows a first use after installing, when numba has nothing cached.
 """
 
-import json
 import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -21,51 +21,10 @@ import numpy as np
 import cpp
 import madd
 import viz
+from benchmarks import inputs
 from benchmarks.harness import fastest, print_table, shared
 
 Case = tuple[str, str, Callable[[], Any], list[Any] | None]  # feature, size, Python call, command
-
-RDDL = """
-domain belts {{
-  types {{ belt : object; }};
-  pvariables {{
-    JAM : {{ non-fluent, real, default = 0.07 }};
-    FEEDS(belt, belt) : {{ non-fluent, bool, default = false }};
-    moving(belt) : {{ state-fluent, bool, default = true }};
-    clear(belt) : {{ action-fluent, bool, default = false }};
-  }};
-  cpfs {{
-    moving'(?b) = if (clear(?b)) then KronDelta(true)
-      else Bernoulli(moving(?b) * (1 - JAM * (1 + [sum_{{?c : belt}} (FEEDS(?b, ?c) ^ ~moving(?c))])));
-  }};
-  reward = sum_{{?b : belt}} [moving(?b) - 0.4 * clear(?b)];
-}}
-non-fluents line {{ domain = belts; objects {{ belt : {{ {belts} }}; }}; non-fluents {{ {links} }}; }}
-instance plant {{ domain = belts; non-fluents = line; max-nondef-actions = 1; horizon = 30; discount = 1.0; }}
-"""
-PDDL = """
-(define (domain valves) (:requirements :probabilistic-effects :conditional-effects :typing)
-  (:types valve) (:predicates (shut ?v - valve) (greased))
-  (:action grease :effect (greased))
-  (:action turn :parameters (?v - valve) :precondition (greased)
-    :effect (and (probabilistic 0.9999 (shut ?v)) (not (greased)))))
-(define (problem plant) (:domain valves) (:objects {valves} - valve)
-  (:init {chances}) (:goal (forall (?v - valve) (shut ?v))))
-"""
-
-
-def depot(size: int) -> madd.MDP:
-    """Two stocks under random demand, with about 1,000 * size states."""
-    model = madd.Builder("depot", horizon=30)
-    busy = model.parameter("busy", 0.6)
-    stocks = [model.integer("crates", 0, 40 * size - 1), model.integer("drums", 0, 24)]
-    for stock, top in zip(stocks, (40 * size - 1, 24)):
-        model.always({stock: (stock - model.chance(busy)).maximum(0)})
-        model.action(f"order{top}", {stock: (stock + 3).minimum(top)}, cost=1.5)
-        model.reward((stock > 0) - 0.01 * stock)
-    model.action("wait")
-    model.initial(stocks[0] >= 0)
-    return model.build()
 
 
 def diagrams(size: int) -> Iterator[Case]:
@@ -93,25 +52,50 @@ def diagrams(size: int) -> Iterator[Case]:
     yield "draw a diagram as SVG", f"{picture.size} nodes", lambda: viz.to_svg(picture), None
 
 
+def written(path: Path, text: str) -> Path:
+    path.write_text(text)
+    return path
+
+
 def readers(size: int, folder: Path) -> Iterator[Case]:
     count = 50 * size
-    belts, valves = [f"b{i}" for i in range(count)], [f"v{i}" for i in range(count)]
-    links = " ".join(f"FEEDS({a}, {b});" for a, b in pairwise(belts))
     files = {kind: folder / f"plant{size}.{kind}" for kind in ("rddl", "pddl", "spudd")}
-    files["rddl"].write_text(RDDL.format(belts=", ".join(belts), links=links))
-    files["pddl"].write_text(
-        PDDL.format(
-            valves=" ".join(valves), chances=" ".join(f"(probabilistic 0.3 (shut {v}))" for v in valves)
-        )
-    )
-    madd.save(depot(size), files["spudd"])
+    files["rddl"].write_text(inputs.belts(count))
+    files["pddl"].write_text(inputs.valves(count))
+    madd.save(inputs.depot(size), files["spudd"])
     for kind, path in files.items():
         amount = f"{path.stat().st_size // 1024:,} kB" if kind == "spudd" else f"{count} objects"
         yield f"read {kind.upper()}", amount, lambda path=path: madd.load(path), ["info", path]
     plant, twin = madd.load(files["rddl"]), madd.load(files["rddl"], parameters={"JAM": 0.1})
-    other = folder / f"twin{size}.rddl"
-    other.write_text(files["rddl"].read_text().replace("0.07", "0.1"))
+    other = written(folder / f"twin{size}.rddl", inputs.belts(count, jam=0.1))
+    small = written(folder / "small.rddl", inputs.belts(6))
     yield "compare", f"{count} objects", lambda: madd.compare(plant, twin), ["compare", files["rddl"], other]
+    yield (
+        "motifs and their report",
+        f"{count} objects",
+        lambda: viz.write_report(madd.compare(small, plant), folder / "out.html"),
+        ["compare", small, files["rddl"], "--report", folder / "out.html"],
+    )
+    yield (
+        "transfer from 6 objects",
+        f"{count} objects",
+        lambda: madd.compare(small, plant).transfer(),
+        ["compare", small, files["rddl"], "--transfer"],
+    )
+    yield "to networkx", f"{count} objects", lambda: madd.load(files["rddl"]).to_networkx(), None
+    yield (
+        "approximate, with 2 s",
+        f"{count} objects",
+        lambda: madd.solve(plant, method=madd.ApproximateEngine(seconds=2)),
+        ["solve", files["rddl"], "--method", "approximate", "--time-limit", 2],
+    )
+    quay = written(folder / f"quay{size}.pddl", inputs.crates(20 * size))
+    yield (
+        "search for a sure goal",
+        f"{20 * size} objects",
+        lambda: madd.solve(quay, objective="goal-probability"),
+        ["solve", quay, "--objective", "goal-probability"],
+    )
     yield (
         "simulate 1,000 episodes",
         f"{count} objects",
@@ -124,7 +108,7 @@ def readers(size: int, folder: Path) -> Iterator[Case]:
         lambda: viz.to_svg(plant),
         ["draw", files["rddl"], folder / "out.svg"],
     )
-    plan = " ".join(f"grease turn({v})" for v in valves)
+    plan = " ".join(f"grease turn(v{i})" for i in range(count))
     blind = partial(cpp.load, files["pddl"])
     yield (
         "verify a plan",
@@ -141,10 +125,10 @@ def readers(size: int, folder: Path) -> Iterator[Case]:
 
 
 def solvers(size: int, folder: Path) -> Iterator[Case]:
-    family, path, kb = depot(size), folder / f"plant{size}.spudd", folder / f"abr{size}.db"
+    family, path, kb = inputs.depot(size), folder / f"plant{size}.spudd", folder / f"abr{size}.db"
     states = f"{family.states:,} states"
     slot = next(name for name in madd.open_slots(madd.load(path)).parameters if name.startswith("P("))
-    yield "build", states, lambda: depot(size), None
+    yield "build", states, lambda: inputs.depot(size), None
     yield "solve", states, lambda: madd.solve(family), ["solve", path]
     yield (
         "solve, discounted",
@@ -188,21 +172,62 @@ def solvers(size: int, folder: Path) -> Iterator[Case]:
     yield "sensitivities", states, lambda: madd.sensitivities(family), ["sensitivities", path]
 
 
-def logic(size: int, folder: Path) -> Iterator[Case]:
-    count, path = 1000 * size, folder / f"walk{size}.json"
-    transitions = {
-        f"s{i}": {"a": {f"s{(i + 1) % count}": "2/3", f"s{7 * i % count}": "1/3"}} for i in range(count)
-    }
-    labels = {f"s{i}": ["p"] for i in range(0, count, 3)}
-    path.write_text(
-        json.dumps(
-            {
-                "belief": {f"s{i}": f"1/{count}" for i in range(count)},
-                "labels": labels,
-                "transitions": transitions,
-            }
-        )
+def checkers(size: int, folder: Path) -> Iterator[Case]:
+    path, states = (
+        written(folder / f"printer{size}.prism", inputs.printer(500 * size)),
+        f"{100_000 * size:,} states",
     )
+    time = 'R{"time"}min=? [ F left=0 ]'
+    for feature, wanted in (("PRISM reward", time), ("PRISM step bound", "Pmax=? [ F<=300 broken ]")):
+        yield (
+            feature,
+            states,
+            partial(madd.solve, path, property=wanted),
+            ["solve", path, "--property", wanted],
+        )
+    yield (
+        "PRISM sweep, 20 points",
+        states,
+        lambda: madd.sweep(path, {"crash": np.linspace(0.01, 0.2, 20)}, property=time),
+        ["sweep", path, "--property", time, "--vary", "crash=0.01:0.2:20"],
+    )
+    ring, sure = written(folder / f"lamps{size}.prism", inputs.lamps(30 * size)), 'Pmax=? [ F "lit" ]'
+    yield (
+        "PRISM on BDDs",
+        f"{30 * size} modules",
+        lambda: madd.solve(ring, property=sure),
+        ["solve", ring, "--property", sure],
+    )
+
+
+def everyday(size: int, folder: Path) -> Iterator[Case]:
+    count = 1000 * size
+    states, lake, arrays = f"{count:,} states", inputs.reservoir(count), inputs.wear(100 * count)
+    yield "build and solve with Poisson", states, lambda: madd.solve(inputs.reservoir(count)), None
+    yield "solve arrays", f"{100 * count:,} states", lambda: madd.solve(madd.from_arrays(*arrays, 0.99)), None
+    path = folder / f"plant{size}.spudd"
+    yield (
+        "average reward",
+        states,
+        lambda: madd.solve(lake, objective="average-reward"),
+        ["solve", path, "--objective", "average-reward", "--horizon", "inf"],
+    )
+    policy = madd.solve(lake).policy
+    yield "long-run distribution", states, lambda: madd.long_run(lake, policy), None
+    yield "policy as rules", states, lambda: madd.solve(lake).policy.rules(), ["solve", path, "--rules"]
+    yield "policy as a table", states, policy.to_frame, ["solve", path, "--csv", folder / "out.csv"]
+    yield (
+        "draw a policy",
+        states,
+        lambda: viz.to_svg(policy),
+        ["draw", path, folder / "out.svg", "--show", "policy"],
+    )
+    yield "minimize", states, lambda: madd.minimize(lake), ["minimize", path]
+
+
+def logic(size: int, folder: Path) -> Iterator[Case]:
+    count = 1000 * size
+    path = written(folder / f"walk{size}.json", inputs.walk(count))
     formula = "[a](B{a a}(p) >= 1/4) | K <a>p"
     yield (
         "check an explicit model",
@@ -215,6 +240,9 @@ def logic(size: int, folder: Path) -> Iterator[Case]:
     yield "decide", f"{steps} terms", lambda: cpp.decide(chain), ["cpp", "decide", chain]
     nested = " & ".join(f"[a{k}](B(p) >= 1/2)" for k in range(10 * size))
     yield "reduce", f"{10 * size} boxes", lambda: cpp.reduce(nested), ["cpp", "reduce", nested]
+    facts = [f"p{k}" for k in range(2 * size)]
+    union = f"B({' | '.join(facts)}) <= {' + '.join(f'B({fact})' for fact in facts)}"
+    yield "prove the union bound", f"{2 * size} events", lambda: cpp.prove(union), ["cpp", "prove", union]
 
 
 def whole(command: list[Any], **environment: str) -> float:
@@ -229,12 +257,15 @@ def afresh(call: Callable[[], Any]) -> None:
         call()
 
 
-def rows(folder: Path) -> Iterator[tuple[Any, ...]]:
+def rows(folder: Path, words: Sequence[str]) -> Iterator[tuple[Any, ...]]:
     def cases(size: int) -> Iterator[Case]:
-        for suite in (diagrams(size), readers(size, folder), solvers(size, folder), logic(size, folder)):
-            yield from suite
+        yield from diagrams(size)
+        for suite in (readers, solvers, checkers, everyday, logic):
+            yield from suite(size, folder)
 
     for usual, large in zip(cases(1), cases(10)):
+        if words and not any(word in usual[0] for word in words):
+            continue
         python = [fastest(lambda case=case: afresh(case[2]), 2) for case in (usual, large)]
         commands = [whole(case[3]) if case[3] else None for case in (usual, large)]
         yield usual[0], f"{usual[1].split()[0]}; {large[1]}", *python, python[1] / python[0], *commands
@@ -245,6 +276,7 @@ def first_use() -> Iterator[tuple[Any, ...]]:
         ["solve", "ippc2011:SysAdmin:1"],
         ["solve", "ippc2011:GameOfLife:4"],
         ["solve", str(shared() / "corpus/spudd/spudd362/factory.dat")],
+        ["solve", "example:uplink", "--set", "N=300,CHARGE=1000", "--property", "energy"],
         [
             "cpp",
             "plan",
@@ -261,8 +293,13 @@ def first_use() -> Iterator[tuple[Any, ...]]:
             )
 
 
-def main() -> None:
+def main(*words: str) -> None:
     with tempfile.TemporaryDirectory() as folder:
         columns = ["feature", "usual; large", "Python, s", "large, s", "growth", "command, s", "large, s"]
-        print_table(columns, rows(Path(folder)))
-    print_table(["madd ...", "first time, s", "later, s"], first_use())
+        print_table(columns, rows(Path(folder), words))
+    if not words:
+        print_table(["madd ...", "first time, s", "later, s"], first_use())
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
