@@ -27,13 +27,14 @@ class Format:
     version: int
     hint: str = ""
 
+    def document(self, variables: Sequence[Variable], **fields: Any) -> Document:
+        encoded = list(map(encode_variable, variables))
+        return {"format": f"madd-{self.noun}", "version": self.version, "variables": encoded, **fields}
+
     def write(self, path: files.PathLike, variables: Sequence[Variable], **fields: Any) -> None:
-        document = {
-            "format": f"madd-{self.noun}",
-            "version": self.version,
-            "variables": list(map(encode_variable, variables)),
-            **fields,
-        }
+        self.save(path, self.document(variables, **fields))
+
+    def save(self, path: files.PathLike, document: Document) -> None:
         text = json.dumps(document, separators=(",", ":")) + "\n"
         if len(text) > files.MAX_FILE_BYTES:
             raise InputError(

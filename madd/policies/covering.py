@@ -8,27 +8,18 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from madd.base.structure import Indices
 from madd.base.variables import Variable
 from madd.meta.circuit import Vector
+from madd.policies.rules import Rule
 from madd.runtime import work
 
 _NUMBERED = re.compile(r"(.*?)(-?\d{1,15})(\D*)", re.ASCII)
 _MOST_TIED = 6  # actions that are tried for one rule
 _FORMULA_FROM = 3  # actions, which one rule with a formula must replace
-
-
-class Rule(NamedTuple):
-    """If each variable has one of its positions, the action. `ties` counts by action the `states` where it ties."""
-
-    tests: Sequence[tuple[Variable, Sequence[int]]]
-    action: str
-    states: int = 0
-    ties: Sequence[tuple[str, int]] = ()
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,16 @@
 """Policies and value functions, queried by the names of variables and actions."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import lru_cache, partial, reduce
+from dataclasses import dataclass, replace
+from functools import partial, reduce
 from itertools import compress
-from numbers import Integral
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from madd.base.documents import Document, Format, read_any
 from madd.base.structure import Indices
 from madd.base.variables import Variable
 from madd.meta.circuit import Vector
@@ -18,96 +19,23 @@ from madd.meta.rows import from_rows
 from madd.model.controls import Controls
 from madd.model.functions import NO_ACTION, StateFunction
 from madd.model.mdp import MDP
-from madd.model.states import State, all_states, row_of, state_of
+from madd.model.states import State, all_states, count_states, row_of, state_of
 from madd.policies import storage
-from madd.policies.covering import Covering, Rule
-from madd.policies.rules import Stages, as_rules, as_table, paths_of
-from madd.policies.tables import as_array, bearing, solved_states, state_columns
+from madd.policies.covering import Covering
+from madd.policies.rules import Rule, as_rules, as_table, paths_of
+from madd.policies.tables import Stepwise, bearing, solved_states
 from madd.runtime import files, limits, progress
 from madd.runtime.errors import InputError
-from madd.runtime.results import Tabular, beside, stacked
+from madd.runtime.results import plain
 from madd.runtime.text import counted
 from madd.runtime.work import SECOND, attempt
 
+if TYPE_CHECKING:
+    from madd.policies.lookahead.choosing import Lookahead
+
 _CELLS = 2**24  # pairs of a state and an action, or a variable, that are looked at in one go
 _COVERING = 3 * SECOND
-
-
-class Stepwise(Tabular):
-    """A function of the state and, under a horizon, of the number of steps already taken."""
-
-    mdp: MDP | None = None  # the model, if it was solved here
-
-    def __init__(
-        self, variables: Sequence[Variable], horizon: int | None, at_step: Callable[[int], StateFunction]
-    ) -> None:
-        self.variables = tuple(variables)
-        self.horizon = horizon
-        self._at_step = lru_cache(64)(at_step)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_at_step": self._at_step.__wrapped__}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _at_step=lru_cache(64)(state["_at_step"]))
-
-    @property
-    def _last_step(self) -> int | None:
-        return self.horizon
-
-    def at_step(self, step: int = 0) -> StateFunction:
-        """The function after this many steps, on rows of positions."""
-        last = self._last_step
-        if not isinstance(step, Integral) or step < 0 or (last is not None and step > last):
-            raise InputError(f"expected a step from 0{'' if last is None else f' to {last}'}, found {step!r}")
-        return self._at_step(0 if self.horizon is None else int(step))
-
-    def number(self, state: State, step: int = 0) -> float:
-        """What the function holds for one state, which must have been solved."""
-        found = float(self.at_step(step).at(row_of(self.variables, state)[None, :])[0])
-        if np.isnan(found):
-            raise InputError(
-                f"that state cannot occur at step {step} from the initial one, so it was not solved; "
-                "solve with all_states=True"
-            )
-        return found
-
-    def columns(self, step: int | None = None) -> dict[str, Any]:
-        """A row for each state that was solved: at one step, or under a horizon at every `step`.
-
-        Variables that the solver dropped, as they bear on nothing, have no column.
-        """
-        return tabulated([self], step)
-
-    def cells(self, states: Indices, step: int) -> dict[str, Any]:
-        """Its own columns of a table, for these rows of positions."""
-        raise NotImplementedError
-
-    def numbers(self, *axes: Any, at: Mapping[Any, Any] | None = None, step: int = 0) -> Vector:
-        """As `to_numpy`, but a policy's actions come as their indices in `actions`: -1 at an end, NaN if unsolved."""
-        return as_array(self.listable(step), self.variables, axes, {} if at is None else at)
-
-    def listable(self, step: int) -> StateFunction:
-        """`at_step`, for those who need a number for each state."""
-        return self.at_step(step)
-
-
-def tabulated(functions: Sequence[Stepwise], step: int | None) -> dict[str, Any]:
-    """The functions side by side, in the states and steps of the first."""
-    first, variables = functions[0], functions[0].variables
-
-    def at(step: int, is_named: bool = False) -> dict[str, Any]:
-        function = first.listable(step)
-        states = solved_states(function, variables)
-        assert states is not None
-        table = state_columns(variables, bearing(function, variables), states)
-        for each in functions:
-            table = beside(table, each.cells(states, step), "optimal ")
-        return beside({"step": np.full(len(states), step)}, table) if is_named else table
-
-    if step is not None or first._last_step is None:
-        return at(step or 0)
-    return stacked(at(step, True) for step in range(first._last_step + 1))
+_MAX_LISTED = 2**16  # states, for which a policy that looks ahead has a diagram
 
 
 class ValueFunction(Stepwise):
@@ -116,20 +44,25 @@ class ValueFunction(Stepwise):
     name = "value"  # in tables and figures
 
     def __call__(self, state: State, step: int = 0) -> float:
-        return self.number(state, step)
+        """The value of a `state`, which maps variables' names to values, after `step` steps."""
+        return self._number(state, step)
 
     def diagram(self, step: int = 0) -> Diagram:
-        """The values as a diagram, which holds None for states that were not solved."""
+        """The values after `step` steps as a diagram, which holds None for states that were not solved."""
         return self.at_step(step).diagram()
 
     def to_numpy(self, *axes: Any, at: Mapping[Any, Any] | None = None, step: int = 0) -> Vector:
-        """The values, with an axis for each variable in turn, and NaN for states that were not solved.
+        """The values after `step` steps, with an axis for each variable, and NaN for states that were not solved.
 
         `axes` picks and orders the variables. `at` gives values to the others.
         """
         return self.numbers(*axes, at=at, step=step)
 
-    def cells(self, states: Indices, step: int) -> dict[str, Any]:
+    def to_json(self) -> Document:
+        """The `horizon`, and as `table` a list for each of the `columns`. Infinite values are text."""
+        return {"horizon": self.horizon, "table": plain(self.columns())}
+
+    def _cells(self, states: Indices, step: int) -> dict[str, Any]:
         return {self.name: self.at_step(step).at(states)}
 
     def __repr__(self) -> str:
@@ -137,7 +70,7 @@ class ValueFunction(Stepwise):
 
 
 class Policy(Stepwise):
-    """Which action to take in each state, and None where the episode has ended."""
+    """Which action to take in each state, and under a horizon at each step."""
 
     # From rows of states in which it acts, and a step, to whether each action is as good as the best.
     ties: Callable[[Indices, int], Vector] | None = None
@@ -157,45 +90,59 @@ class Policy(Stepwise):
         self.controls = actions if isinstance(actions, Controls) else None
         self.actions = () if isinstance(actions, Controls) else tuple(actions)
 
-    @classmethod
-    def computed(cls, mdp: MDP, choose: Callable[[State, int], str | None]) -> "Policy":
-        """The policy that calls `choose(state, step)` for an action's name whenever it is asked."""
-        terms = mdp.description
-        controls = (
-            terms.control_variables if terms and terms.controls and not mdp.is_listable(SECOND) else None
-        )
-        actions = controls or [action.name for action in mdp.actions]
-        return cls(mdp.variables, actions, mdp.horizon, partial(_Computed, mdp, choose, controls))
+    @staticmethod
+    def computed(mdp: MDP, choose: Callable[[State, int], str | None]) -> "Policy":
+        """The policy for `mdp` that calls `choose(state, step)` for an action's name whenever it is asked."""
+        terms, controls = mdp.description, None
+        if terms and terms.controls and not mdp.is_listable(SECOND):
+            controls = terms.control_variables
+        at_step = partial(_OnDemand, mdp.variables, partial(_named_by, choose, mdp, controls))
+        return Policy(mdp.variables, controls or mdp.action_names, mdp.horizon, at_step)
+
+    @staticmethod
+    def load(path: files.PathLike) -> "Policy":
+        """The policy in the JSON file at `path`, which `save` wrote. It needs no model."""
+        from madd.policies.lookahead import storage as lookahead
+
+        kinds: dict[Format, Callable[..., Policy]] = {
+            storage.FORMAT: lambda *given: Policy(*storage.parts(*given)),
+            lookahead.FORMAT: lambda *given: LookaheadPolicy(*lookahead.parts(*given)),
+        }
+        return read_any(path, kinds)
 
     @property
     def _last_step(self) -> int | None:
         return None if self.horizon is None else self.horizon - 1
 
     def __call__(self, state: State, step: int = 0) -> str | None:
+        """The name of the action to take in a `state` after `step` steps, or None if the episode has ended there."""
         if self.controls:
             return self.controls.name(self.at_step(step).at(row_of(self.variables, state)[None, :])[0])
-        return self._name(self.number(state, step))
-
-    def diagram(self, step: int = 0) -> Diagram:
-        """The actions' names as a diagram, which holds None for states that have ended or were not solved."""
-        return self.listable(step).diagram().map(self._name)
+        return self._name(self._number(state, step))
 
     def listable(self, step: int) -> StateFunction:
         if self.controls:
             raise InputError(
-                "this policy works out each joint action when it is asked, so it has no diagram or rules"
+                "this policy works out each joint action when asked, so it has no diagram or rules"
             )
         return self.at_step(step)
 
+    def diagram(self, step: int = 0) -> Diagram:
+        """The actions' names after `step` steps as a diagram, with None where states ended or were not solved."""
+        return self.listable(step).diagram().map(self._name)
+
     def to_numpy(self, *axes: Any, at: Mapping[Any, Any] | None = None, step: int = 0) -> Vector:
-        """The actions' names, with axes as for a value function, and None where there is no action."""
+        """The actions' names, with axes as in `ValueFunction.to_numpy`, and None where there is no action."""
         return self._names(self.numbers(*axes, at=at, step=step))
+
+    def _name(self, number: Any) -> str | None:
+        return None if number is None or number == NO_ACTION else self.actions[int(number)]
 
     def _names(self, numbers: Vector) -> Vector:
         return np.array([*self.actions, None], object)[np.nan_to_num(numbers, nan=NO_ACTION).astype(int), ...]
 
     def best(self, states: Indices, step: int = 0) -> Vector:
-        """For each row of positions, whether each action is the policy's or ties with it."""
+        """For each of the `states`, as rows of value indices, whether each action is the policy's or ties with it."""
         limits.reserve(32 * len(states) * len(self.actions), "looking for ties")
         numbers = self.listable(step).at(states)
         acting, best = np.flatnonzero(numbers >= 0), np.zeros((len(states), len(self.actions)), bool)
@@ -205,22 +152,24 @@ class Policy(Stepwise):
         return best
 
     def best_actions(self, state: State, step: int = 0) -> list[str]:
-        """The policy's action in a state, and then those that tie with it."""
-        if (own := self(state, step)) is None or self.controls:
-            return [own] if own else []
-        best = self.best(row_of(self.variables, state)[None, :], step)[0]
-        return [own, *(name for name in compress(self.actions, best) if name != own)]
+        """The name of the policy's action in a `state` after `step` steps, and then of those that tie with it."""
+        if (own := self(state, step)) is None or not self.ties:
+            return [] if own is None else [own]
+        return [own, *self._others(self.best(row_of(self.variables, state)[None, :], step)[0], own)]
 
-    def cells(self, states: Indices, step: int) -> dict[str, Any]:
+    def _others(self, best: Vector, own: str) -> Iterable[str]:
+        return (name for name in compress(self.actions, best) if name != own)
+
+    def _cells(self, states: Indices, step: int) -> dict[str, Any]:
         names = self._names(self.listable(step).at(states))
-        ties = np.full(len(states), "", object)
-        pieces = range(0, len(states), size := _CELLS // (len(self.actions) + 1) + 1)
-        for first in pieces if self.ties else ():
+        if not self.ties:
+            return {"action": names}
+        ties, size = np.full(len(states), "", object), _CELLS // (len(self.actions) + 1) + 1
+        for first in range(0, len(states), size):
             best = self.best(states[first : first + size], step)
             for row in np.flatnonzero(best.sum(axis=1) > 1):
-                others = (name for name in compress(self.actions, best[row]) if name != names[first + row])
-                ties[first + row] = "; ".join(others)
-        return {"action": names} | ({"ties": ties} if self.ties else {})
+                ties[first + row] = "; ".join(self._others(best[row], names[first + row]))
+        return {"action": names, "ties": ties}
 
     def _stages(self) -> Iterator[tuple[range, Diagram]]:
         """The runs of steps that share a diagram of actions' numbers."""
@@ -235,11 +184,8 @@ class Policy(Stepwise):
         if current is not None:
             yield range(first, count), current
 
-    def _named_stages(self) -> Stages:
-        return [(steps, diagram.map(self._name)) for steps, diagram in self._stages()]
-
     def rules(self, step: int | None = None) -> str:
-        """A list of rules, of which the first that matches gives the action: for all steps, or for one.
+        """The text of a list of rules, of which the first that matches gives the action: for one `step`, or for all.
 
         Where actions tie, the rules take whichever keeps them short, and name the others.
         """
@@ -259,60 +205,101 @@ class Policy(Stepwise):
         if (states := solved_states(function, self.variables, most)) is None:
             return None
         states = states[function.at(states) >= 0]
-        best = reduce(
-            np.logical_and, (self.best(states, step) for step in (steps if self.ties else steps[:1]))
-        )
+        best = reduce(np.logical_and, map(partial(self.best, states), steps if self.ties else steps[:1]))
         shown = bearing(function, self.variables)
         return Covering(shown, states[:, list(map(self.variables.index, shown))], best, self.actions).rules()
 
+    def to_json(self) -> Document:
+        """The object that `save` writes as JSON, and that `load` reads."""
+        return storage.document(self.variables, self.actions, self.horizon, self._stages())
+
     def save(self, path: files.PathLike) -> None:
-        """Write JSON that `load` reads back; or, for the suffixes .txt and .csv, rules or a table."""
+        """Write JSON that `load` reads back; or rules if the `path` ends in .txt, and a table if in .csv."""
         match Path(path).suffix.lower():
             case ".txt":
                 files.write_text(path, self.rules())
             case ".csv":
-                files.write_csv(path, as_table(self._named_stages(), self.horizon is not None))
+                stages = [(steps, diagram.map(self._name)) for steps, diagram in self._stages()]
+                files.write_csv(path, as_table(stages, self.horizon is not None))
             case _:
-                self._store(path)
-
-    def _store(self, path: files.PathLike) -> None:
-        storage.save(path, self.variables, self.actions, self.horizon, self._stages())
-
-    @classmethod
-    def load(cls, path: files.PathLike) -> "Policy":
-        """The policy in a JSON file that `save` wrote. It needs no model."""
-        from madd.policies.loading import load  # which knows every kind of policy
-
-        return load(path)
-
-    def _name(self, number: Any) -> str | None:
-        return None if number is None or number == NO_ACTION else self.actions[int(number)]
+                storage.FORMAT.save(path, self.to_json())
 
     def __repr__(self) -> str:
         actions = counted(len(self.actions), "action")
         if self.controls:
             actions = counted(len(self.controls.variables), "action variable")
-        sizes = f"{counted(len(self.variables), 'variable')}, {actions}"
-        return f"Policy({sizes}, horizon {self.horizon})"
+        return f"Policy({counted(len(self.variables), 'variable')}, {actions}, horizon {self.horizon})"
+
+
+class LookaheadPolicy(Policy):
+    """A policy for every state of a model that is too large to list. It holds its own copy of the dynamics."""
+
+    def __init__(self, lookahead: "Lookahead", horizon: int | None) -> None:
+        model, choose = lookahead.model, partial(lookahead.choose, horizon=horizon)
+        actions = model.joint.legal.controls if model.joint else model.actions
+        at_step = partial(_OnDemand, model.variables, choose, most=_MAX_LISTED)
+        super().__init__(model.variables, actions, horizon, at_step)
+        self.lookahead = lookahead
+
+    @property
+    def is_vast(self) -> bool:
+        """Whether it has too many states or actions for a diagram."""
+        return bool(self.controls) or count_states(self.variables) > _MAX_LISTED
+
+    def rules(self, step: int | None = None) -> str:
+        """Rules, if the states are few. Or else, how it chooses, with the fitted values that it acts on."""
+        if not self.is_vast:
+            return super().rules(step)
+        if listed := self.lookahead.rules:
+            otherwise = Rule([], str(replace(self.lookahead, rules=None)))
+            return as_rules([(range(1), [*listed.rules(self.variables, self.actions), otherwise])], False)
+        steps = self.horizon and max(1, self.horizon - (step or 0) - self.lookahead.depth)
+        values = f"{self.lookahead.values.text(steps)}\n" if self.lookahead.values else ""
+        return f"The states are too many for rules. The policy is {self}.\n{values}"
+
+    def to_json(self) -> Document:
+        from madd.policies.lookahead.storage import document
+
+        return document(self.lookahead, self.horizon)
+
+    def __str__(self) -> str:
+        return str(self.lookahead)
+
+    def __repr__(self) -> str:
+        return f"{super().__repr__()[:-1]}: {self})"
 
 
 @dataclass(frozen=True)
-class _Computed:
-    mdp: MDP
-    choose: Callable[[State, int], str | None]
-    controls: Controls | None
-    step: int
+class _OnDemand:
+    """One step of a policy that works out its actions when it is asked."""
 
-    columns = None
+    columns: Sequence[Variable]
+    choose: Callable[[Indices, int], Indices]
+    step: int
+    most: float = math.inf  # states, for a diagram
 
     def at(self, states: Indices) -> Vector:
-        mdp = self.mdp
-        names = (self.choose(state_of(mdp.variables, row), self.step) for row in states)
-        if self.controls:
-            return np.array(list(map(self.controls.row, names))).reshape(-1, self.controls.width)
-        numbers = {action.name: i for i, action in enumerate(mdp.actions)}
-        return np.array([NO_ACTION if x is None else numbers[mdp.action(x).name] for x in names], float)
+        return self.choose(states, self.step)
 
     def diagram(self) -> Diagram:
-        states = all_states([x.arity for x in self.mdp.variables])
-        return from_rows(self.mdp.variables, states, self.at(states))
+        if count_states(self.columns) > self.most:
+            raise InputError(
+                "this policy works out each action when it is asked, and has too many states for a diagram "
+                "or a table; query it, or save it as JSON"
+            )
+        states = all_states([x.arity for x in self.columns])
+        return from_rows(self.columns, states, self.at(states))
+
+
+def _named_by(
+    choose: Callable[[State, int], str | None],
+    mdp: MDP,
+    controls: Controls | None,
+    states: Indices,
+    step: int,
+) -> Indices:
+    names = (choose(state_of(mdp.variables, row), step) for row in states)
+    if controls:
+        return np.array(list(map(controls.row, names))).reshape(-1, controls.width)
+    numbers = {name: i for i, name in enumerate(mdp.action_names)}
+    return np.array([NO_ACTION if x is None else numbers[mdp.action(x).name] for x in names], int)

@@ -1,22 +1,30 @@
 """A policy for people to read: as a list of rules, or as a table."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 from madd.base.variables import Variable, spell
 from madd.meta.diagram import Diagram
 from madd.meta.order import by_rank
-from madd.policies.covering import Rule
 from madd.runtime import limits
 from madd.runtime.errors import InputError
-
-Stages = Sequence[tuple[range, Diagram]]  # some steps, and their diagram of actions' names or None
 
 HEADING = "# The first rule that matches gives the action, in any state that was solved and has not ended."
 MAX_LINES = 2_000_000
 
 _TIES_SHOWN = 3
+
+
+class Rule(NamedTuple):
+    """If each variable has one of its positions, the action. `ties` counts by action the `states` where it ties."""
+
+    tests: Sequence[tuple[Variable, Sequence[int]]]
+    action: str
+    states: int = 0
+    ties: Sequence[tuple[str, int]] = ()
 
 
 def as_rules(stages: Iterable[tuple[range, Iterable[Rule]]], stepwise: bool) -> str:
@@ -41,51 +49,46 @@ def _ties(rule: Rule) -> str:
     return f"  # ties with {'; '.join(shown + more)}" if shown else ""
 
 
+@dataclass(frozen=True, eq=False)
+class _Node:
+    """An action's name; or a variable with the positions that lead to each branch, and the rules that they take."""
+
+    label: Any
+    branches: tuple[tuple["_Node", tuple[int, ...]], ...] = ()
+    size: int = 1
+
+
 def paths_of(diagram: Diagram) -> Iterator[Rule]:
     """Rules for a policy whose states are too many to cover one by one.
 
     States without an action may match any rule, so tests that only set them apart are left out.
     """
-    tests: dict[tuple[Any, ...], int] = {}
-    sizes: list[int] = []
-    kept: list[int | None] = []
+    unique = cache(_Node)
 
-    def size(node: int) -> int:
-        return sizes[node] if node >= 0 else 1
-
-    leaves = [None if name is None else ~slot for slot, name in enumerate(diagram.values)]
-    for level, children in diagram.shape.meta.nodes():
-        branches: dict[int, list[int]] = {}
+    def test(x: Variable, children: list[_Node | None]) -> _Node | None:
+        ways: dict[_Node, list[int]] = {}
         for position, child in enumerate(children):
-            if (target := kept[child] if child >= 0 else leaves[~child]) is not None:
-                branches.setdefault(target, []).append(position)
-        if len(branches) < 2:
-            kept.append(next(iter(branches), None))
-            continue
+            if child:
+                ways.setdefault(child, []).append(position)
+        if len(ways) < 2:
+            return next(iter(ways), None)
         # The last branch needs no condition, so it should be the one with the most rules.
-        order = sorted(
-            branches, key=lambda target: (size(target), len(branches[target]), -branches[target][0])
+        order = sorted(ways, key=lambda child: (child.size, len(ways[child]), -ways[child][0]))
+        return unique(
+            x, tuple((child, tuple(ways[child])) for child in order), sum(each.size for each in order)
         )
-        kept.append(
-            tests.setdefault((level, *((target, tuple(branches[target])) for target in order)), len(tests))
-        )
-        if len(tests) > len(sizes):
-            sizes.append(sum(map(size, order)))
-    root, nodes = (kept or leaves)[-1], list(tests)
-    if root is None:
+
+    if not (root := diagram.shape.fold((None if x is None else _Node(x) for x in diagram.values), test)):
         return
-    _require_room(size(root))
-    stack: list[tuple[int, tuple[Any, ...]]] = [(root, ())]
+    _require_room(root.size)
+    stack: list[tuple[_Node, tuple[Any, ...]]] = [(root, ())]
     while stack:
         limits.check("writing the rules")
-        node, conditions = stack.pop()
-        if node < 0:
-            yield Rule(conditions, diagram.values[~node])
-            continue
-        level, *others, (last, _) = nodes[node]
-        stack.append((last, conditions))
-        for target, positions in reversed(others):
-            stack.append((target, (*conditions, (diagram.variables[level], positions))))
+        node, tests = stack.pop()
+        if not node.branches:
+            yield Rule(tests, node.label)
+        for i, (child, positions) in enumerate(reversed(node.branches)):
+            stack.append((child, (*tests, (node.label, positions)) if i else tests))
 
 
 def _condition(variable: Variable, positions: Sequence[int]) -> str:
@@ -110,8 +113,8 @@ def _one_line(text: str) -> str:
     return text if text.isprintable() else repr(text)
 
 
-def as_table(stages: Stages, stepwise: bool) -> Iterator[list[Any]]:
-    """A header, and a row for each set of states that have an action. An empty cell stands for any value."""
+def as_table(stages: Sequence[tuple[range, Diagram]], stepwise: bool) -> Iterator[list[Any]]:
+    """A header, and a row for each path to an action's name. An empty cell stands for any value."""
     _require_room(sum(_paths(diagram) for _, diagram in stages))
     tested = sorted({x for _, diagram in stages for x in diagram.variables}, key=by_rank)
     yield [*["first step", "last step"] * stepwise, *tested, "action"]

@@ -14,7 +14,7 @@ from madd.base.documents import Document, Format, list_under
 from madd.base.variables import Variable
 from madd.meta.diagram import Diagram
 from madd.model.functions import DiagramFunction, StateFunction
-from madd.runtime import files, limits
+from madd.runtime import limits
 from madd.runtime.errors import InputError
 
 FORMAT = Format("policy", version=1, hint=" (a policy's rules and CSV do not load)")
@@ -22,13 +22,12 @@ FORMAT = Format("policy", version=1, hint=" (a policy's rules and CSV do not loa
 Parts = tuple[Sequence[Variable], Sequence[str], int | None, Callable[[int], StateFunction]]
 
 
-def save(
-    path: files.PathLike,
+def document(
     variables: Sequence[Variable],
     actions: Sequence[str],
     horizon: int | None,
     stages: Iterable[tuple[range, Diagram]],
-) -> None:
+) -> Document:
     numbers = {x: i for i, x in enumerate(variables)}
     nodes: dict[tuple[int, ...], int] = {}
 
@@ -39,7 +38,9 @@ def save(
         return -1 if action is None else -3 - int(action)
 
     steps = [[span.start, diagram.shape.fold(map(leaf, diagram.values), node)] for span, diagram in stages]
-    FORMAT.write(path, variables, actions=list(actions), horizon=horizon, steps=steps, nodes=list(nodes))
+    return FORMAT.document(
+        variables, actions=list(actions), horizon=horizon, steps=steps, nodes=[*map(list, nodes)]
+    )
 
 
 def header(document: Document) -> tuple[list[str], int | None]:

@@ -13,7 +13,7 @@ from madd.model.functions import StateFunction
 from madd.model.problem import Problem
 from madd.model.query import Objective
 from madd.model.states import State, row_of
-from madd.policies.policy import Policy, ValueFunction, tabulated
+from madd.policies.policy import Policy, ValueFunction
 from madd.runtime.errors import InputError
 from madd.runtime.results import Result, Tabular
 from madd.solving.ties import tied
@@ -164,7 +164,7 @@ class Solution(Valued):
         """Each solved state with its action, the actions that tie, and its value; see `Policy.columns`."""
         if self.horizon == (step or 0):  # nothing is left to do
             return self.values.columns(step)
-        return tabulated([each for each in (self.policy, self.table, self.bias) if each], step)
+        return self.policy.columns(step, [each for each in (self.table, self.bias) if each])
 
     def q_values(self, state: State, step: int = 0) -> dict[str, float]:
         """What each action that applies in the state is worth, if the best ones follow it.

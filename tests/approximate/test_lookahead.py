@@ -16,8 +16,8 @@ from madd.model.states import row_of
 from madd.policies.lookahead import loops
 from madd.policies.lookahead.aggregate import aggregate_of
 from madd.policies.lookahead.choosing import Lookahead
-from madd.policies.lookahead.policy import LookaheadPolicy
 from madd.policies.lookahead.values import FittedValues, Literal, weighted
+from madd.policies.policy import LookaheadPolicy
 from tests import flat
 from tests.cases.models import ring
 from tests.mdp.generate import model

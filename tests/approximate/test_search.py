@@ -63,6 +63,6 @@ def roads(length):
 def test_rules_keep_clear_of_dead_ends_and_are_stored(tmp_path):
     mdp = roads(30)
     found = madd.solve(mdp, method="search")
-    assert found.value == 1 and "if at = 0 and" in found.policy.rules()
+    assert found.value == 1 and "if at is 0 and" in found.policy.rules()
     found.policy.save(tmp_path / "policy.json")
     assert madd.simulate(mdp, madd.Policy.load(tmp_path / "policy.json"), episodes=50).goal_rate == 1

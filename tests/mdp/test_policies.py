@@ -89,8 +89,7 @@ def test_the_optimal_policy_has_the_optimal_value_also_after_loading(tmp_path, p
             assert np.array_equal(
                 loaded.at_step(step).at(rows), found.policy.at_step(step).at(rows), equal_nan=True
             )
-        loaded.save(tmp_path / "again.json")
-        assert (tmp_path / "again.json").read_text() == (tmp_path / "p.json").read_text()
+        assert loaded.to_json() == json.loads((tmp_path / "p.json").read_text())
 
 
 @problems

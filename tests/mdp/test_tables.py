@@ -130,6 +130,7 @@ def test_a_frame_has_each_solved_state_at_each_step():
         state = (row.x, row.y, False)
         assert (row.action, row.value) == (found.policy(state, row.step), found.values(state, row.step))
     assert np.isnan(found.values.to_numpy("x", "y")).sum() == 11
+    assert found.values.to_json() == {"horizon": 2, "table": found.values.to_frame().to_dict("list")}
 
 
 def test_a_variable_may_be_called_as_a_column_is():

@@ -11,8 +11,7 @@ import numpy as np
 from madd.base.structure import Indices
 from madd.base.variables import Variable, spell
 from madd.model.states import row_of
-from madd.policies.policy import Stepwise
-from madd.policies.tables import bearing, column_of, positions_of, solved_states
+from madd.policies.tables import Stepwise, bearing, column_of, positions_of, solved_states
 from madd.runtime import limits
 from madd.runtime.errors import InputError
 

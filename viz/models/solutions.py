@@ -13,9 +13,9 @@ from madd.base.structure import trace
 from madd.base.variables import Variable
 from madd.meta.diagram import Diagram
 from madd.parametric.results import Policies
-from madd.policies.lookahead.policy import LookaheadPolicy
 from madd.policies.lookahead.values import FittedValues
-from madd.policies.policy import Policy, Stepwise, ValueFunction
+from madd.policies.policy import LookaheadPolicy, Policy, ValueFunction
+from madd.policies.tables import Stepwise
 from madd.runtime.errors import InputError, unknown
 from madd.solving.solution import Solution
 from viz.diagrams.orders import LARGEST, MAX_NODES, diagram, too_large

@@ -61,8 +61,9 @@ class Lookahead:
         fitted = f"fitted values on {counted(self.values.weights.shape[1], kind)}"
         return fitted if self.depth == 1 else f"{ahead}, then {fitted}"
 
-    def choose(self, states: Indices, steps: int | None) -> Indices:
-        """Each state's action with this many steps to go, as a number or a row; NO_ACTION where none is due."""
+    def choose(self, states: Indices, step: int = 0, horizon: int | None = None) -> Indices:
+        """Each state's action after `step` steps, as a number or a row; NO_ACTION where none is due."""
+        steps = horizon and horizon - step
         model, depth, last = self.model, min(self.depth, steps or self.depth), self.model.final
         if self.values is not None and steps != depth:
             last = weighted(
@@ -72,11 +73,7 @@ class Lookahead:
         for first in range(0, len(states) or 1, batch):
             part = states[first : first + batch]
             chosen.append(self.best(part, model.marginals(part), last, depth)[0])
-        actions = np.concatenate(chosen)
-        if self.rules:
-            ruled = self.rules.choose(states)
-            return np.where((actions == NO_ACTION) | (ruled == NO_ACTION), actions, ruled)
-        return actions
+        return np.concatenate(chosen)
 
     def best(
         self, states: Indices, marginals: Vector, last: Program, depth: int = 1
@@ -88,6 +85,8 @@ class Lookahead:
             worth[allowed[0] & ~are_actions(actions)] = _DEAD_END
         else:
             actions, worth = self._best_listed(allowed[1:], marginals, last, depth)
+        if self.rules:
+            self.rules.overrule(marginals, actions)
         actions[~allowed[0]] = NO_ACTION
         return actions, worth
 

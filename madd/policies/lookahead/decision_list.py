@@ -1,51 +1,43 @@
 """Rules in order, of which the first that matches a state gives its action."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from madd.base.structure import Indices
-from madd.meta.circuit import offsets
-from madd.model.functions import NO_ACTION
+from madd.base.variables import Variable
+from madd.meta.circuit import Vector
+from madd.policies.rules import Rule
 from madd.runtime import work
 from madd.runtime.kernels import Loop
 
-Rule = tuple[int, Sequence[tuple[int, int]]]  # an action's number, and pairs of a column and a value index
-
 
 class DecisionList(NamedTuple):
-    """Rule i needs the value index `values[t]` in `columns[t]`, for `starts[i] <= t < starts[i + 1]`."""
+    """Rule i needs the facts `tests[starts[i] : starts[i + 1]]`, which number the variables' values end to end."""
 
     actions: Indices
     starts: Indices
-    columns: Indices
-    values: Indices
+    tests: Indices
 
-    @classmethod
-    def of(cls, rules: Sequence[Rule]) -> "DecisionList":
-        tests = np.array([test for _, own in rules for test in own], np.int64).reshape(-1, 2)
-        actions = np.array([action for action, _ in rules], np.int64)
-        return cls(actions, offsets([len(own) for _, own in rules]), *np.ascontiguousarray(tests.T))
+    def rules(self, variables: Sequence[Variable], names: Sequence[str]) -> Iterator[Rule]:
+        facts = [(x, [i]) for x in variables for i in range(x.arity)]
+        for action, tests in zip(self.actions, np.split(self.tests, self.starts[1:-1])):
+            yield Rule([facts[each] for each in tests], names[action])
 
-    def rules(self) -> Iterable[Rule]:
-        tests, starts = list(zip(self.columns.tolist(), self.values.tolist())), self.starts.tolist()
-        return ((action, tests[starts[i] : starts[i + 1]]) for i, action in enumerate(self.actions.tolist()))
-
-    def choose(self, states: Indices) -> Indices:
-        """Each state's action, or NO_ACTION where no rule matches."""
-        chosen, size = np.full(len(states), NO_ACTION), len(states) * len(self.actions)
+    def overrule(self, marginals: Vector, chosen: Indices) -> None:
+        """Change the action `chosen` in each state that matches a rule."""
+        size = len(chosen) * len(self.actions)
         work.spend(20 + size / 200, "matching rules")
-        _match(size, self, np.ascontiguousarray(states, np.int32), chosen)
-        return chosen
+        _match(size, self, np.ascontiguousarray(marginals.T > 0), chosen)
 
 
 @Loop
-def _match(rules: Any, states: Any, chosen: Any) -> None:
+def _match(rules: Any, facts: Any, chosen: Any) -> None:
     for row in range(len(chosen)):
         for rule in range(len(rules.actions)):
             t, end = rules.starts[rule], rules.starts[rule + 1]
-            while t < end and states[row, rules.columns[t]] == rules.values[t]:
+            while t < end and facts[row, rules.tests[t]]:
                 t += 1
             if t == end:
                 chosen[row] = rules.actions[rule]

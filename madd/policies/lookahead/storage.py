@@ -12,12 +12,12 @@ from madd.base.variables import Variable
 from madd.model.controls import Controls
 from madd.policies.lookahead.aggregate import Aggregate, JointActions
 from madd.policies.lookahead.choosing import Lookahead
-from madd.policies.lookahead.decision_list import DecisionList, Rule
+from madd.policies.lookahead.decision_list import DecisionList
 from madd.policies.lookahead.programs import Program
 from madd.policies.lookahead.values import FeatureValues, FittedValues, Literal, Values
 from madd.policies.storage import header
 from madd.runtime.errors import InputError
-from madd.runtime.files import PathLike
+from madd.runtime.results import plain
 
 FORMAT = Format("lookahead-policy", version=1)
 
@@ -25,13 +25,12 @@ _PROGRAMS = ("step", "final", "legality")
 _MOST = 200  # steps of a plan, and sweeps
 
 
-def save(path: PathLike, lookahead: Lookahead, horizon: int | None) -> None:
+def document(lookahead: Lookahead, horizon: int | None) -> Document:
     model, values = lookahead.model, lookahead.values
     programs = {name: getattr(model, name) for name in _PROGRAMS}
     if isinstance(values, FeatureValues):
         programs["features"] = values.program
-    FORMAT.write(
-        path,
+    return FORMAT.document(
         model.variables,
         actions=model.actions,
         horizon=horizon,
@@ -41,7 +40,7 @@ def save(path: PathLike, lookahead: Lookahead, horizon: int | None) -> None:
         scale=model.scale,
         products=values.products if isinstance(values, FittedValues) else [],
         weights=[] if values is None else values.weights.tolist(),
-        rules=list(lookahead.rules.rules()) if lookahead.rules else None,
+        rules=plain(lookahead.rules),
         joint=model.joint and _written(model.joint),
         **{
             name: {field: np.asarray(each).tolist() for field, each in program._asdict().items()}
@@ -104,19 +103,16 @@ def parts(document: Document, variables: list[Variable]) -> tuple[Lookahead, int
 
 
 def _rules(document: Document, model: Aggregate) -> DecisionList | None:
-    def is_test(item: Any) -> bool:
-        match item:
-            case [int(column), int(value)] if 0 <= column < len(model.variables):
-                return 0 <= value < model.variables[column].arity
-        return False
-
-    def rule(item: Any) -> Rule:
-        match item:
-            case [int(action), list(tests)] if 0 <= action < len(model.actions) and all(map(is_test, tests)):
-                return action, tests
-        raise InputError(f'expected an action and its tests under "rules", found {item!r:.40}')
-
-    return DecisionList.of(list(map(rule, list_under(document, "rules")))) if document.get("rules") else None
+    if (given := document.get("rules")) is None:
+        return None
+    if not isinstance(given, dict):
+        raise InputError(f'expected null or an object under "rules", found {given!r:.40}')
+    actions = numbers_under(given, "actions", 1, 0, len(model.actions) - 1, "i")
+    tests = numbers_under(given, "tests", 1, 0, model.firsts[-1] - 1, "i")
+    starts = numbers_under(given, "starts", 1, 0, len(tests), "i")
+    if len(starts) != len(actions) + 1 or (np.diff(starts) < 0).any():
+        raise InputError('expected where the tests of each rule start, in order, under "rules"')
+    return DecisionList(actions.astype(int), starts.astype(int), tests.astype(int))
 
 
 def _program(document: Document, key: str, inputs: int, outputs: int) -> Program:

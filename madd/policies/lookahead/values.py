@@ -90,6 +90,10 @@ class FeatureValues(_Stepwise):
     program: Program
     weights: Vector
 
+    def text(self, steps: int | None = None) -> str:
+        """The weights with so many `steps` to go."""
+        return "  weights: " + ", ".join(f"{x:.3g}" for x in self.with_steps(steps))
+
     def __repr__(self) -> str:
         return f"FeatureValues({counted(self.weights.shape[1], 'feature')})"
 

@@ -15,9 +15,9 @@ from madd.policies.following import chooser_of
 from madd.policies.lookahead import loops
 from madd.policies.lookahead.aggregate import aggregate_of
 from madd.policies.lookahead.choosing import Lookahead
-from madd.policies.lookahead.policy import LookaheadPolicy
 from madd.policies.lookahead.programs import Program
 from madd.policies.lookahead.values import FeatureValues, weighted
+from madd.policies.policy import LookaheadPolicy
 from madd.policies.simulation import Episodes
 from madd.runtime.work import spend
 from madd.similarity.transfer.features import Feature
@@ -80,7 +80,7 @@ def _visited(
             guide.values
             and (obeyed := going & (random.random(len(states)) > np.linspace(0, 0.3, len(states)))).any()
         ):
-            actions[obeyed] = guide.choose(states[obeyed], steps - step)
+            actions[obeyed] = guide.choose(states[obeyed], step, steps)
         states = first_states(problem.mdp, len(states), random)  # where an episode has ended, the next begins
         if going.any():
             states[going] = simulator.sample(seen[-1][going], actions[going], random)[0]

@@ -13,8 +13,8 @@ from madd.model.dead_ends import DeadEnd
 from madd.model.mdp import MDP
 from madd.model.problem import Problem
 from madd.policies.lookahead.choosing import Lookahead
-from madd.policies.lookahead.policy import LookaheadPolicy
 from madd.policies.lookahead.values import FeatureValues
+from madd.policies.policy import LookaheadPolicy
 from madd.policies.simulation import Simulation, simulate
 from madd.runtime.clock import Stopwatch
 from madd.runtime.results import Result

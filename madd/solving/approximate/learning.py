@@ -65,7 +65,7 @@ class Learner:
         """Ever finer values, for about this much work."""
         random, variables = self._random, self._greedy.model.variables
         with work.Meter().counting() as meter:
-            self._greedy.choose(first_states(self._problem.mdp, 128, random), None)
+            self._greedy.choose(first_states(self._problem.mdp, 128, random))
         if (size := min(_FIRST_STATES, budget / 8 / self._steps / (meter.done / 128))) < _FEWEST_STATES:
             return
         states = _distinct(np.concatenate([self._episodes(size / 2, 1.0), self._episodes(size / 2, 0.0)]))
@@ -145,7 +145,7 @@ def walk(
         if not len(states):
             break
         if policy and (obeyed := random.random(len(states)) >= noise).any():
-            actions[obeyed] = policy.choose(states[obeyed], left)
+            actions[obeyed] = policy.choose(states[obeyed], horizon=left)
         seen.append(states := simulator.sample(states, actions, random)[0])
     return np.concatenate(seen)
 

@@ -11,7 +11,7 @@ import numpy as np
 from madd.model.problem import Problem
 from madd.policies.lookahead.choosing import Lookahead
 from madd.policies.lookahead.decision_list import DecisionList
-from madd.policies.lookahead.policy import LookaheadPolicy
+from madd.policies.policy import LookaheadPolicy
 from madd.policies.simulation import count_unfinished, interval_of
 from madd.runtime import limits, progress, work
 from madd.runtime.errors import LimitReached, MemoryLimit

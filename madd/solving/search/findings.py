@@ -12,8 +12,7 @@ from madd.model.problem import Problem
 from madd.policies.lookahead.aggregate import aggregate_of
 from madd.policies.lookahead.choosing import Lookahead
 from madd.policies.lookahead.decision_list import DecisionList
-from madd.policies.lookahead.policy import LookaheadPolicy
-from madd.policies.policy import Policy, ValueFunction
+from madd.policies.policy import LookaheadPolicy, Policy, ValueFunction
 from madd.runtime import work
 from madd.solving.search.lao import LAOStar
 from madd.solving.search.replanning import Replanner

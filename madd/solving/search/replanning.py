@@ -9,12 +9,13 @@ import heapq
 import math
 from bisect import bisect
 from collections.abc import Iterator
-from itertools import count
+from itertools import chain, count
 from random import Random
 from typing import NamedTuple
 
 import numpy as np
 
+from madd.meta.circuit import offsets
 from madd.policies.lookahead.decision_list import DecisionList
 from madd.runtime import work
 from madd.solving.search.space import DOING, Outcomes, Partial, Space
@@ -60,7 +61,9 @@ class Replanner:
 
     def decision_list(self) -> DecisionList:
         work.spend(30 * len(self), DOING)
-        return DecisionList.of([(rule.number, self._space.tests(rule.partial)) for rule in self._rules])
+        tests = [self._space.tests(rule.partial) for rule in self._rules]
+        actions, facts = [rule.number for rule in self._rules], list(chain(*tests))
+        return DecisionList(np.array(actions, int), offsets(list(map(len, tests))), np.array(facts, int))
 
     def rounds(self) -> Iterator[bool]:
         """Mend the rules along episodes; once those find no gap, in all states that the rules can reach.

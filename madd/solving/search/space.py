@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from madd.base.structure import Indices
+from madd.meta.circuit import offsets
 from madd.meta.diagram import Diagram
 from madd.meta.numbers import exact
 from madd.model.dbn import DBN
@@ -66,6 +67,7 @@ class Space(PackedTask):
         self._relaxation = Relaxation(self)
         self._fields = [self.forest.fields[x] for x in mdp.variables]
         self._columns = {field.shift: column for column, field in enumerate(self._fields)}
+        self._firsts = offsets([x.arity for x in mdp.variables]).tolist()
         literals = self._relaxation.literals
         tests = [(fact, self._columns[field.shift], i) for (field, i), fact in literals.items()]
         self._facts, self._tested, self._values = np.array(tests, int).reshape(-1, 3).T
@@ -92,11 +94,11 @@ class Space(PackedTask):
             return unpacked
         return np.add.reduceat(unpacked * self._powers, list(self._columns))
 
-    def tests(self, partial: Partial) -> list[tuple[int, int]]:
-        """The columns and value indices of a partial state. Those that are not 0, and so rarely hold, come first."""
+    def tests(self, partial: Partial) -> list[int]:
+        """A partial state's facts, for a DecisionList. Values other than the first rarely hold, so they lead."""
         columns = (self._columns[shift] for shift in bits(partial.mask) if shift in self._columns)
         found = [(i, partial.value >> self._fields[i].shift & self._fields[i].ones) for i in columns]
-        return sorted(found, key=lambda test: not test[1])
+        return [self._firsts[i] + value for i, value in sorted(found, key=lambda test: not test[1])]
 
     def is_goal(self, state: int) -> bool:
         return self.wanted.holds(state)
