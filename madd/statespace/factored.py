@@ -128,7 +128,7 @@ class FactoredSimulator(Simulator):
             term
         )
         translator = Translator(variables, Drafts())
-        diagram = translator.marginal(translator(closed))
+        diagram = translator.marginal(closed)
         cause = Undefined("a value is too large for floating point")
         if type(diagram.values[0]) is Undefined:
             cause = diagram.values[0]

@@ -105,7 +105,7 @@ COIN = call(named("Bernoulli"), chain("+", [chain("*", [P, mpq(1, 2)]), mpq(1, 5
 )
 def test_a_tape_draws_with_the_exact_chances(term):
     translator, count = Translator(STATES, Drafts()), 4000
-    chances = translator.marginal(translator(term))({"p": True, "n": 2, "c": "red", "k": 0})
+    chances = translator.marginal(term)({"p": True, "n": 2, "c": "red", "k": 0})
     drawn = Tape.of(STATES, [term]).run(np.tile([1, 4, 0, 0], (count, 1)), np.random.default_rng(0))
     found = Counter(drawn[:, 0].tolist())
     assert set(found) <= {x for x, _ in outcomes(chances)}

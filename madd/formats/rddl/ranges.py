@@ -46,7 +46,7 @@ class Ranges:
 
     def _outgrown(self) -> list[Term]:
         """The bounded state atoms whose next values have no bound, so that only spilling can give a tail one effect."""
-        bounds = enclosures(self.enclosing())
+        bounds = self.enclosing()
         return [
             atom
             for atom in self._grounding.states
@@ -84,7 +84,7 @@ class Ranges:
                 )
         for _ in range(_NARROWINGS):
             found |= stepped()
-        return lambda atom: found.get(atom, LABEL)
+        return enclosures(lambda atom: found.get(atom, LABEL))
 
     def _declared(self, term: Term) -> Sequence[Any]:
         atom, types = term.tag, self._grounding.instance.types
@@ -167,7 +167,7 @@ class Ranges:
             kept = combine(
                 lambda holds, value: value if holds else atom.tag.default,
                 diagrams(condition),
-                diagrams.marginal(diagrams(term)),
+                diagrams.marginal(term),
             )
             whole = (x for x in possible(kept) if not isinstance(x, Expression) and x % 1 == 0)
             yield from (int(x) for x in whole if low <= x <= high)

@@ -14,9 +14,9 @@ from madd.model.building.quantities import StateVariable
 from madd.model.dbn import DBN, is_unchanged
 from madd.model.expressions.drafts import UNLIMITED, Drafts
 from madd.model.expressions.rewards import summands
-from madd.model.expressions.terms import Term
+from madd.model.expressions.terms import Call, Term, call, draws
 from madd.model.expressions.translator import Translator
-from madd.model.expressions.undefined import Undefined, ancestors, gaps_of, is_partial, patched
+from madd.model.expressions.undefined import Undefined, gaps_of, patched
 from madd.model.expressions.values import Function, lifted
 from madd.model.mdp import Condition, Sum
 from madd.runtime.errors import InputError
@@ -27,6 +27,7 @@ class Diagrams:
 
     def __init__(self) -> None:
         self._translator = Translator({}, Drafts(UNLIMITED))
+        self._draws = cache(draws)
         # Effects and rewards that are common to all actions are worked on once.
         self._gaps, self._alone, self._mean = (
             cache(self._find_gaps),
@@ -52,10 +53,9 @@ class Diagrams:
     def _find_gaps(self, term: Any, target: StateVariable | None) -> tuple[Diagram, ...]:
         if self.is_plain(term, target):
             return ()
-        diagram = self._translator(term)
         if target is not None:
-            diagram = diagram.map(_confined(target))
-        return gaps_of(self._translator.marginal(diagram)) if is_partial(diagram) else ()
+            term = call(Call("", _confined(target)), term)
+        return gaps_of(self._translator.marginal(term))
 
     def indicator(self, term: Any) -> Diagram:
         return patched(self._translator(term), 0)
@@ -73,18 +73,16 @@ class Diagrams:
     def network(self, effects: Mapping[Term, Any]) -> DBN:
         """The network in which variables that share a chance are correlated by an auxiliary variable."""
         translator = self._translator
-        lotteries = {atom.tag: translator(term) for atom, term in effects.items()}
-        behind = {x: ancestors([each], translator.auxiliaries) for x, each in lotteries.items()}
-        users = Counter(auxiliary for each in behind.values() for auxiliary in each)
-        shared = [x for x in lotteries if any(users[auxiliary] > 1 for auxiliary in behind[x])]
-        joint = translator.dbn({x: translator.cpt(x, lotteries.pop(x)) for x in shared})
-        cpts = {x: cpt for x in lotteries if (cpt := self._alone(x, lotteries[x])) is not None} | {
-            **joint.effects
-        }
+        users = Counter(drawn for term in effects.values() for drawn in self._draws(term))
+        terms = {atom.tag: term for atom, term in effects.items()}
+        shared = [x for x, term in terms.items() if any(users[drawn] > 1 for drawn in self._draws(term))]
+        joint = translator.dbn({x: translator.cpt(x, translator(terms.pop(x))) for x in shared})
+        cpts = {x: cpt for x, term in terms.items() if (cpt := self._alone(x, term)) is not None}
+        cpts |= joint.effects
         return DBN({x: cpts[x] for x in sorted(cpts, key=by_rank)}, joint.draws)
 
-    def _cpt(self, variable: Variable, lotteries: Diagram) -> Diagram | None:
-        cpt = self._translator.cpt(variable, self._translator.marginal(lotteries))
+    def _cpt(self, variable: Variable, term: Any) -> Diagram | None:
+        cpt = self._translator.cpt(variable, self._translator.marginal(term))
         return None if is_unchanged(variable, cpt) else cpt
 
 

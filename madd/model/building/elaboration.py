@@ -14,10 +14,10 @@ from madd.model.dbn import DBN, is_auxiliary
 from madd.model.deferred import later
 from madd.model.distribution import Distribution
 from madd.model.expressions.description import Description, Operator
-from madd.model.expressions.ranges import LABEL, hull
+from madd.model.expressions.ranges import enclosures
 from madd.model.expressions.rewards import summands
 from madd.model.expressions.tails import cut
-from madd.model.expressions.terms import Term, chain, lookup, relation, substitution, subterms, values_of
+from madd.model.expressions.terms import Term, chain, lookup, relation, substitution, subterms
 from madd.model.mdp import MDP, Action, Reward
 from madd.model.query import Query
 from madd.model.tabulation.choices import tabulate
@@ -72,8 +72,7 @@ class Declarations:
             return self
         values, rewards = list[tuple[Any, str]](), list[Any]()
         self._mapped(lambda term, role: values.append((term, role)) if role else rewards.append(term))
-        bounds = cache(lambda atom: hull(values_of(atom.tag)) or LABEL)
-        finite = cut(values, rewards, bounds, self.parameters)
+        finite = cut(values, rewards, enclosures(), self.parameters)
         return self._mapped(lambda term, _: finite(term))
 
     def _mapped(self, function: Callable[[Any, str], Any]) -> "Declarations":

@@ -16,7 +16,7 @@ from madd.meta.diagram import Diagram
 from madd.meta.numbers import Expression, exact, fraction, quotient, show
 from madd.model.dbn import is_add, primed
 from madd.model.expressions.drafts import UNLIMITED, Drafts
-from madd.model.expressions.ranges import LABEL, enclosures, hull
+from madd.model.expressions.ranges import enclosures
 from madd.model.expressions.tails import MAX_OUTCOMES
 from madd.model.expressions.terms import (
     SHALLOW,
@@ -35,9 +35,10 @@ from madd.model.expressions.terms import (
     substitution,
     subterms,
     type_of,
+    unary,
     values_of,
 )
-from madd.model.expressions.translator import Translator, possible, unary
+from madd.model.expressions.translator import Translator, possible
 from madd.model.expressions.undefined import Undefined
 from madd.model.expressions.values import Function, lifted
 from madd.runtime.errors import InputError, unknown
@@ -88,14 +89,14 @@ def _translator() -> Translator:
 
 def _bounded(terms: Sequence[Any]) -> tuple[list[Any], dict[Term, Term]]:
     """The terms with atoms for their greatest bounded parts that have an unbounded draw, and those parts."""
-    bounds, parts = enclosures(lambda atom: hull(values_of(atom.tag)) or LABEL), dict[Term, Term]()
+    bounds, parts = enclosures(), dict[Term, Term]()
     has_tail = memoised(lambda x: x.operator == "unbounded" or any(map(has_tail, x.parts)), lambda _: False)
 
     @cache
     def bounded(term: Any) -> Any:
         if not has_tail(term):
             return term
-        low, high, is_whole, _ = bounds(term)
+        low, high, is_whole, *_ = bounds(term)
         if is_whole and high - low < MAX_OUTCOMES:
             values = range(int(low), int(high) + 1)
             parts[stand_in := atom_of(Variable(f"#part{len(parts)}", values, len(parts), Role.AUXILIARY))] = (

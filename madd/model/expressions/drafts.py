@@ -9,7 +9,7 @@ counts its work as it goes, so an expression that is too large is refused at the
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from operator import attrgetter
 from typing import Any
@@ -26,6 +26,7 @@ UNLIMITED = 1e6  # a share of that which leaves it to the limits on time and mem
 _ALLOWANCE = 200
 _PER_NODE = 8
 _BETWEEN_CHECKS = 20_000
+_MAX_COMPUTED = 500_000  # results that are kept from one operation to the next
 _GROWTH = 60  # bytes for each entry of a table, which it takes all at once when it is full
 
 
@@ -60,23 +61,21 @@ class Drafts:
     def __init__(self, share: float = 1) -> None:
         """Drafts that may take this share of the limit on work."""
         self._credit = share * MAX_WORK
-        self._next_check = max(self._credit - _BETWEEN_CHECKS, 0)
+        self._unreported = 0
         self._leaves: dict[Any, Draft] = {}
         self._tests: dict[tuple[int, tuple[Draft, ...]], Draft] = {}
+        self._computed: dict[Hashable, dict[tuple[Draft, ...], Draft]] = {}
+        self._results = 0  # in the computed table
 
     @contextmanager
-    def within(self, steps: int) -> Iterator[None]:
+    def within(self, steps: float) -> Iterator[None]:
         """Allow a block no more than this much work."""
         spare = max(self._credit - steps, 0)
-        self._move(-spare)
+        self._credit -= spare
         try:
             yield
         finally:
-            self._move(spare)
-
-    def _move(self, steps: float) -> None:
-        self._credit += steps
-        self._next_check = max(self._next_check + steps, 0)
+            self._credit += spare
 
     def leaf(self, value: Any) -> Draft:
         return self._leaves.get(value) or self._leaves.setdefault(value, Draft(None, (), value))
@@ -87,13 +86,20 @@ class Drafts:
         key = id(variable), children  # which the draft keeps alive
         return self._tests.get(key) or self._tests.setdefault(key, Draft(variable, children))
 
-    def apply(self, function: Callable[..., Any], *roots: Draft, shortcut: Shortcut | None = None) -> Draft:
-        """The draft of a function of the roots' values."""
-        done: dict[tuple[Draft, ...], Draft] = {}
+    def apply(
+        self,
+        function: Callable[..., Any],
+        *roots: Draft,
+        shortcut: Shortcut | None = None,
+        key: Hashable = None,
+    ) -> Draft:
+        """The draft of a function of the roots' values. A `key` is the same for all functions that are equal."""
+        if self._results > _MAX_COMPUTED:
+            self._computed, self._results = {}, 0
+        done = self._computed.setdefault(key or function, {})
         stack: list[tuple[tuple[Draft, ...], Any, Any]] = [(roots, None, None)]
-        width, leaf, test = len(roots), self.leaf, self.test
+        width, leaf, test, before = len(roots), self.leaf, self.test, len(done)
         self._credit += _ALLOWANCE
-        self._next_check += _ALLOWANCE
         while stack:
             nodes, variable, below = stack.pop()
             if below:
@@ -115,19 +121,21 @@ class Drafts:
             else:
                 done[nodes] = leaf(function(*map(_value, nodes)))
                 self._credit -= width * width
+        self._results += len(done) - before
         return done[roots]
 
     def spend(self, steps: int) -> None:
         self._credit -= steps
-        if self._credit < self._next_check:
-            self._next_check = max(self._credit - _BETWEEN_CHECKS, 0)
+        self._unreported += steps
+        if self._credit < 0:
+            raise TooLarge(
+                "this expression depends on too many fluents or values at once: "
+                f"its diagrams passed the limit of {MAX_WORK:,} steps of work"
+            )
+        if self._unreported > _BETWEEN_CHECKS:
+            steps, self._unreported = self._unreported, 0
             limits.reserve(_GROWTH * (len(self._tests) + len(self._leaves)), "building diagrams")
-            if self._credit < 0:
-                raise TooLarge(
-                    "this expression depends on too many fluents or values at once: "
-                    f"its diagrams passed the limit of {MAX_WORK:,} steps of work"
-                )
-            work.spend(_BETWEEN_CHECKS / 2, "building diagrams")
+            work.spend(steps / 2, "building diagrams")
 
 
 _rank, _value = attrgetter("rank"), attrgetter("value")

@@ -15,7 +15,7 @@ from madd.model.expressions.description import Description, Operator
 from madd.model.expressions.drafts import Drafts
 from madd.model.expressions.joint_actions import JointAction, JointActions
 from madd.model.expressions.rewards import summands
-from madd.model.expressions.terms import Specialiser, Term, operands, type_of
+from madd.model.expressions.terms import Call, Specialiser, Term, call, operands, type_of
 from madd.model.expressions.translator import Translator
 from madd.model.expressions.undefined import Undefined, gaps_of, is_partial, patched
 from madd.model.expressions.values import outcomes
@@ -74,6 +74,7 @@ class Expansion:
         self._translator = Translator(description.variables, drafts)
         self._specialise = Specialiser(description.defaults)
         self._merged, self._joined = cache(self.merged), cache(self._join)
+        self._confining = cache(self._confine)
         self.strays: set[tuple[Term, Any]] = set()  # the next values that are none of their atom's
 
     def actions(self, operator: Operator) -> Iterator[Expanded]:
@@ -154,21 +155,25 @@ class Expansion:
         if term is atom:
             return Translated()
         translator, variable = self._translator, self.description.states[atom]
-        lotteries = translator(term)
         if not (variable.is_boolean and type_of(term) == "bool"):
-            values = frozenset(variable.values)
-
-            def within(lottery: Any) -> Any:
-                strays = [x for x, _ in outcomes(lottery) if x not in values and type(x) is not Undefined]
-                if not strays:
-                    return lottery
-                self.strays.add((atom, strays[0]))
-                return Undefined(stray_reason(variable, strays[0]), operator.place(atom))
-
-            lotteries = lotteries.map(within)
+            term = call(self._confining(operator, atom), term)
+        lotteries = translator(term)
         cpt = translator.cpt(variable, lotteries)
-        gaps = gaps_of(translator.marginal(lotteries)) if is_partial(lotteries) else ()
+        gaps = gaps_of(translator.marginal(term)) if is_partial(lotteries) else ()
         return Translated(() if is_unchanged(variable, cpt) else (translator.intern(cpt),), gaps)
+
+    def _confine(self, operator: Operator, atom: Term) -> Call:
+        variable = self.description.states[atom]
+        values = frozenset(variable.values)
+
+        def within(lottery: Any) -> Any:
+            strays = [x for x, _ in outcomes(lottery) if x not in values and type(x) is not Undefined]
+            if not strays:
+                return lottery
+            self.strays.add((atom, strays[0]))
+            return Undefined(stray_reason(variable, strays[0]), operator.place(atom))
+
+        return Call("", within)
 
 
 def stray_reason(variable: Variable, value: Any) -> str:

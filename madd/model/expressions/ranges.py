@@ -8,19 +8,20 @@ from operator import add
 from typing import Any, NamedTuple
 
 from madd.meta.numbers import Expression, Number, divide
-from madd.model.expressions.terms import Term, memoised
+from madd.model.expressions.terms import Term, memoised, values_of
 from madd.model.expressions.values import TESTS, Function, Undefined, outcomes
 
 _HUGE = 1e100  # beyond this, floats may overflow
 
 
 class Range(NamedTuple):
-    """Every value is defined, and lies from `low` to `high`. Labels and open numbers have no finite bounds."""
+    """The defined values lie from `low` to `high`. Labels and open numbers have no finite bounds."""
 
     low: Number
     high: Number
     is_whole: bool = False
     is_open: bool = False  # whether it may depend on an open parameter, which no test can take
+    is_defined: bool = True  # whether it surely has no undefined value
 
     def within(self, low: Number, high: Number) -> bool:
         return bool(low <= self.low and self.high <= high)
@@ -29,56 +30,47 @@ class Range(NamedTuple):
 TRUTH, LABEL = Range(0, 1, True), Range(-math.inf, math.inf)
 
 
-def ranges(
-    domain: Callable[[Term], Sequence[Any]], otherwise: Callable[[Term], Range | None] = lambda _: None
-) -> Callable[[Any], Range | None]:
-    """The function from a term to its Range, or to None if it may be undefined.
+def enclosures(
+    domain: Callable[[Term], Range] = lambda atom: hull(values_of(atom.tag)),
+    tabulated: Callable[[Term], Range | None] = lambda _: None,
+) -> Callable[[Any], Range]:
+    """The function from a term to its Range.
 
-    `domain` gives an atom's values. `otherwise` is asked about the calls that intervals do not settle.
+    `domain` bounds the atoms. `tabulated` is asked about the calls that intervals do not settle.
     """
 
-    def define(term: Term) -> Range | None:
-        operator = term.operator
-        if operator == "unbounded":
-            return None
-        if not term.parts:
-            return TRUTH if term.type == "bool" else hull(domain(term))
-        parts = [range_of(part) for part in term.parts]
-        if None in parts:
-            return None
-        if operator == "call":
-            return _tame(_called(term, parts)) or otherwise(term)
-        if operator in TESTS or operator in ("and", "or"):
-            return None if any(part.is_open for part in parts) else TRUTH
-        return _tame(enclosure(term, parts)) if operator in _ARITHMETIC else enclosure(term, parts)
-
-    range_of = memoised(define, cache(lambda constant: hull([constant])))
-    return range_of
-
-
-def enclosures(
-    domain: Callable[[Term], Range], otherwise: Callable[[Term], Range | None] = lambda _: None
-) -> Callable[[Any], Range]:
-    """As `ranges`, but a Range holds only where the term is defined, and may have infinite ends."""
-
     def define(term: Term) -> Range:
-        if not term.parts and term.operator != "unbounded":
+        operator = term.operator
+        if not term.parts and operator != "unbounded":
             return TRUTH if term.type == "bool" else domain(term)
-        found = enclosure(term, [bounds(part) for part in term.parts])
-        return (otherwise(term) or found) if found is LABEL and term.operator == "call" else found
+        parts = list(map(bounds, term.parts))
+        found, are_defined = enclosure(term, parts), all(part.is_defined for part in parts)
+        if operator == "call" and not found.is_defined and (are_defined or not _is_tame(found)):
+            return tabulated(term) or found
+        if operator in TESTS or operator in ("and", "or"):
+            is_safe = not any(part.is_open for part in parts)
+        else:
+            is_safe = operator in ("if", "lookup", "auxiliary") or _is_tame(found)
+        return found if are_defined and is_safe else found._replace(is_defined=False)
 
-    bounds = memoised(define, cache(lambda x: TRUTH if type(x) is Undefined else hull([x]) or LABEL))
+    bounds = memoised(define, cache(lambda constant: hull([constant])))
     return bounds
+
+
+def ranges(domain: Callable[[Term], Sequence[Any]]) -> Callable[[Any], Range | None]:
+    """The function from a term to its Range, or to None if it may be undefined. `domain` gives an atom's values."""
+    bounds = enclosures(lambda atom: hull(domain(atom)))
+    return lambda term: found if (found := bounds(term)).is_defined else None
 
 
 def enclosure(term: Term, parts: Sequence[Range]) -> Range:
     """Bounds on a term's defined values, from those on its operands."""
     operator = term.operator
     if operator == "unbounded":
-        support: Range = term.tag.support
-        return support
+        return Range(term.tag.law.least, math.inf, term.tag.law.pmf is not None, is_defined=False)
     if operator == "call":
-        return _called(term, parts) or _results(term, parts)
+        rule = None if any(part.is_open for part in parts) else _RULES.get(term.tag.name)
+        return (rule and rule(*parts)) or _results(term, parts)._replace(is_defined=False)
     if operator in _ARITHMETIC:
         return reduce(partial(_combined, operator), parts)
     if operator == "not":
@@ -89,7 +81,7 @@ def enclosure(term: Term, parts: Sequence[Range]) -> Range:
         results = [test(sign, 0) for sign, is_possible in signs if is_possible]
         return Range(min(results), max(results), True)
     taken = [i for i in live_parts(term, parts) if i == len(parts) - 1 or (i % 2 if operator == "if" else i)]
-    return _joined(parts[i] for i in taken) or LABEL
+    return _joined([parts[i] for i in taken])
 
 
 def live_parts(term: Term, parts: Sequence[Range]) -> Sequence[int]:
@@ -113,11 +105,6 @@ def live_parts(term: Term, parts: Sequence[Range]) -> Sequence[int]:
     return [*live, numbers[-1]]
 
 
-def _called(term: Term, parts: Sequence[Range]) -> Range | None:
-    rule = None if any(part.is_open for part in parts) else _RULES.get(term.tag.name)
-    return rule and rule(*parts)
-
-
 def _results(term: Term, parts: Sequence[Range]) -> Range:
     """What a call can give, if it is defined at all."""
     if term.type == "bool":
@@ -125,12 +112,15 @@ def _results(term: Term, parts: Sequence[Range]) -> Range:
     if term.tag.name == "Binomial":
         return Range(0, max(0, parts[0].high), True)
     known = term.tag.ends or term.tag.labels
-    return (known and all(isinstance(x, Real) for x in known) and hull(known)) or LABEL
+    return hull(known) if known else LABEL
 
 
-def hull(values: Iterable[Any]) -> Range | None:
+def hull(values: Iterable[Any]) -> Range:
     """The Range of some values, which may be lotteries."""
-    return _joined(_of_value(value) for each in values for value, _ in outcomes(each))
+    given = [value for each in values for value, _ in outcomes(each)]
+    defined = [value for value in given if type(value) is not Undefined]
+    found = _joined(list(map(_of_value, defined))) if defined else TRUTH
+    return found if len(defined) == len(given) else found._replace(is_defined=False)
 
 
 def _quotient(above: Range, below: Range) -> Range | None:
@@ -156,22 +146,20 @@ _RULES: dict[str, Callable[..., Range | None]] = {
 }
 
 
-def _of_value(value: Any) -> Range | None:
-    if isinstance(value, Real):
-        return _tame(Range(value, value, value % 1 == 0))
-    return None if type(value) is Undefined else LABEL._replace(is_open=isinstance(value, Expression))
+def _of_value(value: Any) -> Range:
+    if not isinstance(value, Real):
+        return LABEL._replace(is_open=isinstance(value, Expression))
+    found = Range(value, value, value % 1 == 0)
+    return found if _is_tame(found) else LABEL._replace(is_defined=False)
 
 
-def _tame(found: Range | None) -> Range | None:
-    return found if found and (found.is_open or found.within(-_HUGE, _HUGE)) else None
+def _is_tame(found: Range) -> bool:
+    return found.is_open or found.within(-_HUGE, _HUGE)
 
 
-def _joined(given: Iterable[Any]) -> Range | None:
-    parts = list(given)
-    if None in parts:
-        return None
-    lows, highs, wholes, opens = zip(*parts)
-    return Range(min(lows), max(highs), all(wholes), any(opens))
+def _joined(parts: Sequence[Range]) -> Range:
+    lows, highs, wholes, opens, defined = zip(*parts)
+    return Range(min(lows), max(highs), all(wholes), any(opens), all(defined))
 
 
 def _times(a: Number, b: Number) -> Number:

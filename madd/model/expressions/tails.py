@@ -16,7 +16,7 @@ from typing import Any
 
 from madd.meta.numbers import Expression, Number, divide
 from madd.model.expressions.functions import named
-from madd.model.expressions.ranges import Range, enclosure, enclosures, live_parts
+from madd.model.expressions.ranges import Range, enclosure, live_parts
 from madd.model.expressions.terms import Term, auxiliary, call, memoised, rebuilt, subterms, unbounded_draw
 from madd.model.expressions.values import Function, mixture
 from madd.runtime import limits
@@ -51,10 +51,6 @@ class _Draw:
     law: Law
     place: Callable[[], Place | None]
 
-    @property
-    def support(self) -> Range:
-        return Range(self.law.least, math.inf, self.law.pmf is not None)
-
 
 def unbounded(law: Law, *parameters: Any, place: Callable[[], Place | None] = lambda: None) -> Term:
     """A new draw, whose outcome all its users see. It has no diagram until it is `cut`."""
@@ -64,15 +60,15 @@ def unbounded(law: Law, *parameters: Any, place: Callable[[], Place | None] = la
 def cut(
     values: Iterable[tuple[Any, str]],
     rewards: Iterable[Any],
-    domain: Callable[[Term], Range],
+    bounds: Callable[[Any], Range],
     parameters: Mapping[str, Number] | None = None,
 ) -> Function:
     """The function that gives these terms, and any part of them, finite draws in place of the unbounded ones.
 
-    `values` are next values and conditions, each with words for an error. `domain` bounds the atoms.
+    `values` are next values and conditions, each with words for an error. `bounds` gives any term's Range.
     """
     roots = dict.fromkeys(rewards, (_LINEAR, "the reward")) | {x: (_CONSTANT, what) for x, what in values}
-    analysis = _Analysis(roots, domain)
+    analysis = _Analysis(roots, bounds)
     ends = {draw: analysis.ends(draw) for draw in reversed(analysis.draws)}  # those that use others go first
     calls: dict[Any, Any] = {}
 
@@ -94,8 +90,8 @@ def cut(
 class _Analysis:
     """Interval analysis of the terms that depend on a draw, with the draw in a tail and all else anywhere."""
 
-    def __init__(self, roots: Mapping[Any, tuple[int, str]], domain: Callable[[Term], Range]) -> None:
-        self._roots, self._bounds, self._means = roots, enclosures(domain), set[Term]()
+    def __init__(self, roots: Mapping[Any, tuple[int, str]], bounds: Callable[[Any], Range]) -> None:
+        self._roots, self._bounds, self._means = roots, bounds, set[Term]()
         self._users: dict[Any, list[Term]] = defaultdict(list)
         self._order: dict[Term, int] = {}
         for root in roots:
@@ -107,10 +103,10 @@ class _Analysis:
 
     def ends(self, draw: Term) -> tuple[int, int, bool] | None:
         """The outcomes from which its two tails start, and whether a reward changes within them; None for a mean."""
-        law, support = draw.tag.law, draw.tag.support
+        law = draw.tag.law
         above = sorted(reachable([draw], self._users.__getitem__), key=self._order.__getitem__)
         dependence = partial(self._dependence, above)
-        fault = self._fault(dependence(support))
+        fault = self._fault(dependence(self._bounds(draw)))
         if fault is None:
             self._means.add(draw)
             return None

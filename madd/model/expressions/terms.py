@@ -6,6 +6,7 @@ conjunctions are balanced trees, so that giving one atom a value rebuilds only a
 
 from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from numbers import Real
 from typing import Any, Literal
 from weakref import WeakValueDictionary
@@ -13,7 +14,7 @@ from weakref import WeakValueDictionary
 from madd.base.variables import Variable
 from madd.meta.diagram import Diagram
 from madd.meta.numbers import Expression
-from madd.model.expressions.values import CHAINS, TESTS, Function, Lottery, Undefined, outcomes
+from madd.model.expressions.values import CHAINS, TESTS, Function, Lottery, Undefined, lifted, outcomes
 
 Type = Literal["bool", "number", "any"]  # each includes those before it, and the last one labels too
 
@@ -232,6 +233,11 @@ def subterms(term: Any, known: Container[Term] = (), depth: int = 0) -> Iterator
             stack.extend((part, False) for part in reversed(term.parts))
 
 
+def draws(term: Any) -> list[Term]:
+    """The auxiliary terms within a term."""
+    return [each for each in subterms(term) if each.operator == "auxiliary"]
+
+
 def memoised(define: Callable[[Term], Any], constant: Function) -> Function:
     """A function on terms of any depth, whose definition may call it on a term's parts."""
     known: dict[Term, Any] = {}
@@ -264,6 +270,32 @@ def rebuilt(term: Term, evaluate: Function) -> Any:
     if operator == "lookup":
         return lookup(next(parts), dict(zip(term.tag, parts)), next(parts))
     return relation(operator, *parts)
+
+
+def function_of(term: Term) -> Function:
+    """What a call or a test computes from its operands' values."""
+    function: Function = term.tag.function if term.operator == "call" else TESTS[term.operator]
+    return function
+
+
+def unary(term: Term) -> tuple[Term, Function] | None:
+    """If a term has just one operand that is not a constant: that, and the function from its value to the term's."""
+    operator, parts = term.operator, term.parts
+    places = [i for i, part in enumerate(parts) if type(part) is Term]
+    if (
+        len(places) != 1
+        or operator in ("if", "auxiliary", "unbounded")
+        or (operator == "lookup" and places[0])
+    ):
+        return None
+    before, after = parts[: places[0]], parts[places[0] + 1 :]
+    if operator == "lookup":
+        table = dict(zip(term.tag, after))
+        return parts[0], lifted(lambda key: table.get(key, after[-1]))
+    function = CHAINS[operator][0] if operator in CHAINS else function_of(term)
+    if operator in CHAINS and len(parts) > 2:
+        return parts[places[0]], lambda value: reduce(function, (*before, value, *after))
+    return parts[places[0]], lambda value: function(*before, value, *after)
 
 
 def substitution(replacements: Mapping[Term, Any]) -> Function:

@@ -2,19 +2,30 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
-from functools import reduce as reduce_values
 from typing import Any
 
 from madd.base.variables import LONGEST_LISTED, Role, Variable
-from madd.meta.diagram import Diagram, combine
+from madd.meta.diagram import Diagram
 from madd.meta.numbers import mpq
-from madd.model.dbn import DBN, along, is_auxiliary
+from madd.meta.order import by_rank
+from madd.model.dbn import DBN, is_auxiliary
 from madd.model.deferred import Deferred
 from madd.model.distribution import Distribution
 from madd.model.expressions.drafts import Draft, Drafts, TooLarge
-from madd.model.expressions.ranges import LABEL, Range, enclosures, hull, ranges
-from madd.model.expressions.terms import FAN_OUT, SHALLOW, Term, embedded, memoised, operands, values_of
-from madd.model.expressions.undefined import ancestors
+from madd.model.expressions.ranges import Range, enclosures, hull
+from madd.model.expressions.terms import (
+    FAN_OUT,
+    SHALLOW,
+    Term,
+    draws,
+    embedded,
+    function_of,
+    is_random,
+    memoised,
+    operands,
+    unary,
+    values_of,
+)
 from madd.model.expressions.values import (
     CHAINS,
     TESTS,
@@ -23,13 +34,12 @@ from madd.model.expressions.values import (
     Undefined,
     choose,
     expected,
-    lifted,
     mixture,
     outcomes,
 )
 from madd.runtime import limits
 from madd.runtime.errors import InputError
-from madd.runtime.grouping import in_pairs
+from madd.runtime.grouping import in_pairs, reachable
 
 SMALL_WORK = 20_000  # for a part that is made at once, to find its mistakes early
 
@@ -43,24 +53,28 @@ class Translator:
     """
 
     def __init__(self, variables: Mapping[Term, Variable], drafts: Drafts) -> None:
-        self.variables = variables
-        self.auxiliaries: dict[Variable, Diagram] = {}  # each with the diagram of its lotteries
-        self.range = ranges(lambda atom: self._variable(atom).values, self.tabulated_range)
-        self.bounds = enclosures(
-            lambda atom: self.range(atom) or LABEL, partial(self.tabulated_range, where_defined=True)
-        )
-        self._drafts, self._finished = drafts, cache(Draft.finished)
-        self._false, self._true = self._drafts.leaf(0), self._drafts.leaf(1)
-        self._draft = memoised(self._build, drafts.leaf)
-        self._coin = cache(partial(_distribution, {0: 0, 1: 1}))
-        self._auxiliary_cpt = cache(lambda variable: self.cpt(variable, self.auxiliaries[variable]))
+        self.variables, self.drafts = variables, drafts
+        self.bounds = enclosures(lambda atom: hull(self._variable(atom).values), self._tabulated_range)
+        self._draft, self._finished = memoised(self._build, drafts.leaf), cache(Draft.finished)
+        self._false, self._true = drafts.leaf(0), drafts.leaf(1)
+        self._distributions = cache(_distributions)
         self._correlated = cache(self._correlate)
         self._subjects: dict[Variable, Term] = {}
+        self._auxiliaries: dict[Term, Variable] = {}  # each after those that it depends on
         self._interned: dict[Diagram, Diagram] = {}
 
     def __call__(self, term: Any) -> Diagram:
         limits.check("building diagrams")
         return self._finished(self._draft(term))
+
+    def marginal(self, term: Any) -> Diagram:
+        """The diagram of lotteries in which the term's auxiliary variables are drawn afresh."""
+        return self._finished(self._marginal(term))
+
+    def expectation(self, term: Any) -> Diagram:
+        draft = self._marginal(term)
+        is_drawn = self._auxiliaries or is_random(term)
+        return self._finished(self.drafts.apply(expected, draft) if is_drawn else draft)
 
     def embedded(self, diagram: Diagram) -> Any:
         """A diagram over variables that this translator has used, as a term."""
@@ -73,32 +87,34 @@ class Translator:
     def if_small(self, make: Callable[..., Any], *terms: Any) -> Any:
         """`make(*terms)` if that takes this translator little work, and else the same as a Deferred."""
         try:
-            with self._drafts.within(SMALL_WORK):
+            with self.drafts.within(SMALL_WORK):
                 return make(*terms)
         except TooLarge:
             return Deferred(make, *terms)
+
+    def range(self, term: Any) -> Range | None:
+        """A term's bounds, if they show that it is always defined."""
+        return found if (found := self.bounds(term)).is_defined else None
 
     def stays_within(self, term: Any, values: Sequence[Any]) -> bool:
         """Whether little work shows that a term is always defined, and one of these numbers."""
 
         def fits(found: Range | None) -> bool:
-            if found is None or not found.is_whole or found.high - found.low >= len(values):
+            if not (found and found.is_defined and found.is_whole and found.high - found.low < len(values)):
                 return False
             return set(values).issuperset(range(int(found.low), int(found.high) + 1))
 
-        return fits(self.range(term)) or fits(self.tabulated_range(term))
+        return fits(self.bounds(term)) or fits(self._tabulated_range(term))
 
-    def tabulated_range(self, term: Any, where_defined: bool = False) -> Range | None:
-        """The Range of a term's diagram, if that is small."""
-        if type(diagram := self.if_small(self, term)) is Deferred:
-            return None
-        return hull(possible(diagram) or [0] if where_defined else diagram.values.tolist())
+    def _tabulated_range(self, term: Any) -> Range | None:
+        diagram = self.if_small(self, term)
+        return None if type(diagram) is Deferred else hull(diagram.values.tolist())
 
     def _variable(self, atom: Term) -> Variable:
         return self.variables.get(atom, atom.tag)
 
     def _build(self, term: Term) -> Draft:
-        operator, apply = term.operator, self._drafts.apply
+        operator, apply = term.operator, self.drafts.apply
         if operator == "unbounded":
             raise InputError(
                 f"the distribution '{term.tag.law.name}' has infinitely many outcomes; bound it first"
@@ -112,13 +128,13 @@ class Translator:
             return self._identity(variable, values_of(variable))
         if operator == "auxiliary":
             return self._draw(term)
-        if operator == "lookup":
-            return self._looked_up(term.tag, *map(self._draft, term.parts))
         if operator in TESTS and operator != "not" and (capped := self._capped(term)):
             return apply(TESTS[operator], *capped)
-        if inner := unary(term):
-            return self._composed(*inner)
+        if unary(term):
+            return self._composed(term)
         parts = [self._draft(part) for part in term.parts]
+        if operator == "lookup":
+            return self._looked_up(term.tag, *parts)
         if operator == "if":
             result = parts.pop()
             while parts:
@@ -127,21 +143,22 @@ class Translator:
             return result
         if operator in CHAINS:
             return self._fold(parts, *CHAINS[operator])
-        return apply(_function(term), *parts)
+        return apply(function_of(term), *parts)
 
-    def _composed(self, inner: Term, function: Function) -> Draft:
+    def _composed(self, term: Term) -> Draft:
         """A function of a function ... of one term, in a single pass over that term's draft."""
-        steps = [function]
-        while len(steps) < SHALLOW and inner.operator not in (*TESTS, "lookup") and (deeper := unary(inner)):
-            inner, function = deeper
-            steps.insert(0, function)
+        steps, key = list[Function](), list[Any]()
+        while len(steps) < SHALLOW and not (steps and term.operator in TESTS) and (inner := unary(term)):
+            key.append((term.operator, term.tag, *[None if x is inner[0] else x for x in term.parts]))
+            term, step = inner
+            steps.insert(0, step)
 
         def compute(value: Any) -> Any:
             for step in steps:
                 value = step(value)
             return value
 
-        return self._drafts.apply(compute, self._draft(inner))
+        return self.drafts.apply(compute, self._draft(term), key=tuple(key))
 
     def _looked_up(self, keys: Sequence[Any], subject: Draft, *entries: Draft) -> Draft:
         index = {key: i for i, key in enumerate(keys)}
@@ -155,20 +172,17 @@ class Translator:
             is_open = key.children or type(key.value) in (Lottery, Undefined)
             return None if is_open else row[index.get(key.value, -1)]
 
-        if any(each.children for each in entries):
-            return self._drafts.apply(entry, subject, *entries, shortcut=settled)
-        constants = [each.value for each in entries]
-        return self._drafts.apply(lambda key: entry(key, *constants), subject)
+        return self.drafts.apply(entry, subject, *entries, shortcut=settled, key=("lookup", keys))
 
     def _identity(self, variable: Variable, values: Sequence[Any]) -> Draft:
-        return self._drafts.test(variable, tuple(map(self._drafts.leaf, values)))
+        return self.drafts.test(variable, tuple(map(self.drafts.leaf, values)))
 
     def _chosen(self, test: Draft, then: Draft, otherwise: Draft) -> Draft | None:
         return then if test is self._true else otherwise if test is self._false else None
 
     def _fold(self, parts: list[Draft], function: Function, neutral: Any, absorbing: int | None) -> Draft:
         """An associative operator, from the deepest operand up, so that each step adds to the top."""
-        unit, zero = self._drafts.leaf(neutral), None if absorbing is None else self._drafts.leaf(absorbing)
+        unit, zero = self.drafts.leaf(neutral), None if absorbing is None else self.drafts.leaf(absorbing)
 
         def shortcut(a: Draft, b: Draft) -> Draft | None:
             return b if a is unit or b is zero else a if b is unit or a is zero else None
@@ -176,7 +190,7 @@ class Translator:
         parts.sort(key=lambda part: part.rank)
         result = parts.pop()
         while parts:
-            result = self._drafts.apply(function, parts.pop(), result, shortcut=shortcut)
+            result = self.drafts.apply(function, parts.pop(), result, shortcut=shortcut)
         return result
 
     def _capped(self, comparison: Term) -> list[Draft] | None:
@@ -188,33 +202,46 @@ class Translator:
             return None
         cap = max(self(other).values) + 1
         parts = sorted(map(self._draft, sides[long]), key=lambda part: part.rank)
-        count = in_pairs(partial(self._drafts.apply, lambda a, b: min(a + b, cap)), parts)
+        count = in_pairs(partial(self.drafts.apply, lambda a, b: min(a + b, cap)), parts)
         return [self._draft(other), count] if long else [count, self._draft(other)]
 
     def _draw(self, drawn: Term) -> Draft:
         (term,) = drawn.parts
-        lotteries = self(term)
-        values = possible(lotteries) or [0]
-        variable = Variable(
-            f"#auxiliary{len(self.auxiliaries)}", values, len(self.auxiliaries), Role.AUXILIARY
-        )
-        self.auxiliaries[variable], self._subjects[variable] = lotteries, drawn
-        return self._drafts.apply(
-            lambda lottery, value: lottery if type(lottery) is Undefined else value,
-            self._draft(term),
-            self._identity(variable, values),
-        )
+        values, number = possible(self(term)) or [0], len(self._auxiliaries)
+        variable = Variable(f"#auxiliary{number}", values, number, Role.AUXILIARY)
+        self._auxiliaries[drawn], self._subjects[variable] = variable, drawn
+        return self.drafts.apply(_if_defined, self._draft(term), self._identity(variable, values))
+
+    def _marginal(self, term: Any) -> Draft:
+        limits.check("building diagrams")
+        draft = self._draft(term)
+        behind = (self._auxiliaries[x] for x in draws(term)) if self._auxiliaries else ()
+        for variable in sorted(behind, key=by_rank, reverse=True):
+            draft = self._summed_out(variable, draft)
+        return draft
+
+    def _summed_out(self, variable: Variable, draft: Draft) -> Draft:
+        """The variable is the last that the draft may test, so the children of its nodes are leaves."""
+
+        def mixed(lottery: Draft, node: Draft) -> Draft | None:
+            if not node.children:
+                return node
+            if node.variable is not variable or lottery.children:
+                return None
+            chances = self._distributions(variable.values)(lottery.value)
+            self.drafts.spend(_WORK_PER_OUTCOME * len(chances.support))
+            return self.drafts.leaf(mixture((node.children[i].value, p) for i, p in chances.items()))
+
+        drawn = self._subjects[variable]
+        return self.drafts.apply(mixed, self._draft(*drawn.parts), draft, shortcut=mixed, key=(drawn, self))
 
     def cpt(self, variable: Variable, lotteries: Diagram) -> Diagram:
         """A diagram of lotteries as one of distributions. Where it is undefined, it takes the first value."""
-        if variable.is_boolean:  # the common case, in which the same few lotteries keep recurring
-            return lotteries.map(self._coin)
-        positions = {value: i for i, value in enumerate(variable.values)}
-        return lotteries.map(partial(_distribution, positions))
+        return lotteries.map(self._distributions(variable.values))
 
     def dbn(self, cpts: Mapping[Variable, Diagram]) -> DBN:
         """The network of these CPTs. An auxiliary variable that only one of them tests is summed out."""
-        if not self.auxiliaries:
+        if not self._auxiliaries:
             return DBN(cpts)
         drawn = {x: each for x, each in cpts.items() if each.variables and is_auxiliary(each.variables[-1])}
         network = self._correlated(*drawn.items())
@@ -222,47 +249,17 @@ class Translator:
         return DBN({x: network.effects.get(x, cpts[x]) for x in kept}, network.draws)
 
     def _correlate(self, *cpts: tuple[Variable, Diagram]) -> DBN:
-        behind = ancestors((each for _, each in cpts), self.auxiliaries)
-        return DBN.of(dict(cpts), {x: self._auxiliary_cpt(x) for x in behind}).map(self.intern)
+        def lotteries(variable: Variable) -> Diagram:
+            return self(*self._subjects[variable].parts)
 
-    def marginal(self, diagram: Diagram) -> Diagram:
-        """The diagram of lotteries in which the auxiliary variables are drawn afresh."""
-        for variable in reversed(ancestors([diagram], self.auxiliaries)):
-            diagram = combine(self._mixed, self._auxiliary_cpt(variable), along(variable, diagram, tuple))
-        return diagram
-
-    def _mixed(self, chances: Distribution, parts: Sequence[Any]) -> Any:
-        self._drafts.spend(_WORK_PER_OUTCOME * len(chances.support))
-        return mixture((parts[i], p) for i, p in chances.items())
-
-    def expectation(self, term: Any) -> Diagram:
-        diagram = self.marginal(self(term))
-        return diagram.map(expected) if Lottery in map(type, diagram.values) else diagram
+        tested = (x for _, cpt in cpts for x in cpt.variables if is_auxiliary(x))
+        behind = reachable(tested, lambda x: filter(is_auxiliary, lotteries(x).variables))
+        tables = {x: self.cpt(x, lotteries(x)) for x in sorted(behind, key=by_rank)}
+        return DBN.of(dict(cpts), tables).map(self.intern)
 
 
-def _function(term: Term) -> Function:
-    function: Function = term.tag.function if term.operator == "call" else TESTS[term.operator]
-    return function
-
-
-def unary(term: Term) -> tuple[Term, Function] | None:
-    """If a term has just one operand that is not a constant: that, and the function from its value to the term's."""
-    operator, parts = term.operator, term.parts
-    places = [i for i, part in enumerate(parts) if type(part) is Term]
-    if (
-        len(places) != 1
-        or operator in ("if", "auxiliary", "unbounded")
-        or (operator == "lookup" and places[0])
-    ):
-        return None
-    before, after = parts[: places[0]], parts[places[0] + 1 :]
-    if operator == "lookup":
-        table = dict(zip(term.tag, after))
-        return parts[0], lifted(lambda key: table.get(key, after[-1]))
-    function = CHAINS[operator][0] if operator in CHAINS else _function(term)
-    if operator in CHAINS and len(parts) > 2:
-        return parts[places[0]], lambda value: reduce_values(function, (*before, value, *after))
-    return parts[places[0]], lambda value: function(*before, value, *after)
+def _if_defined(lottery: Any, value: Any) -> Any:
+    return lottery if type(lottery) is Undefined else value
 
 
 def _is_natural(diagram: Diagram) -> bool:
@@ -275,5 +272,7 @@ def possible(diagram: Diagram) -> list[Any]:
     return [value for value in dict.fromkeys(found) if type(value) is not Undefined]
 
 
-def _distribution(positions: Mapping[Any, int], lottery: Any) -> Distribution:
-    return Distribution((positions.get(value, 0), p) for value, p in outcomes(lottery))
+def _distributions(values: Sequence[Any]) -> Callable[[Any], Distribution]:
+    """From a lottery of these values to the distribution of their indices. The same few lotteries keep recurring."""
+    index = {value: i for i, value in enumerate(values)}
+    return cache(lambda lottery: Distribution((index.get(x, 0), p) for x, p in outcomes(lottery)))

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -14,14 +14,13 @@ from madd.base.variables import Variable
 from madd.meta.circuit import Vector, offsets, spans
 from madd.meta.numbers import Expression, Number, substitute
 from madd.model.expressions.description import Description, Operator
-from madd.model.expressions.drafts import UNLIMITED
 from madd.model.expressions.rewards import summands
 from madd.model.expressions.terms import Term, chain, operands, values_of
+from madd.model.expressions.values import Function
 from madd.model.matrices import EPSILON, INDEX, Matrices, row_sums, summing_error
 from madd.model.states import all_states, count_states
-from madd.model.tabulation.columns import Cases, Column, distinct_rows
+from madd.model.tabulation.columns import DOING, Column, concatenated, distinct_rows, evaluator
 from madd.model.tabulation.outcomes import (
-    DOING,
     Listing,
     Splitter,
     Template,
@@ -33,9 +32,7 @@ from madd.runtime.errors import InputError, MemoryLimit
 from madd.runtime.grouping import components
 from madd.runtime.interpreter import rare_collections, room_on_the_stack
 
-MAX_VARIABLES = (
-    6  # with more, the partial sums that exploring shares are far fewer than the entries of a matrix
-)
+MAX_VARIABLES = 6  # with more, a matrix has far more entries than exploring makes partial sums
 _BYTES_PER_CHOICE = 200
 
 
@@ -69,9 +66,11 @@ class _Tabulation:
 
     def __init__(self, description: Description, parameters: Mapping[str, Number]) -> None:
         self._description, self._parameters = description, parameters
-        self._cases, self._split = Cases(description.states, UNLIMITED), Splitter()
+        self._split = Splitter()
         arities = [x.arity for x in description.states.values()]
-        self._states = all_states(arities)
+        indices = zip(description.states.items(), all_states(arities).T)
+        self._atoms = {atom: Column.of(own, values_of(x)) for (atom, x), own in indices}
+        self._size = math.prod(arities)
         self._strides = [math.prod(arities[i + 1 :]) for i in range(len(arities))]
         self._indices = [
             {value: i for i, value in enumerate(values_of(x))} for x in description.states.values()
@@ -81,19 +80,20 @@ class _Tabulation:
         self._steps = 0  # the most draws and sums that a choice has, each of which rounds twice at most
 
     def matrices(self) -> Matrices:
-        description, size = self._description, len(self._states)
-        goals, terminal = (
-            self._holds(x, self._states) for x in (description.goal or 0, description.terminal)
-        )
+        description, size = self._description, self._size
+        everywhere = evaluator(size, self._atoms)
+        goals, terminal = (_holds(everywhere(x)) for x in (description.goal or 0, description.terminal))
         going = np.flatnonzero(~goals & ~terminal)
         owners, bases = self._choices(going)
         count = len(bases)
         rewards, sizes = np.zeros(count), np.zeros(count)
         factors, widest = _Factors(count), 0
         for (template, variables), uses in self._uses.items():
-            listing = listed(template, *_joined(uses), self._parameters)
+            counts = [use.choices.stop - use.choices.start for use in uses]
+            arguments = list(map(concatenated, zip(*(use.arguments for use in uses))))
+            listing = listed(template, sum(counts), arguments, self._parameters)
             widest = max(widest, int(np.bincount(listing.owners).max()))
-            keys = np.split(listing.keys, offsets([x.choices.stop - x.choices.start for x in uses])[1:-1])
+            keys = np.split(listing.keys, offsets(counts)[1:-1])
             if variables:
                 first = factors.add(listing, sum(map(self._offsets, variables, listing.columns)), size)
                 for use, own in zip(uses, keys):
@@ -107,7 +107,7 @@ class _Tabulation:
                     sizes[use.choices] += abs(use.role) * scales[own]
         rows, indptr, successors, probabilities = factors.products(bases)
         final = np.zeros(size)
-        final[going] = self._floats(*self._cases([description.final_reward], self._states[going]))
+        final[going] = self._floats(everywhere(description.final_reward).at(going))
         if not sizes.max(initial=0) < math.inf:
             raise OverflowError
         states = np.concatenate(owners)
@@ -130,16 +130,16 @@ class _Tabulation:
 
     def _choices(self, going: Indices) -> tuple[list[Indices], Indices]:
         """The states in which each action applies, and what the certain next values add to a successor's number."""
-        owners, bases, count, candidates = [], [], 0, self._states[going]
+        owners, bases, count = [], [], 0
         for number, operator in enumerate(self._description.operators):
             progress.report(DOING, number, len(self._description.operators))
-            applies = self._holds(chain("and", operator.precondition), candidates)
-            owners.append(going[applies])
-            choices = slice(count, count := count + len(owners[-1]))
-            bases.append(self._add(operator, choices, candidates[applies]) if applies.any() else going[:0])
+            evaluate = evaluator(self._size, self._atoms)
+            owners.append(states := going[_holds(evaluate(chain("and", operator.precondition)))[going]])
+            choices = slice(count, count := count + len(states))
+            bases.append(self._add(operator, choices, states, evaluate) if len(states) else states)
         return owners, np.concatenate(bases)
 
-    def _add(self, operator: Operator, choices: slice, rows: Indices) -> Indices:
+    def _add(self, operator: Operator, choices: slice, rows: Indices, evaluate: Function) -> Indices:
         """Record the uses of templates by an action's choices, and return their bases."""
         states, draws = self._description.states, self._split.draws
         effects = {x: operator.effects.get(atom, atom) for atom, x in states.items()}
@@ -152,15 +152,13 @@ class _Tabulation:
         ]
         earned = _scaled(chain("+", [operator.reward, self._description.reward]), self._parameters)
         parts += [((), factor, *self._split([term])) for factor, term in earned]
-        terms = list(dict.fromkeys([*certain.values(), *(term for part in parts for term in part[-1])]))
-        columns = dict(zip(terms, self._cases(terms, rows)))
         for variables, role, template, arguments in parts:
-            self._uses[template, variables].append(_Use(choices, [columns[x] for x in arguments], role))
+            self._uses[template, variables].append(
+                _Use(choices, [evaluate(x).at(rows) for x in arguments], role)
+            )
         self._steps = max(self._steps, sum(1 + len(part[2].lotteries) for part in parts) + 2)
-        return sum((self._offsets(x, columns[term]) for x, term in certain.items()), np.zeros(len(rows), int))
-
-    def _holds(self, term: Any, rows: Indices) -> Vector:
-        return self._cases([term], rows)[0].mapped(lambda value: value == 1) > 0
+        moves = (self._offsets(x, evaluate(term).at(rows)) for x, term in certain.items())
+        return sum(moves, np.zeros(len(rows), int))
 
     def _offsets(self, variable: Variable, column: Column) -> Indices:
         """What a variable's next values add to the numbers of successors."""
@@ -171,8 +169,14 @@ class _Tabulation:
         )
 
     def _floats(self, column: Column) -> Vector:
-        closed = column._replace(values=substitute(column.values, self._parameters))
-        return _defined(closed.mapped(lambda value: value if isinstance(value, Real) else math.nan))
+        closed = substitute(column.values.tolist(), self._parameters)
+        return _defined(
+            np.array([x if isinstance(x, Real) else math.nan for x in closed], float)[column.codes]
+        )
+
+
+def _holds(column: Column) -> Vector:
+    return (column.values == 1)[column.codes]
 
 
 def _defined(numbers: Vector) -> Vector:
@@ -188,17 +192,6 @@ def _scaled(reward: Any, parameters: Mapping[str, Number]) -> Iterator[tuple[flo
         is_constant = [isinstance(each, Real | Expression) for each in factors]
         (constant,) = substitute([math.prod(itertools.compress(factors, is_constant))], parameters)
         yield float(constant), chain("*", (each for each, skip in zip(factors, is_constant) if not skip))
-
-
-def _joined(uses: Sequence[_Use]) -> tuple[int, list[Column]]:
-    """How many choices the uses have, and each argument in all of those."""
-    arguments = []
-    for columns in zip(*(use.arguments for use in uses)):
-        values = list(dict.fromkeys(itertools.chain.from_iterable(each.values for each in columns)))
-        code = dict(zip(values, itertools.count())).__getitem__
-        codes = [np.fromiter(map(code, each.values), int)[each.codes] for each in columns]
-        arguments.append(Column(np.concatenate(codes), values))
-    return sum(use.choices.stop - use.choices.start for use in uses), arguments
 
 
 class _Factors:

@@ -1,71 +1,67 @@
 """The exact values of terms in many cases at once.
 
-Doubles are exact on whole numbers of a moderate size, so the tape computes those. The diagram of any other
-part gives its values, of which there are seldom many.
+A term seldom has many values, so a column lists them once, and an operator is computed for each combination
+that occurs: by NumPy on small whole numbers, and else by the operator's own function.
 """
 
-import math
-from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from numbers import Rational
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from madd.base.structure import Indices
-from madd.base.variables import Variable
-from madd.meta.circuit import Vector
-from madd.meta.rows import slots_at
-from madd.model.expressions.drafts import Drafts
-from madd.model.expressions.tape import Tape
-from madd.model.expressions.terms import (
-    SHALLOW,
-    Term,
-    atom_of,
-    branches,
-    memoised,
-    rebuilt,
-    subterms,
-    values_of,
-)
-from madd.model.expressions.translator import Translator, unary
-from madd.model.expressions.undefined import Undefined
-from madd.model.states import all_states
+from madd.meta.circuit import Vector, offsets
+from madd.meta.operators import operator_named
+from madd.model.expressions.terms import Term, memoised, unary
+from madd.model.expressions.values import CHAINS, TESTS, Function, Undefined
+from madd.runtime import limits
 
-_LARGEST = 2**39  # the tape takes larger numbers for equal if they differ by 1
-_UNDEFINED = Undefined("")
+DOING = "tabulating the model"
 
-# How large a result can be, from how large its operands can. What is not listed is a test, or else a call.
-_SIZES: dict[str, Callable[[Sequence[float]], float]] = {
-    "+": sum,
-    "*": math.prod,
-    **dict.fromkeys(("min", "max", "abs", "div", "mod"), max),
-}
+_SMALL = 2**31  # so that no product overflows
+_SPREAD = 4  # numbers that lie this close together are counted, and not sorted
+_PIECE = 2**16  # values that Python computes between two checks of the limits
 
 
 class Column(NamedTuple):
-    """Case i has the value `values[codes[i]]`."""
+    """Case i has the value `values[codes[i]]`. The values are distinct, and either small integers or objects."""
 
     codes: Indices
-    values: Sequence[Any]
+    values: Vector
+
+    @classmethod
+    def of(cls, codes: Indices, values: Iterable[Any]) -> "Column":
+        """From values that may repeat."""
+        if isinstance(values, np.ndarray) and values.dtype != object:
+            numbers, distinct = _factorised(values.astype(np.int64))
+            return cls(
+                numbers[codes], distinct if abs(distinct).max(initial=0) < _SMALL else distinct.astype(object)
+            )
+        found: dict[Any, int] = {}
+        numbers = np.array([found.setdefault(value, len(found)) for value in values], np.intp)
+        are_small = all(type(value) is int and abs(value) < _SMALL for value in found)
+        return cls(numbers[codes], np.fromiter(found, np.int64 if are_small else object))
+
+    def at(self, cases: Indices) -> "Column":
+        return Column(self.codes[cases], self.values)
 
     def mapped(self, function: Callable[[Any], Any]) -> Vector:
-        return np.fromiter(map(function, self.values), float, len(self.values))[self.codes]
-
-    def image(self, function: Callable[[Any], Any]) -> "Column":
-        found: dict[Any, int] = {}
-        codes = [found.setdefault(function(value), len(found)) for value in self.values]
-        return Column(np.array(codes, np.intp)[self.codes], list(found))
+        return np.fromiter(map(function, self.values.tolist()), float)[self.codes]
 
 
-def factorised(numbers: Vector) -> tuple[Indices, Vector]:
+def concatenated(columns: Sequence[Column]) -> Column:
+    starts = offsets([len(each.values) for each in columns])
+    codes = np.concatenate([each.codes + start for each, start in zip(columns, starts)])
+    return Column.of(codes, np.concatenate([each.values for each in columns]))
+
+
+def _factorised(numbers: Indices) -> tuple[Indices, Indices]:
     """Codes for whole numbers, and the distinct ones in order. Sorting is avoided where they lie close."""
-    low, high = (numbers.min(), numbers.max()) if len(numbers) else (0, math.nan)
-    if not high - low < 4 * len(numbers):
+    if not len(numbers) or int(numbers.max()) - int(low := numbers.min()) > _SPREAD * len(numbers):
         distinct, codes = np.unique(numbers, return_inverse=True)
         return codes, distinct
-    shifted = (numbers - low).astype(np.intp)
-    occurs = np.bincount(shifted) > 0
+    occurs = np.bincount(shifted := numbers - low) > 0
     return (occurs.cumsum() - 1)[shifted], np.flatnonzero(occurs) + low
 
 
@@ -73,80 +69,72 @@ def distinct_rows(count: int, columns: Sequence[Indices]) -> tuple[Indices, Indi
     """A number for each of `count` rows of codes, the same for equal ones, and an example for each number."""
     numbers: Indices = np.zeros(count, np.int64)
     for codes in columns:
-        numbers = factorised(numbers * (int(codes.max(initial=0)) + 1) + codes)[0]
-    examples = np.empty(numbers.max(initial=-1) + 1, np.int64)
+        width = int(codes.max(initial=0)) + 1
+        if int(numbers.max(initial=0)) * width > _SPREAD * count:
+            numbers = _factorised(numbers)[0]
+        numbers = numbers * width + codes
+    numbers, distinct = _factorised(numbers)
+    examples = np.empty(len(distinct), np.int64)
     examples[numbers] = np.arange(count)
     return numbers, examples
 
 
-class Cases:
-    """Evaluates terms without chance. A case is a row of value indices, with a column for each of the atoms."""
+def evaluator(count: int, atoms: Mapping[Term, Column]) -> Callable[[Any], Column]:
+    """The function from a term without auxiliary parts to its values in `count` cases, given those of the atoms."""
 
-    def __init__(self, variables: Mapping[Term, Variable], share: float = 1) -> None:
-        self._variables, self._translator = variables, Translator(variables, Drafts(share))
-        self._columns = {atom: column for column, atom in enumerate(variables)}
-        self._stand_ins: dict[Term, Term] = {}  # atoms, for whole terms that have other parts
-        self._whole = memoised(self._rewritten, lambda constant: (constant, _size([constant])))
-
-    def __call__(self, terms: Sequence[Any], rows: Indices) -> list[Column]:
-        scopes: dict[tuple[Term, ...], list[Term]] = defaultdict(list)
-        found: dict[Any, Column] = {}
-        for term in (each for each in terms if type(each) is Term and each.parts):
-            inner = term.depth < SHALLOW and unary(term)
-            if inner and (self._whole(inner[0])[1] == math.inf or self._whole(term)[1] == math.inf):
-                found[term] = self(inner[:1], rows)[0].image(inner[1])
-            elif self._whole(term)[1] < _LARGEST:
-                scopes[tuple(x for x in subterms(self._whole(term)[0]) if not x.parts)].append(term)
-        for atoms, own in scopes.items():
-            found.update(zip(own, self._run(atoms, own, rows)))
-        return [found.get(term) or self._looked_up(term, rows) for term in terms]
-
-    def _run(self, atoms: Sequence[Term], terms: Sequence[Term], rows: Indices) -> list[Column]:
-        """Whole terms of the same atoms. They are computed for all values of those, if that makes fewer cases."""
-        variables = {x: self._variables.get(x, x.tag) for x in atoms}
-        arities = [x.arity for x in variables.values()]
-        codes = [self._looked_up(self._stand_ins.get(x, x), rows).codes for x in atoms]
-        if math.prod(arities) < len(rows):
-            inputs, picks = all_states(arities), np.ravel_multi_index(codes, arities)
-        else:
-            inputs, picks = np.column_stack(codes), np.arange(len(rows))
-        outputs = Tape.of(variables, [self._whole(term)[0] for term in terms]).run(inputs)
-        return [Column(own[picks], values) for own, values in map(_coded, outputs.T)]
-
-    def _looked_up(self, term: Any, rows: Indices) -> Column:
-        if type(term) is not Term:
-            return Column(np.zeros(len(rows), np.intp), [term])
+    def define(term: Term) -> Column:
+        operator = term.operator
         if not term.parts:
-            return Column(rows[:, self._columns[term]], values_of(self._variables[term]))
-        diagram = self._translator(term)
-        return Column(slots_at(diagram.shape, list(self._variables.values()), rows), diagram.values.tolist())
+            return atoms[term]
+        if operator in ("call", "lookup", "not") and (inner := unary(term)):
+            return _computed(inner[1], evaluate(inner[0]))
+        parts = list(map(evaluate, term.parts))
+        if operator == "lookup":
+            return _selected(term.tag, *parts)
+        if operator == "if":
+            result = parts.pop()
+            while parts:
+                then, test = parts.pop(), parts.pop()
+                result = _selected([1], test, then, result)
+            return result
+        if operator == "call":
+            return _computed(term.tag.function, *parts)
+        return reduce(partial(_binary, operator), parts)
 
-    def _rewritten(self, term: Term) -> tuple[Any, float]:
-        """The term for the tape, and a bound on its size; which is infinite unless its values are plainly whole."""
-        if not term.parts:
-            return term, _size(values_of(self._variables[term]))
-        sizes = tuple(self._whole(part)[1] for part in term.parts)
-        name = term.tag.name if term.operator == "call" else term.operator
-        if name in ("if", "lookup"):
-            size = max(branches(name, sizes))
-        else:
-            size = _SIZES[name](sizes) if name in _SIZES else math.inf if term.operator == "call" else 1
-        if size >= _LARGEST:
-            return term, math.inf
-        if max(sizes) < _LARGEST and _size(term.tag if name == "lookup" else ()) < _LARGEST:
-            return rebuilt(term, lambda part: self._whole(part)[0]), size
-        values = self._translator(term).values.tolist()
-        self._stand_ins[atom := atom_of(Variable("#part", values))] = term
-        return atom, size
+    zeros = np.zeros(count, np.intp)
+    evaluate = memoised(define, lambda constant: Column.of(zeros[:0], [constant])._replace(codes=zeros))
+    return evaluate
 
 
-def _size(values: Sequence[Any]) -> float:
-    defined = [value for value in values if type(value) is not Undefined]
-    is_whole = all(isinstance(value, Rational) and value.denominator == 1 for value in defined)
-    return float(min(max(map(abs, defined), default=0), _LARGEST)) if is_whole else math.inf
+def _binary(operator: str, a: Column, b: Column) -> Column:
+    limits.check(DOING)
+    if object in (a.values.dtype, b.values.dtype):
+        return _computed(TESTS.get(operator) or CHAINS[operator][0], a, b)
+    ufunc = operator_named(operator).on_floats
+    if len(a.values) * len(b.values) <= len(a.codes):
+        return Column.of(a.codes * len(b.values) + b.codes, ufunc(a.values[:, None], b.values).ravel())
+    return Column.of(np.arange(len(a.codes)), ufunc(a.values[a.codes], b.values[b.codes]))
 
 
-def _coded(numbers: Vector) -> Column:
-    codes, distinct = factorised(numbers)
-    values = np.nan_to_num(distinct).astype(np.int64).tolist()
-    return Column(codes, [*values[:-1], _UNDEFINED] if np.isnan(distinct[-1:]).any() else values)
+def _computed(function: Function, *columns: Column) -> Column:
+    codes, examples = distinct_rows(len(columns[0].codes), [x.codes for x in columns if len(x.values) > 1])
+    values: list[Any] = []
+    for first in range(0, len(examples), _PIECE):
+        limits.check(DOING)
+        values += map(
+            function, *(x.values[x.codes[examples[first : first + _PIECE]]].tolist() for x in columns)
+        )
+    return Column.of(codes, values)
+
+
+def _selected(keys: Sequence[Any], subject: Column, *entries: Column) -> Column:
+    """The entry for the subject's value, or else the last one. An undefined subject is its own entry."""
+    index, options = {key: i for i, key in enumerate(keys)}, [*entries, subject]
+    picks = subject.mapped(
+        lambda x: len(entries) if type(x) is Undefined else index.get(x, len(keys))
+    ).astype(int)
+    codes = offsets([len(each.values) for each in options])[picks]
+    for i, each in enumerate(options):
+        if len(each.values) > 1:
+            codes += each.codes * (picks == i)
+    return Column.of(codes, np.concatenate([each.values for each in options]))

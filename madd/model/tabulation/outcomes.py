@@ -12,18 +12,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from madd.base.structure import Indices
-from madd.base.variables import Variable
 from madd.meta.circuit import Vector, offsets, spans
 from madd.meta.numbers import Number, substitute
 from madd.model.distribution import Distribution
 from madd.model.expressions.drafts import TooLarge
 from madd.model.expressions.terms import Term, atom, chain, memoised, operands, rebuilt
 from madd.model.expressions.values import CHAINS, outcomes
-from madd.model.tabulation.columns import Cases, Column, distinct_rows
+from madd.model.tabulation.columns import DOING, Column, distinct_rows, evaluator
 from madd.runtime import limits
 
 MAX_ENTRIES = 2**24
-DOING = "tabulating the model"
 
 
 class Template(NamedTuple):
@@ -80,31 +78,27 @@ def listed(
 ) -> Listing:
     """The outcomes in each of `count` cases, given the values of the arguments."""
     keys, examples = distinct_rows(count, [each.codes for each in arguments])
-    variables = {x: Variable(f"#{i}", arguments[i].values, i) for i, x in enumerate(template.arguments)}
-    rows = np.zeros((len(examples), len(arguments) + len(template.lotteries)), np.int32)
-    for i, each in enumerate(arguments):
-        rows[:, i] = each.codes[examples]
-    owners, chances = np.arange(len(rows)), np.ones(len(rows))
+    columns = {x: each.at(examples) for x, each in zip(template.arguments, arguments)}
+    owners, chances = np.arange(len(examples)), np.ones(len(examples))
     for drawn, lottery in template.lotteries:
-        ((which, lotteries),) = Cases(variables)([lottery], rows)
-        values: dict[Any, int] = {}
-        tables = [_closed(each, values, parameters) for each in lotteries]
-        sizes = np.array([len(each.support) for each in tables])
-        require_room(int(sizes[which].sum()), 60 + 4 * rows.shape[1])
+        which, lotteries = evaluator(len(owners), columns)(lottery)
+        tables = [_closed(each, parameters) for each in lotteries.tolist()]
+        sizes = np.array(list(map(len, tables)))
+        require_room(int(sizes[which].sum()), 100 + 8 * len(columns))
         picks = spans(offsets(sizes)[which], sizes[which])
-        parents = np.repeat(np.arange(len(rows)), sizes[which])
-        rows, owners, chances = rows[parents], owners[parents], chances[parents]
-        rows[:, len(variables)] = np.concatenate([each.support for each in tables])[picks]
-        chances *= np.array([p for each in tables for p in each.probabilities], float)[picks]
-        variables = variables | {drawn: Variable(f"#{len(variables)}", values, len(variables))}
-    return Listing(keys, owners, chances, Cases(variables)(template.terms, rows))
+        parents = np.repeat(np.arange(len(owners)), sizes[which])
+        values, probabilities = zip(*(outcome for each in tables for outcome in each))
+        columns = {x: each.at(parents) for x, each in columns.items()} | {drawn: Column.of(picks, values)}
+        owners, chances = owners[parents], chances[parents] * np.array(probabilities, float)[picks]
+    return Listing(keys, owners, chances, list(map(evaluator(len(owners), columns), template.terms)))
 
 
-def _closed(lottery: Any, values: dict[Any, int], parameters: Mapping[str, Number]) -> Distribution:
-    """A lottery without open parameters, over the numbers of its values."""
-    own, chances = zip(*outcomes(lottery))
-    numbers = [values.setdefault(value, len(values)) for value in own]
-    return Distribution.checked(zip(numbers, substitute(chances, parameters)))
+def _closed(lottery: Any, parameters: Mapping[str, Number]) -> list[tuple[Any, Number]]:
+    """A lottery's outcomes, with these values for the open parameters in their probabilities."""
+    values, chances = zip(*outcomes(lottery))
+    return [
+        (values[i], p) for i, p in Distribution.checked(enumerate(substitute(chances, parameters))).items()
+    ]
 
 
 def require_room(entries: int, size: int) -> None:

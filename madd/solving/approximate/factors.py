@@ -85,7 +85,7 @@ def factors_of_terms(terms: Description) -> Factors:
 
     for atom, x in terms.states.items():
         term = operator.effects.get(atom, atom)
-        if (lotteries := small(lambda each: translator.marginal(translator(each)), term)) is not None:
+        if (lotteries := small(translator.marginal, term)) is not None:
             is_drawn = any(each.operator == "auxiliary" for each in subterms(term))
             transitions[x] = Factor((_chances(x.arity, translator.cpt(x, lotteries)),), one, is_drawn)
     for term in summands(chain("+", [terms.reward, operator.reward])):
