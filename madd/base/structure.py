@@ -180,14 +180,31 @@ class MADD:
         return self.split()[0].bind([renamed(variable) for variable in self.variables])
 
     def slot(self, assignment: Mapping[str, Any]) -> int:
-        """The slot that an assignment of values to variables leads to."""
-        meta, node = self.meta, self.meta.root
-        while node >= 0:
-            variable = self.variables[meta.levels[node]]
+        """The number of the slot that an `assignment` of values to variables leads to."""
+
+        def position(variable: Variable) -> int:
             if variable not in assignment:
                 raise InputError(f"the assignment gives no value to '{variable}'")
-            node = int(meta.children[meta.starts[node] + variable.position(assignment[variable])])
-        return ~node
+            return variable.position(assignment[variable])
+
+        return self.descend(position)
+
+    def descend(self, position: Callable[[Variable], int]) -> int:
+        """The slot at the end of the path that takes the branch `position(variable)` at each test."""
+        meta, node = self.meta, self.meta.root
+        while node >= 0:
+            node = meta.children[meta.starts[node] + position(self.variables[meta.levels[node]])]
+        return ~int(node)
+
+    def first_path(self, values: Any) -> dict[Variable, int]:
+        """The positions on the first path to a slot that is not 0, given distinct `values` for the slots."""
+        meta, node, positions = self.meta, self.meta.root, {}
+        zero = ~[*values.tolist(), 0].index(0)
+        while node >= 0:
+            children = meta.children[meta.starts[node] : meta.starts[node + 1]]
+            position = int((children != zero).argmax())
+            positions[self.variables[meta.levels[node]]], node = position, children[position]
+        return positions
 
     def fold(self, leaves: Iterable[Result], test: Callable[[Variable, list[Result]], Result]) -> Result:
         """The root's result, given each slot's, if a node's is `test(its variable, its children's results)`."""

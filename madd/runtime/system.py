@@ -9,6 +9,8 @@ from collections.abc import Callable
 
 _M_ARENA_MAX = -8
 
+at_fork: Callable[..., None] = getattr(os, "register_at_fork", lambda **_: None)  # Windows has no forks
+
 
 def cores() -> int:
     """The number of processors that this process may use."""
@@ -30,12 +32,6 @@ def use_one_heap() -> None:
     os.environ["MALLOC_ARENA_MAX"] = "1"
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
         mallopt(_M_ARENA_MAX, 1)
-
-
-def around_fork(before: Callable[[], object], after: Callable[[], object]) -> None:
-    """Run `before` ahead of every fork, and then `after` in both processes."""
-    if sys.platform != "win32":
-        os.register_at_fork(before=before, after_in_parent=after, after_in_child=after)
 
 
 def stack_bytes() -> int:

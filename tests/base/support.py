@@ -53,14 +53,14 @@ def far_apart(made, count, weight=lambda i: 2.0**i):
 
 def leaked_nodes(made):
     """The nodes that are still referenced once all ADDs are gone. It leaves the manager unusable."""
-    engine, cudd = made._encoding.engine, ctypes.CDLL(library.compiled_module())
+    engine, cudd = made._encoding, ctypes.CDLL(library.compiled_module())
     gc.collect()
     with engine.lock:
-        engine.as_errand(lambda: None)
+        engine.in_worker(lambda: None)
         assert cudd.Cudd_DebugCheck(ctypes.c_void_p(engine.table)) == 0
-        made._encoding.fields.clear()
-        made._encoding._owners.clear()
+        engine.variables.clear()
+        engine.owners.clear()
         engine.zero = engine.one = None
         engine.released.extend(engine.bits)
-        engine.as_errand(lambda: None)
+        engine.in_worker(lambda: None)
     return cudd.Cudd_CheckZeroRef(ctypes.c_void_p(engine.table))

@@ -39,7 +39,7 @@ def alarm(seconds, handler):
 
 @pytest.fixture(params=["small", "large"])
 def any_size(request, monkeypatch):
-    """Managers as they are, and ones that count as large from the start, where all work is an errand."""
+    """Managers as they are, and ones that count as large from the start, where all work is done in a worker thread."""
     if request.param == "large":
         start = guards.Poll.__init__
         monkeypatch.setattr(guards, "LARGE", 0)
@@ -108,7 +108,7 @@ def test_one_operation_with_millions_of_leaves_is_stopped(stop, error, any_size)
 def test_a_subtraction_that_negates_its_operand_stops_at_once():
     m = Manager()
     a, b = far_apart(m, 9)
-    f, fields = a + b, m._encoding.engine.fields
+    f, fields = a + b, m._encoding.fields
     before = fields.memory
     with pytest.raises(MemoryLimit), madd.limits(megabytes=0):
         0 - f
@@ -125,12 +125,12 @@ def test_dropped_diagrams_make_room_before_the_memory_limit_is_reached():
             assert (a * factor + b * factor)(dict.fromkeys(m.order, True)) == factor * (2**16 - 1)
 
 
-def test_an_operation_goes_on_as_an_errand_when_the_manager_grows_large(monkeypatch):
+def test_an_operation_goes_on_as_a_worker_when_the_manager_grows_large(monkeypatch):
     monkeypatch.setattr(guards, "LARGE", 24 * 2**20)
     m = Manager()
     a, b = far_apart(m, 9)
     f = a + b
-    assert m._encoding.engine.poll.errand and (f.size, f.max()) == (2**19 - 1, 2**18 - 1)
+    assert m._encoding.poll.worker and (f.size, f.max()) == (2**19 - 1, 2**18 - 1)
     del a, b, f
     assert leaked_nodes(m) == 0
 
@@ -138,7 +138,7 @@ def test_an_operation_goes_on_as_an_errand_when_the_manager_grows_large(monkeypa
 @contextlib.contextmanager
 def stuck_in_cudd(m, monkeypatch):
     """Until the block ends, a sift stays in a step of CUDD's that has no polls."""
-    engine, entered, free = m._encoding.engine, threading.Event(), threading.Event()
+    engine, entered, free = m._encoding, threading.Event(), threading.Event()
     with monkeypatch.context() as patch:
         patch.setattr(engine.cudd, "cuddGarbageCollect", lambda *_: (entered.set(), free.wait(20)))
         try:
@@ -157,7 +157,7 @@ def test_a_stop_does_not_wait_for_cudd_but_the_next_operation_does(stop, error, 
         for use in (m.reorder, lambda: a + b, lambda: m.order, a.split):
             with pytest.raises(error), stop(0.05):
                 use()
-            assert m._encoding.engine.poll.errand.is_running
+            assert m._encoding.poll.worker.is_running
     assert (a + b).max() == 63
 
 
@@ -185,7 +185,7 @@ def test_a_reordering_that_does_not_fit_stops_with_every_variable_whole():
     same = math.prod(x.eq(y) for x, y in zip(xs, ys))
     with pytest.raises(MemoryLimit), madd.limits(megabytes=1):
         m.reorder(xs)
-    engine = m._encoding.engine
+    engine = m._encoding
     assert all(engine.level(bit) + 1 == engine.level(bit + 1) for bit in range(0, len(engine.bits), 2))
     assert m.order[:3] == ("x0", "x1", "x2")
     m.reorder(itertools.chain(*zip(xs, ys)))
@@ -220,14 +220,14 @@ def test_the_cache_grows_only_where_the_memory_limit_has_room(monkeypatch):
         monkeypatch.setattr(madd.runtime.limits, "bytes_left", lambda room=room: room)
         a, b = far_apart(m, 9)
         a + b
-        slots.append(m._encoding.engine.fields.cache_slots)
+        slots.append(m._encoding.fields.cache_slots)
     assert slots[0] > slots[1] == 2**16
 
 
 def test_the_fields_that_are_read_in_place_agree_with_the_routines_of_cudd():
     m = Manager()
     a, b = far_apart(m, 5)
-    f, engine, cudd = a + b, m._encoding.engine, ctypes.CDLL(library.compiled_module())
+    f, engine, cudd = a + b, m._encoding, ctypes.CDLL(library.compiled_module())
 
     def read(name, kind=ctypes.c_uint):
         routine = cudd[f"Cudd_Read{name}"]
@@ -245,7 +245,7 @@ def test_the_fields_that_are_read_in_place_agree_with_the_routines_of_cudd():
     assert 512 <= fields.levels[9].nodes < fields.nodes and f.size == 2047
 
 
-def test_an_errand_works_under_the_limits_of_its_caller():
+def test_a_worker_works_under_the_limits_of_its_caller():
     with pytest.raises(MemoryLimit), madd.limits(megabytes=1):
         worker_thread.WorkerThread().run(lambda: madd.runtime.limits.reserve(2**24))
 
@@ -282,7 +282,7 @@ def test_a_dropped_manager_is_freed_without_the_cycle_collector(any_size):
     gc.disable()
     try:
         f = Manager().variable("x", "abc").eq("a").sum_out("x")
-        engine = weakref.ref(f._encoding.engine)
+        engine = weakref.ref(f._encoding)
         assert f == 1
         del f
         assert engine() is None
@@ -305,7 +305,7 @@ def test_a_finaliser_in_a_cycle_can_still_use_its_diagrams():
     assert totals == [30]
 
 
-def test_no_finaliser_runs_in_an_errand_where_it_would_wait_for_the_caller(monkeypatch):
+def test_no_finaliser_runs_in_a_worker_where_it_would_wait_for_the_caller(monkeypatch):
     m, totals = Manager(), []
     p, _ = m.variables("p", "q")
 
@@ -320,7 +320,7 @@ def test_no_finaliser_runs_in_an_errand_where_it_would_wait_for_the_caller(monke
         return len([[] for _ in range(20_000)])
 
     with monkeypatch.context() as patch, madd.limits(seconds=5):
-        patch.setattr(m._encoding.engine.cudd, "cuddGarbageCollect", litter)
+        patch.setattr(m._encoding.cudd, "cuddGarbageCollect", litter)
         m.reorder()
     gc.collect()
     assert totals == [2]

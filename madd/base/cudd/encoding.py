@@ -4,7 +4,7 @@ A variable's bits spell the position of its value, highest bit first. Patterns p
 stand for the last value as well, so that every function of the variables has one diagram.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -13,17 +13,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from madd.base.cudd import library, reordering
-from madd.base.cudd.operations import Addresses, Engine
+from madd.base.cudd.operations import Addresses, Operations
 from madd.base.cudd.runner import Node
 from madd.base.layers import canonical, groups, is_ordered, layers
 from madd.base.structure import MADD, MMADD, Indices
 from madd.base.variables import Variable
 from madd.runtime import limits
-from madd.runtime.errors import InputError, unknown
+from madd.runtime.errors import InputError
 from madd.runtime.worker_thread import WorkerThread
 
 Floats = NDArray[np.float64]
 
+_NEUTRAL = {"+": 0.0, "*": 1.0, "^": 0.0}  # the other folds do not mind meeting the last value twice
 _SPLITTING = 100  # bytes for each node
 _SLOW_TO_SORT = 2**20  # nodes
 
@@ -36,122 +37,96 @@ class EncodedVariable:
     bits: range
     valid: Node | None  # 1 on the patterns that spell a position, unless all of them do
 
-    def spell(self, position: int) -> dict[int, int]:
+    def spell(self, position: Any) -> dict[int, Any]:
+        """The value of each bit at a position, or at an array of them."""
         return {bit: position >> (self.bits[-1] - bit) & 1 for bit in self.bits}
 
 
-class Encoding:
-    """The variables of one engine."""
+class Encoding(Operations):
+    """A manager's ADDs as functions of its variables."""
 
     def __init__(self) -> None:
-        self.engine = Engine()
-        self.fields: dict[str, EncodedVariable] = {}
-        self._owners: dict[int, EncodedVariable] = {}
+        super().__init__()
+        self.variables: dict[str, EncodedVariable] = {}
+        self.owners: dict[int, EncodedVariable] = {}  # of each bit
         self._ranked = True
 
     def declare(self, variable: Variable) -> EncodedVariable:
-        with self.engine.lock:
-            if variable.name not in self.fields:
-                bits = self.engine.add_bits((variable.arity - 1).bit_length())
-                field = EncodedVariable(Variable(variable, variable.values, len(self.fields)), bits, None)
+        with self.lock:
+            if variable.name not in self.variables:
+                bits = self.add_bits((variable.arity - 1).bit_length())
+                field = EncodedVariable(Variable(variable, variable.values, len(self.variables)), bits, None)
                 if variable.arity < 1 << len(bits):
                     field.valid = self._below(field, variable.arity)
-                self._owners.update(dict.fromkeys(bits, field))
-                self.fields[variable.name] = field
-            field = self.fields[variable.name]
+                self.owners.update(dict.fromkeys(bits, field))
+                self.variables[variable.name] = field
+            field = self.variables[variable.name]
         if field.variable.values != variable.values:
             raise InputError(
                 f"'{variable}' is declared with the values {field.variable.values}, not {variable.values}"
             )
         return field
 
-    def field(self, name: str) -> EncodedVariable:
-        if name not in self.fields:
-            raise unknown("variable", name, self.order)
-        return self.fields[name]
-
-    @property
-    def order(self) -> tuple[Variable, ...]:
-        with self.engine.lock:
-            return tuple(field.variable for field in self.from_the_root(self.fields.values()))
-
     def from_the_root(self, fields: Iterable[EncodedVariable]) -> list[EncodedVariable]:
         return sorted(fields, key=lambda field: self.ranked(field).rank)
 
     def _below(self, field: EncodedVariable, position: int) -> Node:
-        engine, node = self.engine, self.engine.zero
+        node = self.zero
         for bit, one in reversed(field.spell(position).items()):
-            node = engine.branch(bit, node, engine.one) if one else engine.branch(bit, engine.zero, node)
+            node = self.branch(bit, node, self.one) if one else self.branch(bit, self.zero, node)
         return node
 
     def ranked(self, field: EncodedVariable) -> Variable:
         """The field's variable, with its present place in the order as its number."""
-        with self.engine.lock:
+        with self.lock:
             if not self._ranked:
-                for number, each in enumerate(sorted(self.fields.values(), key=self._level)):
+                for number, each in enumerate(sorted(self.variables.values(), key=self._level)):
                     each.variable = Variable(each.variable, each.variable.values, number)
                 self._ranked = True
             return field.variable
 
     def _level(self, field: EncodedVariable) -> int:
-        return self.engine.level(field.bits.start) if field.bits else len(self.engine.bits)
+        return self.level(field.bits.start) if field.bits else len(self.bits)
 
     def reorder(self, first: Sequence[EncodedVariable] | None) -> None:
-        with self.engine.lock:
+        with self.lock:
             self._ranked = False
             if first is None:
-                reordering.sift(
-                    self.engine, [each.bits for each in self.fields.values() if len(each.bits) > 1]
-                )
+                reordering.sift(self, [each.bits for each in self.variables.values() if len(each.bits) > 1])
             else:
-                reordering.put_first(self.engine, [field.bits for field in first])
+                reordering.put_first(self, [field.bits for field in first])
 
     def _tested(self, bits: Indices) -> list[EncodedVariable]:
         """The fields that own these bits, from the root down."""
-        return self.from_the_root({self._owners[bit] for bit in np.flatnonzero(np.bincount(bits)).tolist()})
+        return self.from_the_root({self.owners[bit] for bit in np.flatnonzero(np.bincount(bits)).tolist()})
 
     def support(self, f: Node) -> tuple[Variable, ...]:
-        with self.engine.lock:
-            bits = self.engine.read(f)[1]["bit"]
+        with self.lock:
+            bits = self.read(f)[1]["bit"]
             return tuple(field.variable for field in self._tested(bits[bits != library.LEAF_BIT]))
 
     def size(self, f: Node) -> int:
-        with self.engine.lock:
-            if all(len(field.bits) < 2 for field in self.fields.values()):
-                return self.engine.count(f)
+        with self.lock:
+            if all(len(field.bits) < 2 for field in self.variables.values()):
+                return self.count(f)
         return self.split(f)[0].size
 
-    def evaluate(self, f: Node, literals: Mapping[int, int]) -> float:
-        def choose(bit: int, _: int) -> int:
-            if bit not in literals:
-                raise InputError(f"the assignment gives no value to '{self._owners[bit].variable}'")
-            return literals[bit]
-
-        return self.engine.descend(f, choose)
-
-    def witness(self, f: Node) -> dict[str, int]:
-        """The positions that one path takes to the leaf 1 of a 0/1 diagram."""
-        positions: dict[str, int] = {}
-
-        def choose(bit: int, otherwise: int) -> int:
-            # Preferring "else" finds the lowest pattern, which is never one past the last value.
-            one, field = otherwise == self.engine.zero.address, self._owners[bit]
-            positions[field.variable] = positions.get(field.variable, 0) | one << (field.bits[-1] - bit)
-            return one
-
-        self.engine.descend(f, choose)
-        return positions
-
-    def rename(self, f: Node, pairs: Iterable[tuple[EncodedVariable, EncodedVariable]]) -> Node:
-        addresses: dict[int, int] = {}
-        for old, new in pairs:
-            old.variable.require_arity_of(new.variable)
-            addresses |= {bit: self.engine.bits[other] for bit, other in zip(old.bits, new.bits)}
-        return self.engine.compose(f, addresses)
+    def eliminate(self, symbol: str, f: Node, fields: Iterable[EncodedVariable]) -> Node:
+        """Fold an associative, commutative operator over all values of the variables."""
+        fields = self.from_the_root(fields)[::-1]
+        for field in fields:
+            if field.valid and symbol in _NEUTRAL:
+                f = self.ite(field.valid, f, self.constant(_NEUTRAL[symbol]))
+        bits = [bit for field in fields for bit in reversed(field.bits)]
+        if symbol == "+" and (total := self.sum_out(f, bits)):
+            return total
+        for bit in bits:
+            f = self.apply(symbol, self.restrict(f, {bit: 0}), self.restrict(f, {bit: 1}))
+        return f
 
     def split(self, f: Node) -> tuple[MADD, Floats]:
-        with self.engine.lock:
-            addresses, records = self.engine.read(f)
+        with self.lock:
+            addresses, records = self.read(f)
             if is_large := len(addresses) > _SLOW_TO_SORT:
                 limits.reserve(_SPLITTING * len(addresses), "splitting an ADD")
             is_leaf = records["bit"] == library.LEAF_BIT
@@ -159,7 +134,7 @@ class Encoding:
             bits, values = records["bit"][inner].astype(np.int64), records["value"][is_leaf]
             fields = self._tested(bits)
             variables = tuple(field.variable for field in fields)
-            level_of = np.zeros(len(self.engine.bits), np.int32)
+            level_of = np.zeros(len(self.bits), np.int32)
         for level, field in enumerate(fields):
             level_of[field.bits.start : field.bits.stop] = level
         levels = level_of[bits]
@@ -173,36 +148,42 @@ class Encoding:
         return shape, values[leaves]
 
     def bind(self, shape: MADD, values: Floats) -> Node:
-        engine, meta = self.engine, shape.meta
-        with engine.lock:
+        """The node of ⟨S, v⟩. The caller sets its bound."""
+        meta = shape.meta
+        with self.lock:
             fields = [self.declare(variable) for variable in shape.variables]
             if meta.arities != tuple(field.variable.arity for field in fields):
                 raise InputError("the structure's tests do not fit the domains of its variables")
-            _claim, claimed = engine.claim()
-            leaves = engine.leaves(claimed, values)[::-1]  # so that ~slot indexes them from the end
+            _claim, claimed = self.claim()
+            leaves = self.make_many(claimed, self.cudd.Cudd_addConst, values)[
+                ::-1
+            ]  # ~slot counts from the end
             places = [self._level(field) for field in fields]
             if places == sorted(set(places)) and is_ordered(meta):
                 addresses = np.concatenate((np.zeros(len(meta.levels), np.int64), leaves))
                 for level, nodes, children in layers(meta):
-                    addresses[nodes] = self._stack(claimed, fields[level], addresses[children])
-                return engine.hold(int(addresses[meta.root]))
-            built = [engine.zero] * len(meta.levels) + [engine.hold(leaf) for leaf in leaves.tolist()]
+                    addresses[nodes] = self._tests(claimed, fields[level], addresses[children])
+                return self.hold(int(addresses[meta.root]))
+            built = [self.zero] * len(meta.levels) + [self.hold(leaf) for leaf in leaves.tolist()]
             for node, (level, branches) in enumerate(meta.nodes()):
                 built[node] = self._select(fields[level], [built[child] for child in branches])
             return built[meta.root]
 
-    def _stack(self, claimed: list[int], field: EncodedVariable, rows: Addresses) -> Addresses:
+    def _tests(self, claimed: list[int], field: EncodedVariable, rows: Addresses) -> Addresses:
         """A test of the variable above each row of children, which all lie below it in the order."""
         column = rows[:, np.minimum(np.arange(1 << len(field.bits)), rows.shape[1] - 1)].ravel()
         for bit in reversed(field.bits):
-            column = self.engine.tests(claimed, bit, column[1::2], column[::2])
+            then, column = column[1::2], column[::2].copy()
+            differ = np.flatnonzero(then != column)
+            tests = np.full(len(differ), bit), then[differ], column[differ]
+            column[differ] = self.make_many(claimed, self.cudd.cuddUniqueInter, *tests)
         return column
 
     def _select(self, field: EncodedVariable, branches: list[Node]) -> Node:
         """The function that agrees with the i-th branch at the variable's i-th value."""
         branches = branches + branches[-1:] * ((1 << len(field.bits)) - len(branches))
         for bit in reversed(field.bits):
-            branches = [self.engine.branch(bit, f, g) for f, g in zip(branches[1::2], branches[::2])]
+            branches = [self.branch(bit, f, g) for f, g in zip(branches[1::2], branches[::2])]
         return branches[0]
 
 

@@ -20,11 +20,11 @@ _STACK_RESERVE = 2**17  # for the caller's frames, and for the Python code of a 
 
 
 class Lengthy(Exception):
-    """The operation should start again as an errand. What it has done so far is in CUDD's cache."""
+    """The operation should start again in a worker thread. What it has done so far is in CUDD's cache."""
 
 
 class Abandoned(Exception):
-    """Nobody waits for the errand any more."""
+    """Nobody waits for the worker thread any more."""
 
 
 class Poll:
@@ -43,7 +43,7 @@ class Poll:
         self._safe_at = -1.0
         self.routine: Any = None  # that is running
         self.count = 0  # of its polls
-        self.errand: WorkerThread | None = None
+        self.worker: WorkerThread | None = None
         self.is_large = False
         self.stopping = False
 
@@ -51,12 +51,12 @@ class Poll:
         self.check_limits()
         self._grow_cache()
         self.count += 1
-        if self.is_large and self.count > _BRIEF and not self.errand:
+        if self.is_large and self.count > _BRIEF and not self.worker:
             raise Lengthy
 
     def check_limits(self) -> None:
         """CUDD never hands memory back, so work that fits in what it has passes any limit on memory."""
-        if self.errand and self.errand.abandoned:
+        if self.worker and self.worker.abandoned:
             raise Abandoned
         check_time()
         if (memory := self._fields.memory) > self._memory:

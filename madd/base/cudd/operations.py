@@ -1,9 +1,11 @@
-"""The operations of one CUDD manager, on ADDs over numbered bits."""
+"""ADDs over the numbered bits of one CUDD manager. What is undefined is refused before CUDD can make NaN of it."""
 
 import ctypes
 from array import array
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from itertools import product
+from math import inf, isnan
 from typing import Any
 
 import numpy as np
@@ -13,47 +15,41 @@ from madd.base.cudd import library
 from madd.base.cudd.guards import MAX_BITS
 from madd.base.cudd.runner import Node, Runner
 from madd.runtime import limits
-from madd.runtime.errors import InputError
+from madd.runtime.errors import InputError, UndefinedValue, unknown
 
 Addresses = NDArray[np.int64]
 
 _BATCH = 2**14  # nodes made between two looks at the limits
 _READING = 56  # bytes for each node that is read: its address, its copy, and two steps of an index
 
+# The pairs of infinite operands that an operator is undefined for.
+_UNDEFINED: dict[str, tuple[Any, ...]] = {
+    "+": ("inf + (-inf)", (inf, -inf), (-inf, inf)),
+    "-": ("inf - inf", (inf, inf), (-inf, -inf)),
+    "/": ("inf / inf", *product((inf, -inf), repeat=2)),
+}
+# The operators that CUDD lacks, in terms of those that it has.
+_DERIVED: dict[str, Callable[["Operations", Node, Node], Node]] = {
+    "<": lambda self, f, g: self.apply(">", g, f),
+    "<=": lambda self, f, g: self.negation(self.apply(">", f, g)),
+    ">=": lambda self, f, g: self.negation(self.apply(">", g, f)),
+    "!=": lambda self, f, g: self.negation(self.apply("==", f, g)),
+    "&": lambda self, f, g: self.apply("*", self.truth(f), self.truth(g)),
+    "|": lambda self, f, g: self.apply("max", self.truth(f), self.truth(g)),
+    "^": lambda self, f, g: self.apply("==", self.negation(f), self.truth(g)),
+}
+
 _view = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_ssize_t, ctypes.c_int)(
     ("PyMemoryView_FromMemory", ctypes.pythonapi)
 )
 
 
-class Engine(Runner):
-    """It does not check for NaN: callers rule that out."""
+class Operations(Runner):
+    """Each result carries a bound on its values, so that few operands need a search for infinities."""
 
     def __init__(self) -> None:
         super().__init__()
         self.zero, self.one = self.constant(0.0), self.constant(1.0)
-
-    def _make_many(self, claimed: list[int], routine: Callable[..., int], *columns: Any) -> Addresses:
-        made = np.empty(len(columns[0]), np.int64)
-        for start in range(0, len(made), _BATCH):
-            batch, first = slice(start, start + _BATCH), len(claimed)
-            self.make(claimed, routine, *(column[batch].tolist() for column in columns))
-            made[batch] = claimed[first:]
-        return made
-
-    def leaves(self, claimed: list[int], values: NDArray[np.float64]) -> Addresses:
-        return self._make_many(claimed, self.cudd.Cudd_addConst, values)
-
-    def tests(self, claimed: list[int], bit: int, then: Addresses, otherwise: Addresses) -> Addresses:
-        """A test of the bit above each pair of nodes, all of which must lie below it in the order."""
-        result, differ = then.copy(), then != otherwise
-        then, otherwise = then[differ], otherwise[differ]
-        bits = np.full(len(then), bit)
-        result[differ] = self._make_many(claimed, self.cudd.cuddUniqueInter, bits, then, otherwise)
-        return result
-
-    def hold(self, address: int) -> Node:
-        """Another claim on a node that is already claimed."""
-        return self.run(int, address)
 
     def add_bits(self, count: int) -> range:
         """New bits at the bottom of the order."""
@@ -64,21 +60,79 @@ class Engine(Runner):
             self.make(self.bits, self.cudd.Cudd_addIthVar, bits)
         return bits
 
+    def level(self, bit: int) -> int:
+        with self.lock:
+            self.settle()
+            return self.cudd.Cudd_ReadPerm(self.table, bit)
+
+    def make_many(self, claimed: list[int], routine: Callable[..., int], *columns: Any) -> Addresses:
+        """As `make`, for arrays of any length. Gives the addresses of the nodes."""
+        made = np.empty(len(columns[0]), np.int64)
+        for start in range(0, len(made), _BATCH):
+            batch, first = slice(start, start + _BATCH), len(claimed)
+            self.make(claimed, routine, *(column[batch].tolist() for column in columns))
+            made[batch] = claimed[first:]
+        return made
+
     def constant(self, value: float) -> Node:
-        return self.run(self.cudd.Cudd_addConst, self.table, value)
+        if isnan(value):
+            raise UndefinedValue("an ADD cannot hold NaN")
+        return self.run(self.cudd.Cudd_addConst, self.table, value).within(abs(value), value in (0, 1))
 
     def apply(self, symbol: str, f: Node, g: Node) -> Node:
-        operator = self.cudd.operators[symbol]
-        return self.run(self.cudd.Cudd_addApply, self.table, operator, f.address, g.address)
+        if symbol in _DERIVED:
+            return _DERIVED[symbol](self, f, g)
+        if (
+            f.bound == inf == g.bound
+            and symbol in _UNDEFINED
+            and self._is_infinite(f)
+            and self._is_infinite(g)
+        ):
+            self._refuse(f, g, *_UNDEFINED[symbol])
+        match symbol:
+            case "+" | "-":
+                bound, is_boolean = f.bound + g.bound, False
+            case "*":
+                bound, is_boolean = f.bound and g.bound and f.bound * g.bound, f.is_boolean and g.is_boolean
+            case "min" | "max":
+                bound, is_boolean = max(f.bound, g.bound), f.is_boolean and g.is_boolean
+            case ">" | "==":
+                bound, is_boolean = 1.0, True
+            case "/":
+                if not (divisor := self.value(g)):
+                    self._refuse(f, g, "0 / 0", (0.0, 0.0))
+                bound, is_boolean = f.bound / abs(divisor) if divisor and f.bound < inf else inf, False
+            case _:
+                raise unknown("operator", symbol, (*self.cudd.operators, *_DERIVED))
+        node = self.run(
+            self.cudd.Cudd_addApply, self.table, self.cudd.operators[symbol], f.address, g.address
+        )
+        return node.within(bound, is_boolean)
 
-    def is_zero(self, f: Node) -> Node:
+    def _is_infinite(self, f: Node) -> bool:
+        return max(map(abs, self.extremes(f))) == inf
+
+    def _refuse(self, f: Node, g: Node, case: str, *pairs: tuple[float, ...]) -> None:
+        """Raise if the functions take one of the pairs of values at the same assignment."""
+        for a, b in pairs:
+            here, there = self.apply("==", f, self.constant(a)), self.apply("==", g, self.constant(b))
+            if self.apply("*", here, there).address != self.zero.address:
+                raise UndefinedValue(f"the operation meets {case}, which is undefined")
+
+    def negation(self, f: Node) -> Node:
         return self.run(self.cudd.Cudd_addCmpl, self.table, f.address)
 
+    def truth(self, f: Node) -> Node:
+        return f if f.is_boolean else self.negation(self.negation(f))
+
     def ite(self, test: Node, f: Node, g: Node) -> Node:
-        """The test must have no values but 0 and 1."""
-        return self.run(self.cudd.Cudd_addIte, self.table, test.address, f.address, g.address)
+        if not test.is_boolean:
+            test, f, g = self.negation(test), g, f
+        node = self.run(self.cudd.Cudd_addIte, self.table, test.address, f.address, g.address)
+        return node.within(max(f.bound, g.bound), f.is_boolean and g.is_boolean)
 
     def branch(self, bit: int, f: Node, g: Node) -> Node:
+        """`ite` for the test of a bit. The caller sets the bound."""
         return self.run(self.cudd.Cudd_addIte, self.table, self.bits[bit], f.address, g.address)
 
     def _cube(self, literals: Mapping[int, int]) -> Node:
@@ -90,11 +144,18 @@ class Engine(Runner):
 
     def restrict(self, f: Node, literals: Mapping[int, int]) -> Node:
         cube = self._cube(literals)
-        return self.run(self.cudd.Cudd_Cofactor, self.table, f.address, cube.address)
+        return self.run(self.cudd.Cudd_Cofactor, self.table, f.address, cube.address).like(f)
 
-    def sum_out(self, f: Node, bits: Iterable[int]) -> Node:
+    def sum_out(self, f: Node, bits: Sequence[int]) -> Node | None:
+        """The sum in one pass; or None if partial sums might reach both infinities."""
+        terms = 2.0 ** len(bits) if len(bits) < 1024 else inf
+        if f.bound * terms == inf:
+            low, high = self.extremes(f)
+            if low < 0 < high and min(-low, high) * terms == inf:
+                return None
         cube = self._cube(dict.fromkeys(bits, 1))
-        return self.run(self.cudd.Cudd_addExistAbstract, self.table, f.address, cube.address)
+        total = self.run(self.cudd.Cudd_addExistAbstract, self.table, f.address, cube.address)
+        return total.within(f.bound and f.bound * terms, False)
 
     def compose(self, f: Node, replacements: Mapping[int, int]) -> Node:
         """Replace bits, all at once, by the claimed 0/1 ADDs at these addresses.
@@ -107,27 +168,31 @@ class Engine(Runner):
                 vector[bit] = address
             arguments = self.table, f.address, vector.tobytes()
             if self.poll.is_large:  # it may never poll, and so never be found lengthy
-                return self.as_errand(partial(self.call, self.cudd.Cudd_addVectorCompose, arguments))
-            return self.run(self.cudd.Cudd_addVectorCompose, *arguments)
+                return self.in_worker(partial(self.call, self.cudd.Cudd_addVectorCompose, arguments)).like(f)
+            return self.run(self.cudd.Cudd_addVectorCompose, *arguments).like(f)
 
-    def descend(self, f: Node, choose: Callable[[int, int], int]) -> float:
-        """The leaf on the path that takes "then" wherever `choose(bit, address of "else")` is true."""
-        routines, address = self.cudd, f.address
+    def evaluate(self, f: Node, literals: Mapping[int, int]) -> float:
+        """The value where the bits are as given. Raises KeyError for a bit that is tested but not given."""
+        cudd, address = self.cudd, f.address
         with self.lock:
             self.settle()
-            while (bit := routines.Cudd_NodeReadIndex(address)) != library.LEAF_BIT:
-                otherwise = routines.Cudd_E(address)
-                address = routines.Cudd_T(address) if choose(bit, otherwise) else otherwise
-            return routines.Cudd_V(address)
+            while (bit := cudd.Cudd_NodeReadIndex(address)) != library.LEAF_BIT:
+                address = cudd.Cudd_T(address) if literals[bit] else cudd.Cudd_E(address)
+            return cudd.Cudd_V(address)
 
     def value(self, f: Node) -> float | None:
         """The value of a constant, and None for any other diagram."""
         is_leaf = self.cudd.Cudd_NodeReadIndex(f.address) == library.LEAF_BIT
         return self.cudd.Cudd_V(f.address) if is_leaf else None
 
-    def count(self, f: Node) -> int:
-        """The number of a diagram's nodes."""
-        return self.perform(lambda: self.cudd.Cudd_DagSize(f.address))
+    def extremes(self, f: Node) -> tuple[float, float]:
+        """The least and the greatest value. Finding them makes the bound tight."""
+        if f.extremes is None:
+            records = self.read(f)[1]
+            values = records["value"][records["bit"] == library.LEAF_BIT]
+            f.extremes = float(values.min()), float(values.max())
+            f.bound = max(map(abs, f.extremes))
+        return f.extremes
 
     def read(self, f: Node) -> tuple[Addresses, NDArray[np.void]]:
         """A diagram's nodes, by address and as copies, as a walk that prefers "then" leaves them."""
@@ -150,11 +215,6 @@ class Engine(Runner):
         size = library.NODE_BYTES
         nodes = np.ndarray(words, f"V{size}", _memory(low, 8 * words + size), strides=(8,))
         return addresses, nodes[(addresses - low) >> 3].view(library.NODE)
-
-    def level(self, bit: int) -> int:
-        with self.lock:
-            self.settle()
-            return self.cudd.Cudd_ReadPerm(self.table, bit)
 
 
 def _memory(address: int, size: int) -> memoryview:

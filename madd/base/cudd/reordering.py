@@ -1,4 +1,4 @@
-"""Changing the order of a manager's bits. Both ways are errands, so Ctrl-C cannot land between two swaps."""
+"""Changing the order of a manager's bits. That takes a worker thread, so Ctrl-C cannot land between swaps."""
 
 from collections.abc import Sequence
 
@@ -23,7 +23,7 @@ def sift(runner: Runner, groups: Sequence[range]) -> None:
         finally:
             routines.Cudd_FreeTree(table)
 
-    runner.as_errand(job)
+    runner.in_worker(job)
 
 
 def put_first(runner: Runner, groups: Sequence[range]) -> None:
@@ -49,7 +49,7 @@ def put_first(runner: Runner, groups: Sequence[range]) -> None:
             routines.free(fields.interactions)
             fields.interactions = None
 
-    runner.as_errand(job)
+    runner.in_worker(job)
 
 
 def _lift(runner: Runner, group: range, top: int) -> None:

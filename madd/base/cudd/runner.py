@@ -4,11 +4,10 @@ CPython raises KeyboardInterrupt only as a function starts, as a call returns or
 step that must not be cut in two is a chain of built-in iterators, or statements with no call between them.
 
 CUDD cannot be stopped while it rehashes, collects garbage or takes a partial result apart, which takes seconds
-in a large manager. There, all but brief work is an errand, which the next operation waits for if need be.
+in a large manager. There, all but brief work goes to a worker thread, which the next operation waits for.
 """
 
 import ctypes
-import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable
@@ -23,25 +22,27 @@ from madd.base.cudd.guards import Lengthy, Poll, Stack
 from madd.runtime import limits
 from madd.runtime.errors import LimitReached, MaddError
 from madd.runtime.interpreter import rare_collections
-from madd.runtime.system import around_fork
+from madd.runtime.system import at_fork
 from madd.runtime.worker_thread import Result, WorkerThread, check_time
 
 _EPSILON = 5e-324  # the one setting with which 0.0 and -0.0 are one leaf and all other doubles survive
 _EMPTY_BYTES = 11 * limits.MEGABYTE  # of a new manager; CUDD ends the process if it cannot have them
-_BACKLOG = 256  # ended claims that are worth an errand
+_BACKLOG = 256  # ended claims that are worth a worker thread
 
 _IN_OPERATION = "a signal handler or finaliser cannot use a manager during an operation"
 _TORN = "another thread was using this manager when the process forked; make a new manager"
 
 _untrack = ctypes.PYFUNCTYPE(None, ctypes.py_object)(("PyObject_GC_UnTrack", ctypes.pythonapi))
 _runners: "WeakSet[Runner]" = WeakSet()
-_process = os.getpid()
 
 
 class Node:
-    """A claim on the node at `address`, or on other memory of CUDD. Keep it for as long as that is in use."""
+    """A claim on the node at `address`, or on other memory of CUDD. Keep it for as long as that is in use.
 
-    __slots__ = ("__del__", "address")
+    It knows a `bound` on the size of an ADD's values, and whether all are 0 or 1. At first they are taken to be.
+    """
+
+    __slots__ = ("__del__", "address", "bound", "extremes", "is_boolean")
     address: int
 
     def __init__(self, release: Callable[[], None]) -> None:
@@ -49,6 +50,16 @@ class Node:
         # collector, it runs only after the finalisers of a cycle, which may still use their ADDs.
         self.__del__ = release
         _untrack(self)
+        self.bound, self.is_boolean = 1.0, True
+        self.extremes: tuple[float, float] | None = None
+
+    def within(self, bound: float, is_boolean: bool) -> "Node":
+        self.bound, self.is_boolean = bound, is_boolean
+        return self
+
+    def like(self, other: "Node") -> "Node":
+        """For a node whose values are among the other's."""
+        return self.within(other.bound, other.is_boolean)
 
 
 class Runner:
@@ -86,10 +97,18 @@ class Runner:
                 pass
             finally:
                 self._refusal = ""
-            return self.as_errand(partial(self.call, routine, arguments))
+            return self.in_worker(partial(self.call, routine, arguments))
+
+    def hold(self, address: int) -> Node:
+        """Another claim on a node that is already claimed."""
+        return self.run(int, address)
+
+    def count(self, f: Node) -> int:
+        """The number of a diagram's nodes."""
+        return self.perform(lambda: self.cudd.Cudd_DagSize(f.address))
 
     def call(self, routine: Callable[..., Any], arguments: tuple[Any, ...], gives_node: bool = True) -> Node:
-        """The call itself, for `run` and for errands."""
+        """The call itself, for `run` and for jobs in a worker thread."""
         result: list[int] = []
         node, poll = Node(partial(self.released.extend, result)), self.poll
         poll.routine, poll.count = routine, 0
@@ -122,9 +141,9 @@ class Runner:
         """Do a job that CUDD may do without polls, in a time that grows with the manager."""
         with self.lock:
             self._prepare()
-            return self.as_errand(job) if self.poll.is_large else job()
+            return self.in_worker(job) if self.poll.is_large else job()
 
-    def as_errand(self, job: Callable[[], Result]) -> Result:
+    def in_worker(self, job: Callable[[], Result]) -> Result:
         """Do a job in another thread. It may use CUDD and `call`, but nothing that takes the lock."""
         with self.lock:
             self.settle()
@@ -135,26 +154,26 @@ class Runner:
                 self.poll.check_limits()
                 return job()
 
-            errand: WorkerThread = WorkerThread()
+            worker = WorkerThread()
             try:
-                self._refusal, self.poll.errand, self.poll.routine = _IN_OPERATION, errand, None
+                self._refusal, self.poll.worker, self.poll.routine = _IN_OPERATION, worker, None
                 with rare_collections():  # a finaliser that ran in that thread would wait for our lock
-                    return errand.run(tidy_and_work)
+                    return worker.run(tidy_and_work)
             finally:
-                self._refusal, errand.abandoned = "", True
-                if errand.is_running:
+                self._refusal, worker.abandoned = "", True
+                if worker.is_running:
                     self.poll.summon()
 
     def settle(self) -> None:
-        """Wait for an abandoned errand to leave CUDD."""
+        """Wait for an abandoned worker to leave CUDD."""
         if self._refusal:
             raise MaddError(self._refusal)
-        if self.poll.errand:
-            self.poll.errand.wait()
-            self.poll.errand = None
+        if self.poll.worker:
+            self.poll.worker.wait()
+            self.poll.worker = None
 
     def _prepare(self) -> None:
-        if self._refusal or self.poll.errand:
+        if self._refusal or self.poll.worker:
             self.settle()
         if len(self.bits) > self._stack.bits:
             raise LimitReached(
@@ -166,7 +185,7 @@ class Runner:
             if self.released or self.poll.stopping:
                 self._tidy(len(self.released))
         elif self.poll.stopping or len(self.released) > _BACKLOG:
-            self.as_errand(lambda: None)
+            self.in_worker(lambda: None)
             self.settle()
 
     def _tidy(self, ended: int) -> None:
@@ -186,20 +205,14 @@ class Runner:
         watch = self._watch = limits.Watch(self.poll.look, self.poll.stop)
         self.cudd.Cudd_RegisterTerminationCallback(self.table, watch.address, None)
 
-    def refuse_if_torn(self) -> None:
-        """In the child of a fork, another thread that was in the middle of an operation never finishes it."""
-        if not (self.poll.errand and self.poll.errand.is_running) and self.lock.acquire(blocking=False):
-            self.lock.release()
+
+def _refuse_torn_managers() -> None:
+    """In the child of a fork, another thread that was in the middle of an operation never finishes it."""
+    for each in _runners:
+        if not (each.poll.worker and each.poll.worker.is_running) and each.lock.acquire(blocking=False):
+            each.lock.release()
         else:
-            self.lock, self._refusal = threading.RLock(), _TORN
+            each.lock, each._refusal = threading.RLock(), _TORN
 
 
-def _after_fork() -> None:
-    global _process
-    if _process != os.getpid():
-        _process = os.getpid()
-        for each in _runners:
-            each.refuse_if_torn()
-
-
-around_fork(lambda: None, _after_fork)
+at_fork(after_in_child=_refuse_torn_managers)

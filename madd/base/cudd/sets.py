@@ -11,7 +11,6 @@ from functools import reduce
 from typing import Any
 
 from madd.base.cudd.guards import Poll
-from madd.base.cudd.library import LEAF_BIT
 from madd.base.cudd.runner import Node, Runner
 from madd.runtime.work import spend
 
@@ -38,7 +37,7 @@ class BDD:
         return self.sets.made(self.sets.cudd.Cudd_bddAnd, self.address, other.address ^ 1)
 
     def __invert__(self) -> "BDD":
-        return BDD(self.sets, self.sets.run(int, self.address ^ 1))  # an odd address is a complement
+        return BDD(self.sets, self.sets.hold(self.address ^ 1))  # an odd address is a complement
 
     def ite(self, then: "BDD", otherwise: "BDD") -> "BDD":
         return self.sets.made(self.sets.cudd.Cudd_bddIte, self.address, then.address, otherwise.address)
@@ -65,7 +64,7 @@ class BDD:
 
     @property
     def size(self) -> int:
-        return int(self.sets.perform(lambda: self.sets.cudd.Cudd_DagSize(self.address)))
+        return self.sets.count(self._node)
 
     def count(self, bits: int) -> int:
         """The number of assignments to so many bits, among which are all that it tests."""
@@ -104,14 +103,14 @@ class Sets(Runner):
         return BDD(self, self.run(routine, self.table, *arguments))
 
     def constant(self, truth: bool) -> BDD:
-        return BDD(self, self.run(int, self.false_address ^ truth))
+        return BDD(self, self.hold(self.false_address ^ truth))
 
     def add_bit(self) -> int:
         self.make(self.bits, self.cudd.Cudd_bddIthVar, [len(self.bits)])
         return len(self.bits) - 1
 
     def bit(self, number: int) -> BDD:
-        return BDD(self, self.run(int, self.bits[number]))
+        return BDD(self, self.hold(self.bits[number]))
 
     def union(self, parts: Iterable[BDD]) -> BDD:
         return reduce(BDD.__or__, parts, self.constant(False))
@@ -121,7 +120,7 @@ class Sets(Runner):
 
     def top(self, address: int) -> int:
         """The first bit that a node of a live BDD tests; beyond all bits for a constant."""
-        return min(self.cudd.Cudd_NodeReadIndex(address), LEAF_BIT)
+        return self.cudd.Cudd_NodeReadIndex(address)
 
     def branch(self, address: int, bit: int, value: int) -> int:
         """The node for this value of a bit, which lies no lower than the node's first."""
