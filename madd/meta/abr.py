@@ -25,11 +25,11 @@ _TERMS_SHOWN = 40
 
 @dataclass(frozen=True, eq=False)
 class ABR:
-    """Slot s of `result` is the operator over the slots `sources[:, s]` of the operands.
+    """An abstract result: what an `operator` does to the shapes of its `operands`, whatever their values are.
 
-    A binary operator has a row of sources for each of its two operands. An elimination has one operand,
-    and a row for each value of the variable. An operand may be another ABR, which stands for its result;
-    replaying then takes one vector for each of the `inputs`, the structures at the bottom, left to right.
+    Call it with a vector of values for each of its `inputs` to get the values in the slots of the shape `result`.
+    Slot s is the operator over the operands' slots `sources[:, s]`: a row for each of two operands, or for each
+    value of an eliminated variable. An operand may be another ABR, which stands for its result.
     """
 
     operator: LeafOperator
@@ -39,6 +39,7 @@ class ABR:
 
     @cached_property
     def inputs(self) -> tuple[Structure, ...]:
+        """The operands' shapes from left to right, with the inputs of each ABR in its place."""
         return tuple(part for part in self._parts() if not isinstance(part, ABR))
 
     def __call__(self, *vectors: Any) -> Vector:
@@ -65,9 +66,8 @@ class ABR:
                 if len(operands) == 1:
                     done.append(fold(part.operator, operands[0].take(part.sources, axis=0)))
                 else:
-                    done.append(
-                        part.operator(*(each.take(row, axis=0) for each, row in zip(operands, part.sources)))
-                    )
+                    taken = (each.take(row, axis=0) for each, row in zip(operands, part.sources))
+                    done.append(part.operator(*taken))
             else:
                 done.append(next(vectors))
         return done[0]
@@ -82,13 +82,13 @@ class ABR:
         return parts[::-1]
 
     def expand(self, *vectors: Any) -> Diagram:
-        """The unsimplified result for these vectors. Its `simplify()` is the canonical diagram."""
+        """The result for these `vectors`, one for each input, as a Diagram that is yet to be simplified."""
         if not isinstance(self.result, MADD):
             raise InputError("a third-order result has no variable names; bind its names first")
         return Diagram(self.result, self(*vectors))
 
     def relations(self, slots: Sequence[int] | None = None) -> list[str]:
-        """Equations such as `s1 = v1 + w2`, in which each input has a letter."""
+        """For these `slots` of the result, or for all, equations such as `s1 = v1 + w2`. Each input has a letter."""
         chosen = np.arange(self.result.slots) if slots is None else np.asarray(slots)
         return [self._relation(slot, math.inf) for slot in chosen.tolist()]
 

@@ -7,13 +7,14 @@ import numpy as np
 from madd.base.structure import MMADD, Indices
 from madd.meta import computed_table, expand
 from madd.meta.expand import Expansion, Places
-from madd.meta.knowledge_base.cache import Memory
+from madd.meta.knowledge_base import cache
 
 _WIDEST = 16  # values of the top variable; cutting out more cofactors costs more than it can save
 
 
-def product(memory: Memory, operands: Sequence[MMADD], places: Sequence[Places]) -> Expansion:
+def product(operands: Sequence[MMADD], places: Sequence[Places]) -> Expansion:
     """The product, put together from those for each value of the top variable if all are known."""
+    memory = cache.current()
     tops = [each.arities[0] for each, own in zip(operands, places) if own[:1] == (0,)]
     if not len(memory) or len(set(tops)) != 1 or tops[0] > _WIDEST:
         return expand.product(operands, places)
@@ -24,16 +25,14 @@ def product(memory: Memory, operands: Sequence[MMADD], places: Sequence[Places])
             for each, own in zip(operands, places)
         ]
         spots = [tuple(own[i] for i in cofactor.places) for cofactor, own in zip(cofactors, places)]
-        key = computed_table.product_key([cofactor.result for cofactor in cofactors], expand.packed(spots))
-        if any(spots) and memory.peek(key) is None:
+        pair = [cofactor.result for cofactor in cofactors], expand.packed(spots)
+        if any(spots) and memory.peek(computed_table.product_key(*pair)) is None:
             return expand.product(operands, places)
-        branches.append((key, cofactors, spots))
+        branches.append((pair, cofactors, spots))
 
     parts = []
-    for key, cofactors, spots in branches:
-        known = memory.find(key) or expand.product(
-            [cofactor.result for cofactor in cofactors], expand.packed(spots)
-        )
+    for pair, cofactors, spots in branches:
+        known = memory.find(computed_table.product_key(*pair)) or expand.product(*pair)
         sources = np.array([cofactor.sources[0][row] for cofactor, row in zip(cofactors, known.sources)])
         parts.append(Expansion(known.result, tuple(sorted(set().union(*spots))), sources))
     return _under_one_test(parts, expand.arities_of(operands, places))

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from madd.base import arrays, graphs
+from madd.base import arrays
+from madd.base.algebra import Algebra
 from madd.base.layers import is_ordered
 from madd.base.structure import CONSTANT, MADD, MMADD, Node, branch_order, trace
 from madd.base.variables import Variable
@@ -20,24 +21,19 @@ from madd.runtime.errors import InputError, UndefinedValue
 from madd.runtime.grouping import in_pairs
 
 
-def _operator(symbol: str) -> Callable[["Diagram", Any], "Diagram"]:
-    return lambda self, other: self.apply(symbol, other)
+class Diagram(Algebra["Diagram"]):
+    """A decision diagram with exact values, held as a `shape` (a MADD) and the `values` in its slots.
 
-
-class Diagram:
-    """A function from assignments to values, as a MADD and a value for each of its slots.
-
-    The vector holds floats, or any hashable objects: rationals, expressions, distributions. Operators
-    expand through the knowledge base in use, replay and simplify, so their results are canonical: `==`
-    says whether two diagrams of one variable order are the same function. Diagrams are immutable, belong
-    to no manager, and may be shared between threads and sent to other processes.
+    Models are made of these. The values are floats, or any hashable objects: fractions, expressions over open
+    parameters, distributions. The operators are those of an `ADD`, and keep their work in the knowledge base in use.
+    `==` says whether two diagrams of one variable order are the same function, and `f(x=1)` is the value there.
+    Diagrams are immutable, belong to no manager, and may be shared between threads and sent to other processes.
     """
 
     __slots__ = ("_hash", "shape", "values")
-    __array_ufunc__ = None  # a NumPy number on the left leaves the operation to the diagram
 
     def __init__(self, shape: MADD, values: Any) -> None:
-        """The pair as given, which may hold equal values in several slots until it is simplified."""
+        """The `shape` with one of the `values` in each slot. Equal values stay apart until it is simplified."""
         self.shape = shape
         self.values: Vector = values if isinstance(values, np.ndarray) else vector(values)
         self._hash: int | None = None
@@ -48,28 +44,29 @@ class Diagram:
 
     @classmethod
     def of(cls, shape: MADD, values: Iterable[Any]) -> "Diagram":
-        """The simplified diagram that holds these objects in the shape's slots."""
+        """The simplified diagram that holds these `values`, as they are, in the slots of the `shape`."""
         return cls(shape, objects(values)).simplify()
 
     @classmethod
     def from_add(cls, f: Any) -> "Diagram":
-        """The function of an ADD, with each value as the exact number that it prints as: 0.1 is 1/10."""
+        """The diagram of the ADD `f`, with each value as the exact number that it prints as: 0.1 is 1/10."""
         shape, values = f.split()
         return cls.of(MADD(shape.meta, shape.variables), map(numbers.exact, values.tolist()))
 
     def to_add(self, manager: Any = None) -> Any:
-        """This function as an ADD, with its values rounded to floats, in a Manager or else in a new one."""
+        """This function as an ADD, with its values rounded to floats, in the `manager` or else in a new one."""
         from madd.base.cudd.manager import Manager  # which loads CUDD
 
         return (Manager() if manager is None else manager).copy(self)
 
     @classmethod
     def constant(cls, value: Any) -> "Diagram":
+        """The diagram that has this `value` everywhere."""
         return cls(CONSTANT, objects([value]))
 
     @classmethod
     def table(cls, variable: Variable, values: Sequence[Any]) -> "Diagram":
-        """The function that is `values[i]` at the variable's i-th value."""
+        """The diagram that is `values[i]` where the `variable` has its i-th value."""
         if len(values) != variable.arity:
             raise InputError(f"'{variable}' has {variable.arity} values, but the table has {len(values)}")
         if variable.arity == 1:
@@ -79,7 +76,7 @@ class Diagram:
 
     @classmethod
     def indicator(cls, variable: Variable, value: Any = True) -> "Diagram":
-        """1 where the variable has the value, else 0."""
+        """The diagram that is 1 where the `variable` has the `value`, and 0 elsewhere."""
         position = variable.position(value)
         return cls.table(variable, [int(i == position) for i in range(variable.arity)])
 
@@ -90,9 +87,9 @@ class Diagram:
         branches: Callable[[Node], tuple[Variable, Sequence[Node]] | None],
         value: Callable[[Node], Any],
     ) -> "Diagram":
-        """The function of a decision tree or graph that may test variables in any order, even twice.
+        """The diagram of the decision tree or graph under `root`, which may test variables in any order, even twice.
 
-        `branches(node)` is the node's variable and one child per value, or None for a leaf.
+        `branches(node)` is a node's variable and one child per value, or None for a leaf, which has a `value(node)`.
         """
         shape, leaves = trace(root, branches)
         diagram = cls(shape, objects(map(value, leaves)))
@@ -105,14 +102,16 @@ class Diagram:
 
     @property
     def size(self) -> int:
+        """The number of nodes, leaves included."""
         return self.shape.size
 
     @property
     def is_constant(self) -> bool:
+        """Whether it tests no variable."""
         return not self.shape.variables
 
     def split(self) -> tuple[MADD, Vector]:
-        """The structure, and the value in each of its slots."""
+        """The shape, and an array of the value in each of its slots."""
         return self.shape, self.values
 
     def simplify(self) -> "Diagram":
@@ -138,7 +137,7 @@ class Diagram:
         return Diagram(MADD(shape.meta, shape.variables, self.shape.home), values[kept])
 
     def map(self, function: Callable[[Any], Any]) -> "Diagram":
-        """The diagram of `function(self)`."""
+        """The diagram with `function(value)` in place of each value."""
         return Diagram.of(self.shape, map(function, self.values.tolist()))
 
     def floats(self) -> "Diagram":
@@ -146,7 +145,7 @@ class Diagram:
         return Diagram(self.shape, self.values.astype(float)).simplify()
 
     def apply(self, symbol: str, other: Any) -> "Diagram":
-        """A binary operator by its symbol, such as "+", "max" or "==". Tests give 1 or 0."""
+        """The result of the operator with this `symbol`, such as "+", "max" or "==", on this and the `other`."""
         shape, vectors = align([self, self._operand(other)])
         return Diagram(shape, operator_named(symbol)(*batched(vectors))).simplify()
 
@@ -155,32 +154,11 @@ class Diagram:
         is_float = self.values.dtype == float and isinstance(other, Real | Decimal)
         return Diagram(CONSTANT, np.array([other], float)) if is_float else lift(other)
 
-    __add__ = __radd__ = _operator("+")
-    __mul__ = __rmul__ = _operator("*")
-    __sub__, __truediv__ = _operator("-"), _operator("/")
-    __and__ = __rand__ = _operator("&")
-    __or__ = __ror__ = _operator("|")
-    __xor__ = __rxor__ = _operator("^")
-    __lt__, __le__, __gt__, __ge__ = _operator("<"), _operator("<="), _operator(">"), _operator(">=")
-    eq, ne, maximum, minimum = _operator("=="), _operator("!="), _operator("max"), _operator("min")
-
-    def __rsub__(self, other: Any) -> "Diagram":
-        return -self + other
-
-    def __rtruediv__(self, other: Any) -> "Diagram":
-        return self._operand(other).apply("/", self)
-
     def __neg__(self) -> "Diagram":
         return Diagram(self.shape, 0 - vector(self.values))
 
-    def __invert__(self) -> "Diagram":
-        return self.apply("==", 0)
-
-    def __abs__(self) -> "Diagram":
-        return self.maximum(-self)
-
     def ite(self, then: Any, otherwise: Any) -> "Diagram":
-        """`then` where this diagram is not zero, and `otherwise` where it is."""
+        """The diagram that is `then` where this one is not zero, and `otherwise` where it is."""
         if self.is_constant and self.values.ndim == 1:
             return lift(then if self.values[0] else otherwise)
         shape, vectors = align([self, lift(then), lift(otherwise)])
@@ -188,39 +166,36 @@ class Diagram:
         return Diagram(shape, np.where(test.astype(bool), a, b)).simplify()
 
     def eliminate(self, symbol: str, *variables: str) -> "Diagram":
-        """Fold an operator over all values of the variables. Give one that may be untested as a Variable."""
+        """The values for all settings of the `variables`, joined by `+ * min max & |` or `^`.
+
+        A name will do for a variable that the diagram tests. Give any other as a `Variable`.
+        """
         result, operator = self, folding(symbol)
         for variable in sorted(map(self._variable, variables), key=by_rank, reverse=True):
             shape, sources = computed_table.cofactors(result.shape, variable)
             result = Diagram(shape, fold(operator, result.values[sources])).simplify()
         return result
 
-    def sum_out(self, *variables: str) -> "Diagram":
-        """The sum over all values of these variables."""
-        return self.eliminate("+", *variables)
-
-    def max_out(self, *variables: str) -> "Diagram":
-        """The maximum over all values of these variables."""
-        return self.eliminate("max", *variables)
-
-    def min_out(self, *variables: str) -> "Diagram":
-        """The minimum over all values of these variables."""
-        return self.eliminate("min", *variables)
-
     def restrict(self, assignment: Mapping[Any, Any]) -> "Diagram":
-        """The function of the other variables, with these fixed at the given values."""
-        positions = {x.name: x.position(assignment[x]) for x in self.variables if x in assignment}
+        """The function of the other variables, with those in the `assignment` fixed at their values."""
+        return self.fix({x: x.position(assignment[x]) for x in self.variables if x in assignment})
+
+    def fix(self, positions: Mapping[Variable, int]) -> "Diagram":
+        """As `restrict`, given the `positions` of the values of some variables that the diagram tests."""
         if not positions:
             return self
+        if len(positions) == len(self.variables):
+            slot = self.shape.descend(positions.__getitem__)
+            return Diagram(CONSTANT, self.values[slot : slot + 1])
         shape, kept = computed_table.restrict(self.shape, positions)
         return Diagram(shape, self.values[kept])
 
     def compose(self, replacements: Mapping[Any, "Diagram"]) -> "Diagram":
-        """Replace variables, all at once, by diagrams whose values are positions in their domains."""
+        """The diagram with `replacements` for variables, all at once. Each gives a position among their values."""
         return self._redirect(replacements) if any(x in replacements for x in self.variables) else self
 
     def rename(self, variables: Mapping[Any, Variable]) -> "Diagram":
-        """Put other variables of the same arities in place of these. The result is ordered by rank."""
+        """The diagram in which each of the `variables` is replaced by another with equally many values."""
         renamed = tuple(variables.get(x, x) for x in self.variables)
         for old, new in zip(self.variables, renamed):
             old.require_arity_of(new)
@@ -250,21 +225,9 @@ class Diagram:
         """The value at an assignment."""
         return self.values[self.shape.slot({**(assignment or {}), **named} if named else assignment or {})]
 
-    def paths(self) -> Iterator[tuple[dict[str, Any], Any]]:
-        """Every path, as the values that it tests and the value that it ends in."""
-        return ((path, self.values[slot]) for path, slot in self.shape.paths())
-
     def to_numpy(self, *variables: Variable) -> Vector:
-        """The table of values, with an axis for each of the variables, or else for each that is tested."""
+        """The table of values, with an axis for each of the `variables`, or else for each that is tested."""
         return arrays.to_numpy(self.shape, self.values, [self._variable(x) for x in variables] or None)
-
-    def to_networkx(self) -> Any:
-        """The nodes and edges as a NetworkX graph."""
-        return graphs.to_networkx(self.shape, self.values)
-
-    def to_dot(self) -> str:
-        """The diagram as text for Graphviz."""
-        return graphs.to_dot(self.shape, self.values)
 
     def __eq__(self, other: object) -> bool:
         return self is other or (
@@ -277,9 +240,6 @@ class Diagram:
         if self._hash is None:
             self._hash = hash((self.shape, *self.values.ravel().tolist()))
         return self._hash
-
-    def __bool__(self) -> bool:
-        raise InputError("a diagram has no single truth value; use &, |, ~ and ite, or compare with ==")
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Diagram, (self.shape, self.values)

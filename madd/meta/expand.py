@@ -52,34 +52,38 @@ class Regression:
         return self.result.nbytes + self.mixture.nbytes
 
 
-def product(operands: Sequence[MMADD], places: Sequence[Places]) -> Expansion:
-    """The coarsest structure on which every operand is a function of the slot."""
-    return _traverse(operands, places)
+def product(
+    operands: Sequence[MMADD], places: Sequence[Places], fixed: Mapping[int, int] = {}, copies: int = 1
+) -> Expansion:
+    """The coarsest structure on which every operand is a function of the slot.
+
+    At a place that is `fixed`, all take the given branch; or, if that is DIAGONAL, each of `copies` takes its own.
+    """
+    arities, width = arities_of(operands, places), len(operands) * copies
+    picks = _ints([fixed.get(place, traversal.BRANCH) for place in range(len(arities))])
+    levels, children, sizes = _end_to_end(operands, places)
+    guess = (6 + 2 * len(operands)) * len(children) + 8 * int(arities.sum())
+    # An entry takes three cells or more; with many cursors, a visit and its node take over twenty.
+    cells, space = 8 if width > 16 else 2, _space(width, levels, arities)
+    heap = _run(traversal.product, guess, cells, space, levels, children, sizes, copies, arities, picks)
+    *nodes, slots = _listed(traversal.result, heap, 3)
+    return Expansion(*_structure(arities, *nodes), slots.reshape(-1, width).T.astype(np.intp, order="C"))
+
+
+def restrict(operand: MMADD, fixed: Mapping[int, int], copies: int = 1) -> Expansion:
+    """The product of one operand alone, which is reduced if it was not."""
+    return product([operand], [tuple(range(len(operand.arities)))], fixed, copies)
 
 
 def cofactors(operand: MMADD, placeholder: int) -> Expansion:
     """The product of the operand's cofactors, one for each value of a placeholder."""
-    picks = {placeholder: traversal.DIAGONAL}
-    return _traverse([operand], [_own_places(operand)], picks, operand.arities[placeholder])
-
-
-def restrict(operand: MMADD, values: Mapping[int, int]) -> Expansion:
-    """The operand with some placeholders fixed at the given positions of their domains."""
-    return _traverse([operand], [_own_places(operand)], values)
-
-
-def merge(operand: MMADD, labels: Indices) -> Expansion:
-    """The reduced structure in which slots of equal label are one; `sources` holds each new slot's label."""
-    children = operand.children.copy()
-    leaves = children < 0
-    children[leaves] = ~labels[~children[leaves]]
-    return _traverse([MMADD(operand.arities, operand.levels, children)], [_own_places(operand)])
+    return restrict(operand, {placeholder: traversal.DIAGONAL}, operand.arities[placeholder])
 
 
 def regress(
     operand: MMADD, guides: Sequence[MMADD], places: Sequence[Places], supports: Supports
 ) -> Regression:
-    """The expected value of the operand when each placeholder is drawn as its guide says.
+    """The expected value of the operand when each placeholder is distributed as its guide says.
 
     `supports` has a row for each slot of each guide in turn: the values that are possible there, rising.
     The circuit's weights are their probabilities, in the same order. The operand need not be ordered.
@@ -112,27 +116,8 @@ def regress(
     )
     *nodes, slots = _listed(traversal.result, heap, 3)
     starts, leaves = _listed(traversal.mixtures, heap, 2)
-    mixture = Circuit.from_tuples(operand.slots, leaves, starts, outcome_starts, slots.astype(np.intp))
-    return Regression(*_structure(arities, *nodes), mixture)
-
-
-def _traverse(
-    operands: Sequence[MMADD],
-    places: Sequence[Places],
-    fixed: Mapping[int, int] | None = None,
-    copies: int = 1,
-) -> Expansion:
-    arities, width = arities_of(operands, places), len(operands) * copies
-    picks = np.full(len(arities), traversal.BRANCH, np.int64)
-    for place, pick in (fixed or {}).items():
-        picks[place] = pick
-    levels, children, sizes = _end_to_end(operands, places)
-    guess = (6 + 2 * len(operands)) * len(children) + 8 * int(arities.sum())
-    # An entry takes three cells or more; with many cursors, a visit and its node take over twenty.
-    cells, space = 8 if width > 16 else 2, _space(width, levels, arities)
-    heap = _run(traversal.product, guess, cells, space, levels, children, sizes, copies, arities, picks)
-    *nodes, slots = _listed(traversal.result, heap, 3)
-    return Expansion(*_structure(arities, *nodes), slots.reshape(-1, width).T.astype(np.intp, order="C"))
+    circuit = Circuit.from_tuples(operand.slots, leaves, starts, outcome_starts, slots.astype(np.intp))
+    return Regression(*_structure(arities, *nodes), circuit)
 
 
 def _space(cursors: int, levels: Indices, arities: Indices) -> Indices:
@@ -175,10 +160,6 @@ def packed(places: Sequence[Sequence[int]]) -> tuple[Places, ...]:
     """The same interleaving, with the places numbered from 0 and none left out."""
     number = {place: i for i, place in enumerate(sorted(set().union(*places)))}
     return tuple(tuple(number[place] for place in own) for own in places)
-
-
-def _own_places(operand: MMADD) -> Places:
-    return tuple(range(len(operand.arities)))
 
 
 def _ints(values: Sequence[int]) -> Indices:

@@ -11,7 +11,6 @@ from madd.base.variables import Variable
 from madd.meta import cofactor_reuse, computed_table, expand
 from madd.meta.abr import ABR, Structure
 from madd.meta.diagram import Diagram
-from madd.meta.knowledge_base import validation
 from madd.meta.knowledge_base.cache import Memory, chosen
 from madd.meta.operators import folding, operator_named
 from madd.meta.order import interleave
@@ -40,13 +39,17 @@ def _warn(trouble: str) -> None:
 
 
 class KnowledgeBase(Memory):
-    """Keeps expansions within `max_bytes`, and counts in `counts` what it computes and supplies.
+    """A store of abstract results (ABRs): the part of an operation or a solve that depends on shapes alone.
 
-    With a `path`, they are also kept in that file, which is made if missing, and which several processes
-    may use at once. What a call has computed is committed when it returns, so nothing needs closing.
-    `max_file_bytes` becomes the file's budget. Trouble with the file goes to `report`.
+    Pass it to `solve` and its like as `kb=`, or use `with kb.in_use():`. Work that it holds is not done again for
+    other numbers or other names. `counts` says how many ABRs it has `computed` and `reused`.
 
-    An operand is a first-order diagram, a MADD, an MMADD, or an ABR, which stands for its result.
+    path            a file to keep them in too, which is made if missing, and which processes may share
+    max_bytes       the most that it holds in memory
+    max_file_bytes  the most that the file may take, which the file remembers; at first 4,096 MB
+    report          is called with a sentence on any trouble with the file; by default that is a warning
+
+    What a call has computed is in the file when it returns, so nothing needs closing.
     """
 
     def __init__(
@@ -63,7 +66,7 @@ class KnowledgeBase(Memory):
             with setting_up():
                 from madd.meta.knowledge_base import archive, maintenance
             self._archive = opened = archive.Archive(path, maintenance.checked_budget(max_file_bytes), report)
-            self.path = opened.database.path
+            self.path = opened.path
         elif max_file_bytes is not None:
             raise InputError("max_file_bytes needs a path; max_bytes bounds what is kept in memory")
 
@@ -80,8 +83,9 @@ class KnowledgeBase(Memory):
     def apply(
         self, operator: str, first: Any, second: Any, places: Sequence[Sequence[int]] | None = None
     ) -> ABR:
-        """The abstract result of a binary operator.
+        """The abstract result of an `operator`, such as "+" or "max", on a `first` and a `second` operand.
 
+        An operand is an ADD, a Diagram, a MADD, an MMADD, or an ABR, which stands for its result.
         MMADDs have no names to say which placeholders they share, so `places` gives each operand's
         placeholders their rising places in one common order. By default the i-th ones are shared.
         """
@@ -94,14 +98,16 @@ class KnowledgeBase(Memory):
         order, merged = (
             interleave([each.variables for each in shapes]) if shapes else (None, _packed(metas, places))
         )
-        key, fit = computed_table.product_key(metas, merged), validation.of_product(metas, merged)
         with self.in_use():
-            found = self.recall(key, lambda: cofactor_reuse.product(self, metas, merged), order, fit)
+            found = computed_table.product_of(metas, merged, order, cofactor_reuse.product)
         home = structures[0].home or structures[1].home
         return ABR(operator_named(operator), operands, _homed(found.result, order, home), found.sources)
 
     def eliminate(self, operator: str, operand: Any, variable: Any) -> ABR:
-        """The abstract result of folding an operator over a variable, or over an MMADD's placeholder by number."""
+        """The abstract result of joining an `operand`'s values, for all values of a `variable`, by an `operator`.
+
+        The operand is as for `apply`. For an MMADD, the variable is the number of a placeholder.
+        """
         folded, operand = folding(operator), _operand(operand)
         structure = _structure(operand)
         shape = named(structure)
@@ -115,7 +121,7 @@ class KnowledgeBase(Memory):
         return ABR(folded, (operand,), _homed(result.meta, names, structure.home), sources)
 
     def expand(self, operator: str, first: Any, second: Any) -> Diagram:
-        """A binary operator on first-order diagrams, before simplifying: each pair of leaves has its own slot."""
+        """An `operator` on two ADDs or Diagrams, before simplifying: each pair of their leaves has its own slot."""
         (one, values), (other, more) = first.split(), second.split()
         return self.apply(operator, one, other).expand(values, more)
 
@@ -141,11 +147,8 @@ def _structure(operand: Structure | ABR) -> Structure:
 
 
 def _homed(meta: MMADD, names: tuple[Variable, ...] | None, home: Any) -> Structure:
-    return (
-        MADD(meta, names, home)
-        if names is not None
-        else MMADD(meta.arities, meta.levels, meta.children, home)
-    )
+    shape = MADD(meta, names or (), home)
+    return shape.split()[0] if names is None else shape
 
 
 def _variable(shape: MADD, name: Any) -> Variable:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from madd.base.algebra import FOLDS
 from madd.meta import numbers
 from madd.meta.circuit import Vector
 from madd.runtime.errors import InputError, UndefinedValue, unknown
@@ -94,9 +95,7 @@ def _times(a: Any, b: Any) -> Any:
 
 def _divide(a: Any, b: Any) -> Any:
     quotient = numbers.divide(a, b)
-    stay_fractions = (isinstance(a, Fraction) or isinstance(b, Fraction)) and isinstance(
-        quotient, numbers.mpq
-    )
+    stay_fractions = Fraction in (type(a), type(b)) and isinstance(quotient, numbers.mpq)
     return numbers.fraction(quotient) if stay_fractions else quotient
 
 
@@ -115,9 +114,7 @@ OPERATORS = {
         LeafOperator("+", np.add, _checked(lambda a, b: a + b)),
         LeafOperator("-", np.subtract, _checked(lambda a, b: a - b)),
         LeafOperator("*", np.multiply, _checked(_times)),
-        LeafOperator(
-            "/", lambda a, b: a / (b + 0.0), _checked(_divide)
-        ),  # adding 0.0 clears the sign of -0.0
+        LeafOperator("/", lambda a, b: a / (b + 0.0), _checked(_divide)),  # adding 0.0 clears -0.0's sign
         LeafOperator("min", np.minimum, lambda a, b: numbers.call("min", a, b)),
         LeafOperator("max", np.maximum, lambda a, b: numbers.call("max", a, b)),
         LeafOperator("<", np.less, _test(lambda a, b: a < b)),
@@ -131,22 +128,19 @@ OPERATORS = {
         LeafOperator("^", np.logical_xor, _test(lambda a, b: bool(a) != bool(b))),
     )
 }
-_FOLDS = ("+", "*", "min", "max", "&", "|", "^")
-_ALIASES = {"sum": "+", "product": "*", "minimum": "min", "maximum": "max", "and": "&", "or": "|", "xor": "^"}
 
 
 def operator_named(symbol: str) -> LeafOperator:
-    try:
-        return OPERATORS[_ALIASES.get(symbol, symbol)]
-    except KeyError:
-        raise unknown("operator", symbol, OPERATORS) from None
+    if symbol not in OPERATORS:
+        raise unknown("operator", symbol, OPERATORS)
+    return OPERATORS[symbol]
 
 
 def folding(symbol: str) -> LeafOperator:
     """An operator whose fold over a variable's values does not depend on their order."""
-    if _ALIASES.get(symbol, symbol) not in _FOLDS:
-        raise unknown("associative operator", symbol, _FOLDS)
-    return operator_named(symbol)
+    if symbol not in FOLDS:
+        raise unknown("associative operator", symbol, FOLDS)
+    return OPERATORS[symbol]
 
 
 def fold(operator: LeafOperator, rows: Vector) -> Vector:

@@ -1,8 +1,8 @@
 """One variable order for several diagrams."""
 
 from collections.abc import Sequence
-from heapq import heapify, heappop, heappush
-from itertools import pairwise
+from graphlib import CycleError, TopologicalSorter
+from itertools import chain, pairwise
 from operator import attrgetter
 
 from madd.base.variables import Variable
@@ -35,23 +35,20 @@ def _places(merged: list[Variable], orders: Sequence[Order]) -> tuple[tuple[int,
 
 
 def _merge_against_rank(ranked: list[Variable], places: Sequence[Sequence[int]]) -> list[Variable]:
-    below: list[list[int]] = [[] for _ in ranked]
-    waiting = [0] * len(ranked)
-    for own in places:
-        for upper, lower in pairwise(own):
-            below[upper].append(lower)
-            waiting[lower] += 1
-    ready = [place for place, count in enumerate(waiting) if not count]
-    heapify(ready)
-    merged = []
+    """The topological order that takes, each time, the variable of least rank."""
+    sorter: TopologicalSorter[int] = TopologicalSorter(dict.fromkeys(range(len(ranked)), ()))
+    for upper, lower in chain.from_iterable(map(pairwise, places)):
+        sorter.add(lower, upper)
+    try:
+        sorter.prepare()
+    except CycleError as error:
+        names = ", ".join(ranked[place] for place in sorted(set(error.args[1])))
+        raise InputError(
+            f"the operands test {names} in different orders; split them under one order"
+        ) from None
+    merged, ready = [], sorted(sorter.get_ready())
     while ready:
-        place = heappop(ready)
-        merged.append(ranked[place])
-        for lower in below[place]:
-            waiting[lower] -= 1
-            if not waiting[lower]:
-                heappush(ready, lower)
-    if len(merged) < len(ranked):
-        names = ", ".join(variable for variable, count in zip(ranked, waiting) if count)
-        raise InputError(f"the operands test {names} in different orders; split them under one order")
+        sorter.done(ready[0])
+        merged.append(ranked[ready[0]])
+        ready = sorted((*ready[1:], *sorter.get_ready()))
     return merged

@@ -1,7 +1,6 @@
 """The sub-structures that recur within a diagram, up to values (second order) or names too (third)."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,7 +20,10 @@ class Recurrence:
 
 
 def recurring(diagram: Any, order: int = 2) -> list[Recurrence]:
-    """The MADDs (order 2) or MMADDs (order 3) that several nodes of a diagram are instances of, largest first."""
+    """The shapes that occur under more than one node of a `diagram`, largest first, each with those nodes.
+
+    At `order` 2 the shapes are MADDs, so only values may differ. At order 3 they are MMADDs, and variables may too.
+    """
     if order not in (2, 3):
         raise InputError(f"expected order 2 or 3, found {order}")
     if isinstance(diagram, MADD | MMADD):
@@ -43,20 +45,11 @@ def recurring(diagram: Any, order: int = 2) -> list[Recurrence]:
         alike[outline_of[-1]].append(node)
 
     instances = defaultdict(list)
-    for node, part in substructures(
-        shape, [node for group in alike.values() if len(group) > 1 for node in group]
-    ):
-        instances[part if order == 2 else part.meta].append(node)
-    found = [Recurrence(structure, tuple(roots)) for structure, roots in instances.items() if len(roots) > 1]
-    return sorted(found, key=lambda each: (-each.structure.size, -len(each.nodes), each.nodes))
-
-
-def substructures(shape: MADD, roots: list[int] | None = None) -> Iterator[tuple[int, MADD]]:
-    """The structure under each of these nodes, or under every node."""
-    nodes = shape.meta.nodes()
     ranked = [Variable(x, x.values, i) for i, x in enumerate(shape.variables)]
-    own = dict(zip(ranked, shape.variables))
-    for root in range(len(nodes)) if roots is None else roots:
+    for root in (node for group in alike.values() if len(group) > 1 for node in group):
         limits.check("listing sub-structures")
         part, _ = trace(root, lambda node: (ranked[nodes[node][0]], nodes[node][1]) if node >= 0 else None)
-        yield root, MADD(part.meta, tuple(own[x] for x in part.variables), shape.home)
+        names = tuple(shape.variables[x.number] for x in part.variables)
+        instances[MADD(part.meta, names, shape.home) if order == 2 else part.meta].append(root)
+    found = [Recurrence(structure, tuple(roots)) for structure, roots in instances.items() if len(roots) > 1]
+    return sorted(found, key=lambda each: (-each.structure.size, -len(each.nodes), each.nodes))

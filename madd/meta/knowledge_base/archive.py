@@ -37,14 +37,15 @@ class Archive:
 
     def __init__(self, path: PathLike, budget: int | None, report: Callable[[str], None]) -> None:
         self.database = Database(path)
-        self._report = report
+        self.path, self._report = self.database.path, report
         self._reported: set[str] = set()
         self._pending: list[StoredResult] = []
         self._used: set[bytes] = set()
         self._pending_bytes, self._due = 0, 0.0
         try:
-            present = self.database.budget()
-            if present is None or budget not in (None, present):
+            if budget not in (None, self.database.budget()) or not (
+                self.path.exists() and self.path.stat().st_size
+            ):
                 self.database.write(budget=budget)
         except Unavailable as error:
             self._tell(error.reason)
@@ -111,7 +112,7 @@ class Archive:
             self._report(f"{self.database.place}: {trouble}")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Archive, (self.database.path, None, self._report)
+        return Archive, (self.path, None, self._report)
 
 
 def _address(key: Key, kind: type) -> bytes:

@@ -15,8 +15,9 @@ import numpy as np
 from madd.meta.knowledge_base.validation import Fit
 from madd.runtime.clock import Stopwatch
 from madd.runtime.errors import InputError
+from madd.runtime.interpreter import holding
 from madd.runtime.limits import MEGABYTE
-from madd.runtime.system import around_fork
+from madd.runtime.system import at_fork
 from madd.runtime.work import spend
 
 Key = tuple[Any, ...]  # a kind, then digests, integers and tuples of those: never a name or a value
@@ -26,7 +27,7 @@ _OVERHEAD = 1500  # bytes of Python objects around an entry's arrays
 
 # One lock for all, so that a fork can wait for it and leave the child no entry half changed.
 _lock = threading.RLock()
-around_fork(_lock.acquire, _lock.release)
+at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
 def digest(*arrays: Any) -> bytes:
@@ -38,12 +39,7 @@ def digest(*arrays: Any) -> bytes:
     return hasher.digest()
 
 
-class Sized(Protocol):
-    @property
-    def nbytes(self) -> int: ...
-
-
-Result = TypeVar("Result", bound=Sized)
+Result = TypeVar("Result")  # anything that has `nbytes`
 
 
 @dataclass
@@ -136,13 +132,13 @@ class Memory:
         kept = self._entries.get(key) or self._load(key, fit)
         return kept and kept.result
 
-    def store(self, key: Key, result: Sized, names: Hashable = None, seconds: float | None = None) -> None:
+    def store(self, key: Key, result: Any, names: Hashable = None, seconds: float | None = None) -> None:
         self.keep(key, result, names, seconds)
         self._meet(key)
         with _lock:
             self.counts.computed += 1
 
-    def keep(self, key: Key, result: Sized, names: Hashable = None, seconds: float | None = None) -> None:
+    def keep(self, key: Key, result: Any, names: Hashable = None, seconds: float | None = None) -> None:
         """Store something without counting it as computed."""
         self._hold(key, result, names)
         if self._archive and seconds is not None:
@@ -173,13 +169,12 @@ class Memory:
 
     @contextmanager
     def in_use(self) -> Iterator[Self]:
-        """Let solvers and the operators of diagrams in this block keep their expansions here."""
+        """A `with` block in which every solve, and every operator on Diagrams, uses this knowledge base."""
         outer, block = _block.get(), _Block(self, set())
-        token = _block.set(block)
         try:
-            yield self
+            with holding(_block, block):
+                yield self
         finally:
-            _block.reset(token)
             if outer and outer.memory is self:
                 outer.met.update(block.met)
             self.flush()
@@ -196,7 +191,7 @@ class Memory:
         loaded = self._archive.load(key, fit) if self._archive and fit else None
         return self._hold(key, *loaded) if loaded else None
 
-    def _hold(self, key: Key, result: Sized, names: Hashable) -> _Kept:
+    def _hold(self, key: Key, result: Any, names: Hashable) -> _Kept:
         size = result.nbytes + _OVERHEAD
         with _lock:
             kept = _Kept(result, names, size, self.counts.total + 1)

@@ -4,13 +4,14 @@ The rollback journal is used rather than a write-ahead log, so that the file is 
 writes, can be read where it cannot be written, and works on the shared disks of a cluster.
 """
 
+import math
 import os
 import sqlite3
 import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 from weakref import WeakSet
@@ -18,7 +19,7 @@ from weakref import WeakSet
 from madd.runtime import limits
 from madd.runtime.errors import InputError, Place
 from madd.runtime.files import PathLike
-from madd.runtime.system import around_fork
+from madd.runtime.system import at_fork
 
 VERSION = 1
 DEFAULT_BUDGET = 4096 * limits.MEGABYTE
@@ -50,7 +51,7 @@ def _before_fork() -> None:
         connection.close()
 
 
-around_fork(_before_fork, lock.release)
+at_fork(before=_before_fork, after_in_parent=lock.release, after_in_child=lock.release)
 
 
 class Unavailable(InputError):
@@ -86,18 +87,16 @@ class Connection:
             self._connection.close()
 
     @contextmanager
-    def _transaction(
-        self, writing: bool = False, patience: float | None = None
-    ) -> Iterator[sqlite3.Connection | None]:
-        """The connection; or, for reading, None if there are no tables yet."""
+    def _transaction(self, writing: bool = False, patience: float = math.inf) -> Iterator[sqlite3.Connection]:
+        """The connection, within a transaction that is committed if the block succeeds."""
         with lock, self._failing("write" if writing else "read"):
             if self._connection is None and not self._has_header() and not writing:
-                yield None
+                yield from _empty()
                 return
             if writing and self.path.exists() and not self.path.stat().st_mode & 0o222:  # even for root
                 raise Unavailable("cannot write the knowledge base: the file is read-only", self.place)
             try:
-                sql = self._start("BEGIN EXCLUSIVE" if writing else "BEGIN", patience or PATIENCE)
+                sql = self._start("BEGIN EXCLUSIVE" if writing else "BEGIN", patience)
                 version = sql.execute("PRAGMA user_version").fetchone()[0]
                 tables = sql.execute(_SCHEMA).fetchall()
                 if tables:
@@ -105,8 +104,8 @@ class Connection:
                 elif writing:
                     _create(sql)
                     sql.commit()  # alone, because a large transaction writes its header last
-                    sql = self._start("BEGIN EXCLUSIVE", PATIENCE)
-                yield sql if tables or writing else None
+                    sql = self._start("BEGIN EXCLUSIVE")
+                yield from [sql] if tables or writing else _empty()
                 sql.commit()
             finally:
                 if self._connection is not None:
@@ -116,7 +115,7 @@ class Connection:
         watch = limits.Watch()
         with lock, self._failing("write"):
             try:
-                self._start("VACUUM", PATIENCE, watch)
+                self._start("VACUUM", watch=watch)
             finally:
                 self.close()
                 watch.raise_if_tripped()
@@ -135,11 +134,11 @@ class Connection:
             raise
 
     def _start(
-        self, statement: str, patience: float, watch: limits.Watch | None = None
+        self, statement: str, patience: float = math.inf, watch: limits.Watch | None = None
     ) -> sqlite3.Connection:
         """Run a statement that takes the file's lock. Long waiting is done here, where Ctrl-C is heard."""
         is_leaving = isinstance(sys.exception(), KeyboardInterrupt)
-        patience = min(patience, _MOMENT if is_leaving else max(limits.seconds_left(), 2 * _MOMENT))
+        patience = min(patience, PATIENCE, _MOMENT if is_leaving else max(limits.seconds_left(), 2 * _MOMENT))
         deadline = time.monotonic() + (0 if self._kept_waiting else patience)
         wait = 0.0
         while True:
@@ -206,6 +205,13 @@ def _create(sql: sqlite3.Connection) -> None:
     for table in _TABLES:
         sql.execute(table)
     sql.execute("INSERT INTO budget VALUES (?)", (DEFAULT_BUDGET,))
+
+
+def _empty() -> Iterator[sqlite3.Connection]:
+    """What is read in place of a file that has no tables yet."""
+    with closing(sqlite3.connect(":memory:")) as sql:
+        _create(sql)
+        yield sql
 
 
 _REASONS = {

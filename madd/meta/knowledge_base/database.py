@@ -1,8 +1,9 @@
 """The entries of a knowledge base's file: checksummed byte strings, within a budget."""
 
 import sqlite3
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from xxhash import xxh3_128
@@ -43,7 +44,7 @@ class Database(Connection):
         """The entry under the key, if any. Raises Damaged unless it is as it was written."""
         with self._transaction() as sql:
             query = "SELECT id, kind, bytes, checksum, seconds, uses FROM entries WHERE key = ?"
-            if not (sql and (row := sql.execute(query, (key,)).fetchone())):
+            if not (row := sql.execute(query, (key,)).fetchone()):
                 return None
             require(tuple(map(type, row)) == (int, str, int, bytes, float, int), "record")
             number, kind, size, checksum, seconds, uses = row
@@ -62,7 +63,6 @@ class Database(Connection):
     def write(self, entries: Iterable[StoredResult] = (), budget: int | None = None) -> list[StoredResult]:
         """Add or replace entries, and evict to keep to the budget. Returns those that exceed it alone."""
         with self._transaction(writing=True) as sql:
-            assert sql is not None
             if budget is not None:
                 sql.execute("UPDATE budget SET bytes = ?", (budget,))
             budget, too_large = _budget(sql), []
@@ -82,13 +82,11 @@ class Database(Connection):
     def count(self, keys: Iterable[bytes]) -> None:
         """Note a use of each of these entries. That is not worth waiting for."""
         with self._transaction(writing=True, patience=0.05) as sql:
-            assert sql is not None
             sql.executemany("UPDATE entries SET uses = uses + 1 WHERE key = ?", zip(keys))
 
     def compact(self, without: Iterable[bytes] = ()) -> None:
         """Remove entries, and close the gaps that removals have left."""
         with self._transaction(writing=True) as sql:
-            assert sql is not None
             sql.executemany("DELETE FROM entries WHERE key = ?", zip(without))
             sql.execute("DELETE FROM pieces WHERE entry NOT IN (SELECT id FROM entries)")
             held = sql.execute("SELECT total(bytes) FROM entries").fetchone()[0]
@@ -96,23 +94,17 @@ class Database(Connection):
         if held < _DENSE * self.path.stat().st_size:
             self._vacuum()
 
+    def select(self, query: str) -> list[Any]:
+        with self._transaction() as sql:
+            return sql.execute(f"SELECT {query}").fetchall()
+
     def keys(self) -> list[bytes]:
-        with self._transaction() as sql:
-            return [key for (key,) in sql.execute("SELECT key FROM entries ORDER BY id")] if sql else []
+        return [key for (key,) in self.select("key FROM entries ORDER BY id")]
 
-    def budget(self) -> int | None:
-        """The most bytes that the file may take; None if it is yet to be made."""
+    def budget(self) -> int:
+        """The most bytes that the file may take."""
         with self._transaction() as sql:
-            return _budget(sql) if sql else None
-
-    def totals(self) -> Mapping[str, tuple[int, int, float, int, float]]:
-        """For each kind: the entries, their bytes, seconds and uses, and the seconds saved."""
-        # Unlike sum, total is a number whatever a damaged record holds.
-        size, uses = (f"CAST(total({column}) AS INTEGER)" for column in ("bytes", "uses"))
-        sums = f"count(*), {size}, total(seconds), {uses}, total(seconds * uses)"
-        with self._transaction() as sql:
-            rows = sql.execute(f"SELECT kind, {sums} FROM entries GROUP BY kind") if sql else ()
-            return {str(row[0]): row[1:] for row in rows}
+            return _budget(sql)
 
 
 def _insert(sql: sqlite3.Connection, entry: StoredResult) -> None:

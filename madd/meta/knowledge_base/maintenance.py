@@ -6,14 +6,20 @@ from contextlib import ExitStack, closing, contextmanager
 from numbers import Real
 from typing import Any
 
-from madd.meta.knowledge_base.connection import DEFAULT_BUDGET, VERSION, Unavailable
+from madd.meta.knowledge_base.connection import VERSION, Unavailable
 from madd.meta.knowledge_base.database import Database, StoredResult
 from madd.meta.knowledge_base.validation import Damaged
 from madd.runtime import limits, progress
 from madd.runtime.errors import InputError
 from madd.runtime.files import PathLike
 
-_TOTALS = ("entries", "bytes", "seconds", "uses", "seconds_saved")
+_TOTALS = {  # unlike sum, total is a number whatever a damaged record holds
+    "entries": "count(*)",
+    "bytes": "CAST(total(bytes) AS INTEGER)",
+    "seconds": "total(seconds)",
+    "uses": "CAST(total(uses) AS INTEGER)",
+    "seconds_saved": "total(seconds * uses)",
+}
 _BATCH_BYTES = 64 * limits.MEGABYTE
 
 
@@ -26,12 +32,12 @@ def checked_budget(size: float | None) -> int | None:
 def info(path: PathLike, check: bool = False) -> dict[str, Any]:
     """The file's version, size and budget, and totals of its entries; with `check`, the damaged too."""
     with _existing(path) as database:
-        kinds = {kind: dict(zip(_TOTALS, row)) for kind, row in database.totals().items()}
-        budget = database.budget()
+        rows = database.select(f"kind, {', '.join(_TOTALS.values())} FROM entries GROUP BY kind")
+        kinds = {str(kind): dict(zip(_TOTALS, totals)) for kind, *totals in rows}
         return {
             "version": VERSION,
             "file_bytes": database.path.stat().st_size,
-            "budget": DEFAULT_BUDGET if budget is None else budget,
+            "budget": database.budget(),
             **{name: sum(each[name] for each in kinds.values()) for name in _TOTALS},
             **({"damaged": len(_damaged(database))} if check else {}),
             "kinds": kinds,

@@ -10,7 +10,6 @@ import numpy as np
 from madd.base.layers import is_ordered
 from madd.base.structure import MMADD, Indices
 from madd.meta.circuit import Circuit
-from madd.meta.expand import Expansion, Places, Regression, Supports, arities_of
 
 
 class Damaged(Exception):
@@ -61,7 +60,9 @@ def check_structure(meta: MMADD) -> None:
         require(is_ordered(meta), "order of placeholders")
 
 
-def check_placed(meta: MMADD, places: Places, arities: Sequence[int], fixed: Container[int] = ()) -> None:
+def check_placed(
+    meta: MMADD, places: Sequence[int], arities: Sequence[int], fixed: Container[int] = ()
+) -> None:
     """A structure over some of the places that are not `fixed`, whose variables have these arities."""
     check_structure(meta)
     require(all(a < b for a, b in pairwise((-1, *places, len(arities)))), "places")
@@ -80,44 +81,3 @@ def check_circuit(circuit: Circuit, inputs: int, weights: int, outputs: int) -> 
         check_indices(stage.weights, (terms,), weights, "weights")
         cells += len(stage)
     check_indices(circuit.outputs, (outputs,), cells, "outputs")
-
-
-def _check_expansion(
-    found: Expansion, slots: Sequence[int], arities: Sequence[int], fixed: Container[int] = ()
-) -> None:
-    check_placed(found.result, found.places, arities, fixed)
-    require(found.sources.shape[:1] == (len(slots),), "number of operands")
-    for row, bound in zip(found.sources, slots):
-        check_indices(row, (found.result.slots,), bound, "sources")
-
-
-def of_product(operands: Sequence[MMADD], places: Sequence[Places]) -> Fit:
-    def check(found: Expansion) -> None:
-        arities = arities_of(operands, places).tolist()
-        _check_expansion(found, [operand.slots for operand in operands], arities)
-        require(len(found.places) == len(arities), "places")
-
-    return Fit(Expansion, check)
-
-
-def of_restriction(operand: MMADD, fixed: Container[int], copies: int = 1) -> Fit:
-    """For `copies` cursors in an operand, some of whose placeholders are fixed."""
-    return Fit(
-        Expansion, lambda found: _check_expansion(found, [operand.slots] * copies, operand.arities, fixed)
-    )
-
-
-def of_merge(operand: MMADD, labels: Indices) -> Fit:
-    return Fit(Expansion, lambda found: _check_expansion(found, [int(labels.max()) + 1], operand.arities))
-
-
-def of_regression(
-    operand: MMADD, guides: Sequence[MMADD], places: Sequence[Places], supports: Supports
-) -> Fit:
-    def check(found: Regression) -> None:
-        check_placed(found.result, found.places, arities_of(guides, places).tolist())
-        weights = sum(map(len, supports))
-        check_circuit(found.mixture, operand.slots, weights, found.result.slots)
-        require(weights > len(supports) or not found.mixture.stages, "sums")  # certainty needs none
-
-    return Fit(Regression, check)
