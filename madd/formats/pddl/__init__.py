@@ -7,8 +7,7 @@ from pathlib import Path
 from madd.formats.domains import find_domain
 from madd.formats.pddl.brackets import require_balance
 from madd.formats.pddl.definitions import read_task
-from madd.formats.pddl.lists import COMMENT, List, parse
-from madd.formats.pddl.notes import Notes
+from madd.formats.pddl.lists import COMMENT, List, Notes, parse
 from madd.formats.pddl.translate import translate
 from madd.formats.request import Request
 from madd.model.mdp import MDP
@@ -31,7 +30,7 @@ def read(text: str, path: Path, request: Request) -> MDP:
     if note:
         notes.add(note)
         tell([note])  # at once, as a wrong guess may be the cause of an error
-    return translate(*read_task(domain, problem, notes))
+    return translate(read_task(domain, problem, notes))
 
 
 def _definitions(text: str, path: Path) -> tuple[dict[str, List], dict[str, List]]:

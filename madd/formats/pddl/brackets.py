@@ -6,11 +6,11 @@ one depth; within their bounds, the number of a form's parts and the indentation
 
 from collections.abc import Iterator
 
-from madd.formats.pddl.lists import UNCLOSED, List, sketch
+from madd.formats.pddl.lists import UNCLOSED, List, sketch, within
 from madd.meta.numbers import NUMERAL
 from madd.runtime.errors import InputError
 
-_KEYS = (":parameters", ":precondition", ":effect")
+ACTION_KEYS = (":parameters", ":precondition", ":effect")
 _PARTS = {
     **dict.fromkeys(("reward", "total-cost"), 0),
     **dict.fromkeys(("not", "unknown", ":goal-reward"), 1),
@@ -37,14 +37,6 @@ def _items(form: List) -> Iterator[tuple[List, int]]:
             yield from _items(item)
 
 
-def _closing(form: List) -> Iterator[List]:
-    """The form and those within it, in the order in which they close."""
-    for item in form:
-        if isinstance(item, List):
-            yield from _closing(item)
-    yield form
-
-
 def _is_section(item: str | List) -> bool:
     return isinstance(item, List) and item.head.startswith(":")
 
@@ -55,7 +47,7 @@ def _left_open(top: List) -> InputError:
         if form is not top and (
             (isinstance(item, List) and item.head == "define")
             or (_is_section(item) and form.head != "define")
-            or (item in _KEYS and form.head != ":action")
+            or (item in ACTION_KEYS and form.head != ":action")
         ):
             limit = f"'{sketch(item)}' in line {form.place(index).line}"
             del form[index:]
@@ -66,7 +58,7 @@ def _left_open(top: List) -> InputError:
             form = form[-1]
     # A form that lacks its bracket swallows what follows it, and takes its parent's.
     last = form[-1] if form.head == "define" and isinstance(form[-1], List) else form
-    suspects = list(_closing(last))
+    suspects = list(within(last))
     evident = [*filter(_is_overfull, suspects)]
     evident += [each[-1] for each in suspects if _is_underfull(each) and isinstance(each[-1], List)]
     evident = evident or [each for each in suspects if each.end != UNCLOSED and _is_outdented(each)]
@@ -81,12 +73,12 @@ def _closed_early(top: List) -> InputError:
     # The first item that stands too far out follows the form that ended too soon.
     form, index = next(place for place in _items(top) if _is_stray(*place, top))
     item, before = form[index], form[index - 1] if index else None
-    if isinstance(item, str) and (item == "define" or (item.startswith(":") and item not in _KEYS)):
+    if isinstance(item, str) and (item == "define" or (item.startswith(":") and item not in ACTION_KEYS)):
         return InputError(f"expected '(' before '{item}'", form.place(index))
     if not isinstance(before, List):
         return InputError("a ')' closes nothing; a '(' may be missing near here", form.place(index))
     last = before[-1] if before.head == "define" and isinstance(before[-1], List) else before
-    suspects = list(_closing(last))
+    suspects = list(within(last))
     for each in suspects:
         if each.head in (*_JUNCTIONS, "not", "when", "probabilistic", ":goal"):
             for i, word in enumerate(each[1:], 1):
@@ -116,7 +108,7 @@ def _is_stray(form: List, index: int, top: List) -> bool:
     if form.head == "define":
         return index > 1 and not _is_section(item)
     if form.head == ":action":
-        return index > 1 and index % 2 == 0 and item not in _KEYS
+        return index > 1 and index % 2 == 0 and item not in ACTION_KEYS
     return form.head == ":goal" and index > 1 and isinstance(form[index - 1], List)
 
 
@@ -144,7 +136,7 @@ def _is_outdented(form: List) -> bool:
 
 def _margin(form: List, index: int | None) -> tuple[int, int, bool]:
     """Where an item's line starts in the text, how far it is indented, and whether the item leads it."""
-    code, offset = form.source.code, form.source.offsets[form.token(index)]
+    code, offset = form.source.code, form.offset(index)
     start = code.rfind("\n", 0, offset) + 1
     before = code[start:offset]
     return start, len(before.expandtabs()) - len(before.expandtabs().lstrip()), not before.strip()

@@ -1,14 +1,14 @@
 """What `oneof` and `or` allow in a conformant initial state."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
 from madd.base.variables import Variable
 from madd.formats.pddl.lists import List
-from madd.formats.pddl.syntax import Atom, Conjunction, Disjunction, Formula, Literal, conjuncts, literals
+from madd.formats.pddl.syntax import Atom, Formula, Literal, literals, operands
 from madd.meta.diagram import Diagram, reduce
 from madd.meta.rows import from_rows
 from madd.runtime import limits
@@ -17,8 +17,7 @@ from madd.runtime.errors import InputError
 World = frozenset[Atom]  # the atoms that are true, among those of some group
 
 
-@dataclass
-class Constraint:
+class Constraint(NamedTuple):
     """A demand on some atoms: to form one of the listed worlds, or to satisfy a formula."""
 
     atoms: list[Atom]
@@ -30,8 +29,8 @@ def one_of(members: Sequence[Formula], written: List) -> Constraint:
     """One member holds. Atoms that it does not mention are false, unless their negation is a member too."""
     mentions: list[dict[Atom, bool]] = []
     for index, member in enumerate(members, 1):
-        parts = [part for part in conjuncts(member) if isinstance(part, Literal) and part.atom[0] != "="]
-        if len(parts) < len(conjuncts(member)):
+        parts = [part for part in operands(member) if isinstance(part, Literal) and part.atom[0] != "="]
+        if len(parts) < len(operands(member)):
             raise written.expected("a literal or a conjunction of literals", index)
         signs = {part.atom: part.positive for part in parts}
         if all(signs[part.atom] == part.positive for part in parts):
@@ -50,23 +49,21 @@ def satisfying(formula: Formula, written: List) -> Constraint:
 
 
 def conjoin(group: Sequence[Constraint], given: Mapping[Atom, bool]) -> tuple[dict[Atom, Variable], Diagram]:
-    """A variable for each atom of the group that is not given, and the indicator of what the group allows."""
+    """A variable for each atom of the group, and the indicator of what the group allows beside the given atoms."""
     group = sorted(group, key=lambda each: not isinstance(each.allows, list))  # lists rule out the most
-    free = dict.fromkeys(atom for each in group for atom in each.atoms if atom not in given)
-    variables = {atom: Variable(f"x{rank}", number=rank) for rank, atom in enumerate(free)}
-
-    def truth(atom: Atom) -> Diagram:
-        return Diagram.constant(int(given[atom])) if atom in given else Diagram.indicator(variables[atom])
-
-    allowed = Diagram.constant(1)
-    for each in group:
+    atoms = dict.fromkeys(atom for each in group for atom in each.atoms)
+    variables = {atom: Variable(f"x{rank}", number=rank) for rank, atom in enumerate(atoms)}
+    allowed = reduce("&", (Diagram.indicator(variables[x], given[x]) for x in atoms if x in given), 1)
+    for own, allows, written in group:
         limits.check("reading the initial state")
-        if isinstance(each.allows, list):
-            allowed &= _listed(each.atoms, each.allows, variables, given)
-        else:
-            allowed &= indicator(each.allows, truth, each.written)
-        if not any(allowed.values):
-            raise InputError("no initial state meets this and the other constraints", each.written.place())
+        if not isinstance(allows, list):
+            allowed &= indicator(allows, lambda atom: Diagram.indicator(variables[atom]), written)
+        elif allows:
+            own = sorted(own, key=lambda atom: variables[atom].rank)
+            rows = np.array([[atom in world for atom in own] for world in allows], np.int8)
+            allowed &= from_rows([variables[atom] for atom in own], rows, np.ones(len(rows), object), 0)
+        if not (allows and any(allowed.values)):
+            raise InputError("no initial state meets this and the other constraints", written.place())
     return variables, allowed
 
 
@@ -74,22 +71,10 @@ def indicator(formula: Formula, truth: Callable[[Atom], Diagram], written: List)
     """Where a ground formula holds, given where its atoms do."""
     if isinstance(formula, Literal) and formula.atom[0] != "=":
         return truth(formula.atom) if formula.positive else ~truth(formula.atom)
-    if not isinstance(formula, Conjunction | Disjunction):
+    if isinstance(formula, Literal) or formula.parameters:
         raise written.unsupported("quantifiers and equalities in ':init'")
     parts = [indicator(part, truth, written) for part in formula.parts]
-    return reduce("&", parts, 1) if isinstance(formula, Conjunction) else reduce("|", parts, 0)
-
-
-def _listed(
-    atoms: list[Atom], worlds: list[World], variables: Mapping[Atom, Variable], given: Mapping[Atom, bool]
-) -> Diagram:
-    fixed = [atom for atom in atoms if atom in given]
-    free = sorted((atom for atom in atoms if atom not in given), key=lambda atom: variables[atom].rank)
-    fitting = [world for world in worlds if all((atom in world) == given[atom] for atom in fixed)]
-    rows = np.array(list({tuple(atom in world for atom in free) for world in fitting}), np.int8)
-    if not len(rows):
-        return Diagram.constant(0)
-    return from_rows([variables[atom] for atom in free], rows, np.ones(len(rows), object), 0)
+    return reduce("&", parts, 1) if formula.is_conjunction else reduce("|", parts, 0)
 
 
 def solutions(variables: Mapping[Atom, Variable], allowed: Diagram) -> Iterator[World]:

@@ -2,15 +2,17 @@
 
 import re
 from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from functools import cache
 from itertools import pairwise
 
-from madd.formats.pddl.lists import List, within
-from madd.formats.pddl.notes import Notes
-from madd.formats.pddl.syntax import OBJECT, Symbols, Type
+from madd.formats.pddl.lists import List, Notes, sketch, within
+from madd.formats.pddl.syntax import OBJECT, Binding, Type
 from madd.runtime.errors import InputError, Place, unknown
 from madd.runtime.grouping import reachable
 
 Sections = dict[str, list[List]]
+Slot = tuple[str, int, Type]  # a predicate or function, the number of an argument, and its declared type
 
 _NAME = re.compile(r"\w[\w.+-]*")
 _VARIABLE = re.compile(r"\?+\w[\w.+-]*")
@@ -20,12 +22,47 @@ _UNSUPPORTED = {
     ":constraints": "trajectory constraints",
     ":process": "processes",
     ":event": "events",
-    ":observation": "observations",
-    ":observations": "observations",
-    ":observables": "observations",
-    ":sensor": "observations",
-    ":hidden": "observations",
+    **dict.fromkeys((":observation", ":observations", ":observables", ":sensor", ":hidden"), "observations"),
 }
+
+
+@dataclass
+class Symbols:
+    """The declared names. `types` gives each type's objects, in the order of their declaration."""
+
+    types: dict[str, dict[str, None]] = field(default_factory=dict)
+    supertypes: dict[str, set[str]] = field(default_factory=dict)  # of each type, itself among them
+    predicates: dict[str, tuple[Type, ...]] = field(default_factory=dict)
+    functions: dict[str, tuple[Type, ...]] = field(default_factory=dict)
+
+    @property
+    def objects(self) -> dict[str, None]:
+        return self.types["object"]
+
+    def binding(self) -> Binding:
+        """A new binding, of no variable."""
+        return {name: name for name in (*self.objects, *self.predicates, *self.functions, "=")}
+
+    def members(self, kind: Type) -> dict[str, None]:
+        return {name: None for each in kind for name in self.types[each]}
+
+    def overlap(self, a: Type, b: Type) -> bool:
+        """Whether something can be of both types."""
+        return any(
+            not above.isdisjoint(a) and not above.isdisjoint(b) for above in self.supertypes.values()
+        ) or not self.members(a).keys().isdisjoint(self.members(b))
+
+    def type_of(self, name: str) -> Type:
+        """An object's most specific types."""
+        kinds = [kind for kind, members in self.types.items() if name in members]
+        lowest = (x for x in kinds if not any(self.supertypes[x] < self.supertypes[y] for y in kinds))
+        return tuple(lowest)
+
+    def fits(self, names: tuple[str, ...], kinds: tuple[Type, ...]) -> bool:
+        """Whether these are objects of those types."""
+        return len(names) == len(kinds) and all(
+            any(name in self.types[each] for each in kind) for name, kind in zip(names, kinds)
+        )
 
 
 def sections(definition: List, single: Collection[str], repeated: Collection[str]) -> Sections:
@@ -108,16 +145,23 @@ def declare(domain: Sections, problem: Sections, notes: Notes) -> Symbols:
         for each in kind:
             for supertype in symbols.supertypes[each]:
                 symbols.types[supertype][name] = None
+
+    def signature(form: List, what: str, known: dict[str, tuple[Type, ...]]) -> None:
+        name = name_at(form, 0, f"a {what}'s name")
+        kinds = tuple(kind for index, kind in typed(form, 1, parents) if variable_at(form, index))
+        if known.setdefault(name, kinds) != kinds:
+            raise InputError(f"{what} '{name}' is declared twice", form.place())
+
     for section in domain[":predicates"]:
         for index in range(1, len(section)):
-            _declare_signature(section.form(index, "a predicate"), "predicate", symbols.predicates, parents)
+            signature(section.form(index, "a predicate"), "predicate", symbols.predicates)
     for section in domain[":derived"]:
         if (head := section.form(1, "a predicate")).head not in symbols.predicates:
-            _declare_signature(head, "predicate", symbols.predicates, parents)
+            signature(head, "predicate", symbols.predicates)
     for section in domain[":functions"]:
         for index in range(1, len(section)):
             if section[index] not in ("-", "number", "-number"):
-                _declare_signature(section.form(index, "a function"), "function", symbols.functions, parents)
+                signature(section.form(index, "a function"), "function", symbols.functions)
     return symbols
 
 
@@ -137,10 +181,49 @@ def _require_intended(kind: str, declared: Collection[str], domain: Sections, pl
         raise unknown("type", kind, known, place)
 
 
-def _declare_signature(
-    form: List, what: str, known: dict[str, tuple[Type, ...]], types: Collection[str]
-) -> None:
-    name = name_at(form, 0, f"a {what}'s name")
-    signature = tuple(kind for index, kind in typed(form, 1, types) if variable_at(form, index))
-    if known.setdefault(name, signature) != signature:
-        raise InputError(f"{what} '{name}' is declared twice", form.place())
+class TypeChecker:
+    """An object must be of its argument's type, and a variable of a type that shares objects with it."""
+
+    def __init__(self, symbols: Symbols) -> None:
+        self.variables: dict[str, Type] = {}
+        self._symbols = symbols
+        self._members, self._overlap = cache(symbols.members), cache(symbols.overlap)
+        self._respected: set[Slot] = set()
+        self._misfits: dict[Slot, list[tuple[str, List]]] = {}
+
+    def see(self, term: str, slot: Slot, form: List) -> None:
+        if self._fits(term, slot[2]):
+            self._respected.add(slot)
+        else:
+            self._misfits.setdefault(slot, []).append((term, form))
+
+    def _fits(self, term: str, kind: Type) -> bool:
+        own = self.variables.get(term)
+        return term in self._members(kind) if own is None else self._overlap(own, kind)
+
+    def finish(self, notes: Notes) -> None:
+        """Refuse the first misfit, unless variables and objects all agree that the declaration is the slip."""
+        for slot, misfits in self._misfits.items():
+            name, index, declared = slot
+            kinds = [self.variables[term] for term, _ in misfits if term in self.variables]
+            if (
+                slot in self._respected
+                or not 0 < len(kinds) < len(misfits)
+                or not all(self._fits(term, kinds[0]) for term, _ in misfits)
+            ):
+                raise self._error(slot, *misfits[0])
+            known = self._symbols.predicates if name in self._symbols.predicates else self._symbols.functions
+            known[name] = (*known[name][: index - 1], kinds[0], *known[name][index:])
+            notes.add(
+                f"argument {index} of '{name}' is declared as {' or '.join(declared)}, "
+                f"but is taken as {' or '.join(kinds[0])}, as in every use"
+            )
+
+    def _error(self, slot: Slot, term: str, form: List) -> InputError:
+        _, index, declared = slot
+        own = " or ".join(self.variables.get(term, ())) or " and ".join(self._symbols.type_of(term))
+        return InputError(
+            f"argument {index} of '{sketch(form)}' must be of type {' or '.join(declared)}, but '{form[index]}' "
+            + ("is declared without a type" if own == "object" else f"is of type {own}"),
+            form.place(index),
+        )

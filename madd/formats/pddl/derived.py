@@ -1,15 +1,20 @@
-"""Derived predicates: each ground atom as a term over the state variables, by least fixed points."""
+"""Derived predicates: each ground atom as a diagram over the state variables, by least fixed points."""
 
 from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping, Sequence
+from functools import reduce
+from operator import and_, or_
 from typing import Any
 
+from madd.base.variables import Variable
+from madd.formats.pddl.definitions import Task
 from madd.formats.pddl.grounding import Grounder
 from madd.formats.pddl.joins import Relations
-from madd.formats.pddl.syntax import Atom, Axiom, LiftedTask, literals
-from madd.model.expressions.terms import Term, atom, chain, substitution, subterms
-from madd.model.expressions.translator import Translator
+from madd.formats.pddl.syntax import Atom, Axiom, literals
+from madd.meta.diagram import Diagram
+from madd.model.expressions.terms import Term, atom, chain, subterms
 from madd.runtime import limits
+from madd.runtime.clock import setting_up
 from madd.runtime.errors import InputError
 from madd.runtime.grouping import reachable
 
@@ -29,41 +34,61 @@ def stratify(axioms: Sequence[Axiom]) -> dict[str, int]:
 
 
 def derive(
-    task: LiftedTask,
+    task: Task,
     atoms: Sequence[Atom],
     truths: Mapping[Atom, Any],
     relations: Relations,
-    translator: Translator,
-) -> dict[Atom, Any]:
-    """Where each of these derived atoms holds, given the `truths` of the others. Diagrams tell when to stop."""
+    variables: Mapping[Term, Variable],
+) -> dict[Atom, Diagram]:
+    """Where each of these derived atoms holds, given the `truths` of the others.
+
+    The diagrams on the way can be far larger than the result, so CUDD makes them.
+    """
+    with setting_up():
+        from madd.base.cudd.manager import Manager
+
     unknowns = {each: atom("state", each, "bool") for each in atoms}
     grounder = Grounder(task, {**truths, **unknowns}, relations)
-    bodies = {x: chain("or", _bodies(task.axioms, each, grounder)) for each, x in unknowns.items()}
+    bodies = {x: chain("or", _bodies(task, each, grounder)) for each, x in unknowns.items()}
     users = defaultdict(list)
     for x, body in bodies.items():
         for used in subterms(body):
             users[used].append(x)
-    found: dict[Term, Any] = dict.fromkeys(bodies, 0)
+    manager = Manager()
+    found = {x: manager.variable(variable.name) for x, variable in variables.items() if x in users}
+    found |= dict.fromkeys(bodies, manager.constant(0))
+
+    def holds(term: Any) -> Any:
+        if type(term) is not Term:
+            return manager.constant(term)
+        if term.operator == "not":
+            return ~holds(term.parts[0])
+        return (
+            reduce(and_ if term.operator == "and" else or_, map(holds, term.parts))
+            if term.parts
+            else found[term]
+        )
+
     strata = stratify(task.axioms)
     for stratum in sorted(set(strata.values())):
         members = dict.fromkeys(x for x in bodies if strata[x.tag[0]] == stratum)
         queue, queued = deque(members), set(members)
         while queue:
             queued.remove(x := queue.popleft())
-            truth = substitution(found)(bodies[x])
-            if (diagram := translator(truth)) != translator(found[x]):
-                found[x] = diagram.values[0] if diagram.is_constant else truth
+            if (truth := holds(bodies[x])) != found[x]:
+                found[x] = truth
                 stale = [user for user in users[x] if user in members and user not in queued]
                 queue += stale
                 queued.update(stale)
-    return {x.tag: truth for x, truth in found.items()}
+    own = {variable.name: variable for variable in variables.values()}
+    return {x.tag: Diagram.from_add(found[x]).map(int).rename(own) for x in bodies}
 
 
-def _bodies(axioms: Sequence[Axiom], head: Atom, grounder: Grounder) -> Iterator[Any]:
+def _bodies(task: Task, head: Atom, grounder: Grounder) -> Iterator[Any]:
     """The terms of which each makes the atom true."""
     limits.check("deriving predicates")
-    for axiom in axioms:
-        if axiom.head[0] == head[0] and grounder.symbols.fits(head[1:], tuple(axiom.parameters.values())):
+    for axiom in task.axioms:
+        if axiom.head[0] == head[0] and task.symbols.fits(head[1:], tuple(axiom.parameters.values())):
             grounder.binding.update(zip(axiom.parameters, head[1:]))
             if (condition := grounder.condition(axiom.body)) is not None:
                 yield chain("and", condition)

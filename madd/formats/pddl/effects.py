@@ -1,18 +1,20 @@
 """From an action's rules to its DBN, by way of a term for each atom's next value."""
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import cache, partial
 from typing import Any
 
 from madd.base.structure import MADD
 from madd.base.variables import Variable
-from madd.formats.pddl.grounding import Chance, Condition, Gain, Rule, Rules
-from madd.meta.diagram import Diagram
+from madd.formats.pddl.grounding import Chance, Condition, Rule, Rules
+from madd.meta.diagram import Diagram, reduce
 from madd.meta.numbers import Number
 from madd.model.dbn import DBN, auxiliary_variable, is_unchanged
-from madd.model.expressions.terms import SHALLOW, Term, atom, cases, chain, lookup, relation
+from madd.model.expressions.drafts import UNLIMITED, Drafts
+from madd.model.expressions.terms import SHALLOW, Term, atom, cases, chain, embedded, lookup, relation
 from madd.model.expressions.translator import Translator
 from madd.model.expressions.values import mixture
+from madd.runtime import limits
 
 _KEEP, _DELETE, _ADD = range(3)  # what a rule does to an atom; of several, the greatest wins
 
@@ -22,15 +24,37 @@ NEVER = (Diagram.constant(0),)
 class ActionCompiler:
     """Makes the diagrams of one model, each shape once, and so that equal ones are the same object."""
 
-    def __init__(self, translator: Translator) -> None:
-        self._translator, self._variables = translator, translator.variables
+    def __init__(self, variables: Mapping[Term, Variable]) -> None:
+        self._translator = translator = Translator(variables, Drafts(UNLIMITED))
+        self._variables, self._atoms = variables, {variable: x for x, variable in variables.items()}
+        self._embedded: dict[Term, Diagram] = {}
         self._number = {x: variable.number for x, variable in self._variables.items()}.__getitem__
         self._shapes: dict[Hashable, tuple[Diagram | None, list[Variable]]] = {}
-        self._test = cache(partial(self._by_shape, translator))
+        self._indicator = cache(self._make_indicator)
+        self._test = cache(partial(self._by_shape, self._indicator))
         self._gain = cache(partial(self._by_shape, lambda when, amount: translator(_when(when, amount, 0))))
         self._cpt = cache(partial(self._by_shape, self._make_cpt))
         self._draw_cpt = cache(partial(self._by_shape, self._make_draw_cpt))
         self._drawn = cache(_drawn)
+
+    def term_of(self, diagram: Diagram) -> Any:
+        """The term, or the constant, by which conditions test a derived atom with this indicator."""
+        self._embedded[term := embedded(diagram, self._atoms)] = diagram
+        return term
+
+    def _make_indicator(self, term: Term) -> Diagram:
+        """Where a condition holds. A goal can be huge, so this works on whole diagrams."""
+        limits.check("building diagrams")
+        if term in self._embedded:
+            return self._embedded[term]
+        if not term.parts:
+            return Diagram.indicator(self._variables[term])
+        parts = list(map(self._indicator, term.parts))
+        return (
+            ~parts[0]
+            if term.operator == "not"
+            else reduce("&" if term.operator == "and" else "|", parts, None)
+        )
 
     def conjunction(self, condition: Condition | None) -> tuple[Diagram, ...]:
         """An indicator for each conjunct that can fail; NEVER if they plainly cannot all hold."""
@@ -46,41 +70,33 @@ class ActionCompiler:
 
     def outcome(self, rules: Iterable[Rule]) -> tuple[DBN, tuple[Diagram, ...]]:
         """The transition that the rules describe, and the terms of its expected reward."""
-        changes: dict[Term, list[Rule]] = {}
+        changes: dict[Term, list[Rule]] = {}  # the rules for each atom
         draws: dict[Variable, Diagram] = {}
         gains: dict[Condition, Number] = {}
-        self._distribute(rules, (), changes, draws)
-        _expect(rules, (), 1, gains)
-        effects = {}
-        for x in sorted(changes, key=self._number):
-            if (cpt := self._cpt(x, tuple(changes[x]))) is not None:
-                effects[self._variables[x]] = cpt
-        reward = tuple([self._gain(condition, gain) for condition, gain in gains.items() if gain])
-        return DBN(effects, draws), reward
 
-    def _distribute(
-        self,
-        rules: Iterable[Rule],
-        guard: Condition,
-        changes: dict[Term, list[Rule]],
-        draws: dict[Variable, Diagram],
-    ) -> None:
-        """Hand each rule to the atom that it changes. A chance that changes several gets an auxiliary variable."""
-        for condition, consequence in rules:
-            condition = guard + condition
+        waiting = list(rules)
+        for condition, consequence in waiting:
             if type(consequence) is Term:
                 changes.setdefault(atom_in(consequence), []).append((condition, consequence))
+            elif type(consequence) is not Chance:
+                gains[condition] = gains.get(condition, 0) + consequence
             elif len(touched := _touched(consequence)) == 1:
                 changes.setdefault(touched.pop(), []).append((condition, consequence))
-            elif touched:
-                # Where the condition fails, the variable takes a value that does nothing. So only its own CPT
-                # tests the condition: CPTs that tested k conditions above k draws could have 2^k nodes.
+            else:
+                # A chance that changes several atoms gets an auxiliary variable. Where the condition fails, that
+                # takes a value that does nothing, so only its own CPT tests the condition: CPTs that tested k
+                # conditions above k draws could have 2^k nodes.
                 chances, outcomes = consequence
                 idle = outcomes.index(()) if () in outcomes else len(outcomes)
                 variable = auxiliary_variable(len(draws), max(len(outcomes), idle + 1 if condition else 0))
                 draws[variable] = self._draw_cpt(variable, condition, chances, idle)
                 for drawn, own in zip(self._drawn(variable), outcomes):
-                    self._distribute(own, drawn, changes, draws)
+                    waiting += [(drawn + inner, change) for inner, change in own]
+        effects = {}
+        for x in sorted(changes, key=self._number):
+            if (cpt := self._cpt(x, tuple(changes[x]))) is not None:
+                effects[self._variables[x]] = cpt
+        return DBN(effects, draws), tuple([self._gain(*each) for each in gains.items() if each[1]])
 
     def _make_draw_cpt(self, variable: Variable, condition: Condition, chances: Any, idle: int) -> Diagram:
         return self._translator.cpt(
@@ -137,8 +153,7 @@ def _drawn(variable: Variable) -> list[Condition]:
 
 def _fate(rules: Rules) -> Any:
     """What rules that change only one atom do to it."""
-    fates = [_when(condition, _fate_of(each), _KEEP) for condition, each in rules if type(each) is not Gain]
-    return chain("max", fates or [_KEEP])
+    return chain("max", [_when(condition, _fate_of(each), _KEEP) for condition, each in rules] or [_KEEP])
 
 
 def _fate_of(consequence: Term | Chance) -> Any:
@@ -148,18 +163,8 @@ def _fate_of(consequence: Term | Chance) -> Any:
     return lookup(mixture(enumerate(consequence.probabilities)), dict(enumerate(fates)), last)
 
 
-def _touched(consequence: Term | Chance | Gain) -> set[Term]:
+def _touched(consequence: Term | Chance) -> set[Term]:
     """The atoms that may change."""
-    if type(consequence) is Chance:
-        return {x for rules in consequence.outcomes for _, each in rules for x in _touched(each)}
-    return {atom_in(consequence)} if isinstance(consequence, Term) else set()
-
-
-def _expect(rules: Iterable[Rule], guard: Condition, weight: Number, gains: dict[Condition, Number]) -> None:
-    """Add the rules' expected rewards to the gains, by the condition under which they come."""
-    for condition, consequence in rules:
-        if type(consequence) is Gain:
-            gains[guard + condition] = gains.get(guard + condition, 0) + weight * consequence.amount
-        elif type(consequence) is Chance:
-            for probability, outcome in zip(*consequence):
-                _expect(outcome, guard + condition, weight * probability, gains)
+    if isinstance(consequence, Term):
+        return {atom_in(consequence)}
+    return {x for rules in consequence.outcomes for _, each in rules for x in _touched(each)}

@@ -1,31 +1,25 @@
 """Formulas and effects with objects for their variables, and without the atoms that never change.
 
 A *condition* is a tuple of terms that must all hold; None stands for false. A *rule* is a condition and what
-follows from it: a literal that becomes true, which is a term too, a `Chance` or a `Gain`.
+follows from it: a literal that becomes true, which is a term too, a `Chance`, or a number, which is a reward.
 """
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
+from madd.formats.pddl.definitions import Task
 from madd.formats.pddl.joins import Join, Relations, Row
 from madd.formats.pddl.parser import with_rest
 from madd.formats.pddl.syntax import (
-    Alternative,
     Atom,
-    Conjunction,
-    Disjunction,
-    Each,
-    Earn,
     Effects,
-    Exists,
-    Forall,
     Formula,
-    LiftedTask,
+    Junction,
     Literal,
     Probabilistic,
     When,
-    conjuncts,
     literals,
+    operands,
     spell,
 )
 from madd.meta.numbers import Number
@@ -36,70 +30,51 @@ from madd.runtime import limits
 Condition = tuple[Term, ...]
 Rule = tuple[Condition, Any]
 Rules = tuple[Rule, ...]
-Quantifier = Exists | Forall | Each
 
 _NEVER_TRUE = (1, 0)
 
 
 class Chance(NamedTuple):
-    """One of the outcomes happens."""
+    """One of the outcomes happens. They hold no rewards."""
 
     probabilities: tuple[Number, ...]
     outcomes: tuple[Rules, ...]
 
 
-class Gain(NamedTuple):
-    amount: Number
-
-
 class Grounder:
     """Grounds under its `binding`. `relations` lists the atoms that can be true, and `truths` has their terms."""
 
-    def __init__(self, task: LiftedTask, truths: Mapping[Atom, Any], relations: Relations) -> None:
-        self.symbols, self._notes, self._relations = task.symbols, task.notes, relations
-        self.binding = task.symbols.binding()
+    def __init__(self, task: Task, truths: Mapping[Atom, Any], relations: Relations) -> None:
+        self.binding, self._notes, self._relations = task.symbols.binding(), task.notes, relations
         self._literals = {atom: (relation("not", truth), truth) for atom, truth in truths.items()}
-        self._joins: dict[Quantifier, tuple[Row, Join, Row]] = {}
+        self._joins: dict[Junction | When, tuple[Row, Join]] = {}
 
     def condition(self, formula: Formula) -> Condition | None:
-        found: list[Any] = []
-        return tuple(found) if self._conjoin(formula, found) else None
-
-    def _conjoin(self, formula: Formula, found: list[Any]) -> bool:
-        """Add the formula's conjuncts to those found, and say whether it can hold."""
-        for part in formula.parts if type(formula) is Conjunction else (formula,):
-            if type(part) is Literal:
+        found: list[Term] = []
+        parts = self._parts(formula) if type(formula) is Junction and formula.is_conjunction else (formula,)
+        for part in parts:
+            if isinstance(part, Literal):
                 term = self._literals.get(part.ground(self.binding), _NEVER_TRUE)[part.positive]
                 if type(term) is Term:
                     found.append(term)
                 elif not term:
-                    return False
-            elif isinstance(part, Forall):
-                if not all(self._conjoin(part.body, found) for _ in self._instances(part)):
-                    return False
-            elif isinstance(part, Disjunction | Exists):
-                cases = self._cases(part)
-                if not cases:
-                    return False
-                found += (
-                    cases[0] if len(cases) == 1 else (chain("or", (chain("and", case) for case in cases)),)
-                )
-        return True
+                    return None
+            elif (inner := self.condition(part) if part.is_conjunction else self._any(part)) is None:
+                return None
+            else:
+                found += inner
+        return tuple(found)
 
-    def _cases(self, formula: Disjunction | Exists) -> tuple[Condition, ...]:
-        parts = (
-            formula.parts
-            if isinstance(formula, Disjunction)
-            else (formula.body for _ in self._instances(formula))
-        )
+    def _any(self, disjunction: Junction) -> Condition | None:
         cases: dict[Condition, None] = {}
-        for part in parts:
-            case = self.condition(part)
+        for case in map(self.condition, self._parts(disjunction)):
             if case == ():
-                return ((),)
+                return ()
             if case is not None:
                 cases[case] = None
-        return tuple(cases)
+        if len(cases) > 1:
+            return (chain("or", (chain("and", case) for case in cases)),)
+        return next(iter(cases), None)
 
     def obstacles(self, formula: Formula) -> Iterator[str]:
         """Why a formula can never hold; nothing if it may."""
@@ -107,45 +82,50 @@ class Grounder:
             return
         if isinstance(formula, Literal):
             yield f"'{spell(formula.ground(self.binding))}' is never {str(formula.positive).lower()}"
-        elif isinstance(formula, Conjunction | Disjunction):
-            for part in formula.parts:
+        elif formula.is_conjunction or not formula.parameters:
+            for part in self._parts(formula):
                 yield from self.obstacles(part)
-        elif isinstance(formula, Forall):
-            for _ in self._instances(formula):
-                yield from self.obstacles(formula.body)
         else:
             atoms = [spell(tuple(term.partition("#")[0] for term in x.atom)) for x in literals(formula)]
             yield "no objects ever meet its condition on " + ", ".join(f"'{x}'" for x in reversed(atoms))
 
-    def _instances(self, quantifier: Quantifier) -> Iterator[None]:
+    def _parts(self, junction: Junction) -> Iterable[Formula]:
+        """Its parts, again for each binding of its parameters."""
+        return (
+            (x for _ in self._instances(junction) for x in junction.parts)
+            if junction.parameters
+            else junction.parts
+        )
+
+    def _instances(self, quantifier: Junction | When) -> Iterator[None]:
         """Bind the quantified variables in every way that can matter."""
         if quantifier not in self._joins:
-            atoms = _guards(quantifier)
-            given = tuple(
-                dict.fromkeys(x for atom in atoms for x in atom[1:] if x not in quantifier.parameters)
-            )
-            join = Join(self._relations, atoms + self._relations.typing(quantifier.parameters, atoms), given)
-            self._joins[quantifier] = given, join, tuple(join.columns)
-        given, join, columns = self._joins[quantifier]
+            atoms, parameters = _guards(quantifier), quantifier.parameters
+            given = tuple(dict.fromkeys(x for atom in atoms for x in atom[1:] if x not in parameters))
+            atoms += self._relations.typing(parameters, atoms)
+            self._joins[quantifier] = given, Join(self._relations, atoms, given)
+        given, join = self._joins[quantifier]
         for row in join.run(tuple([self.binding[term] for term in given])):
             limits.check("grounding")
-            self.binding.update(zip(columns, row))
+            for variable in quantifier.parameters:
+                self.binding[variable] = row[join.columns[variable]]
             yield
 
     def rules(self, effects: Effects) -> list[Rule]:
         """What the effects do."""
         found: list[Rule] = []
-        groups: dict[Hashable, tuple[Condition, list[tuple[Alternative, Rules]]]] = {}
-        self._gather(effects, (), found, groups)
-        for condition, members in groups.values():
-            slack = rounding_slack(member.written[1] for member, _ in members)
-            written = [member.probability for member, _ in members]
-            probabilities = with_rest(written, slack, slack, members[-1][0].written, self._notes)
-            found += _choose(condition, list(zip(probabilities, [*(rules for _, rules in members), ()])))
+        alternatives: dict[Hashable, tuple[Condition, list[Any]]] = {}
+        self._gather(effects, (), found, alternatives)
+        for condition, members in alternatives.values():
+            chances, forms, outcomes = zip(*members)
+            slack = rounding_slack(form[1] for form in forms)
+            found += _choose(
+                condition, zip(with_rest(chances, slack, slack, forms[-1], self._notes), (*outcomes, []))
+            )
         return found
 
     def _gather(
-        self, effects: Effects, guard: Condition, found: list[Rule], groups: dict[Hashable, Any]
+        self, effects: Effects, guard: Condition, found: list[Rule], alternatives: dict[Hashable, Any]
     ) -> None:
         for effect in effects:
             if type(effect) is Literal:
@@ -153,24 +133,20 @@ class Grounder:
                 if type(term) is Term:
                     found.append((guard, term))
             elif type(effect) is When:
-                if (condition := self.condition(effect.condition)) is not None:
-                    self._gather(effect.effects, guard + condition, found, groups)
-            elif isinstance(effect, Each):
-                for _ in self._instances(effect):
-                    self._gather((effect.effect,), guard, found, groups)
-            elif isinstance(effect, Probabilistic):
+                for _ in self._instances(effect) if effect.parameters else (None,):
+                    if (condition := self.condition(effect.condition)) is None:
+                        continue
+                    if effect.chance is None:
+                        self._gather(effect.effects, guard + condition, found, alternatives)
+                    else:
+                        key = frozenset(guard), frozenset(map(self._as_written, operands(effect.condition)))
+                        members = alternatives.setdefault(key, (guard + condition, []))[1]
+                        members.append((*effect.chance, self.rules(effect.effects)))
+            elif type(effect) is Probabilistic:
                 outcomes = zip(effect.odds(self.binding), effect.outcomes)
-                found += _choose(guard, [(p, tuple(self.rules(each))) for p, each in outcomes if p])
-            elif isinstance(effect, Earn):
-                if amount := effect.amount(self.binding):
-                    found.append((guard, Gain(amount)))
-            elif (
-                isinstance(effect, Alternative)
-                and (condition := self.condition(effect.condition)) is not None
-            ):
-                key = frozenset(guard), frozenset(map(self._as_written, conjuncts(effect.condition)))
-                members = groups.setdefault(key, (guard + condition, []))[1]
-                members.append((effect, tuple(self.rules(effect.effects))))
+                found += _choose(guard, [(p, self.rules(each)) for p, each in outcomes if p])
+            elif callable(effect) and (reward := effect(self.binding)):
+                found.append((guard, reward))
 
     def _as_written(self, formula: Formula) -> Hashable:
         """A ground conjunct that keeps its static atoms: two conditions may differ in nothing else."""
@@ -179,31 +155,30 @@ class Grounder:
         return self.condition(formula)
 
 
-def _guards(quantifier: Quantifier) -> list[Atom]:
+def _guards(quantifier: Junction | When) -> list[Atom]:
     """Atoms without which an instance of the quantifier's body is false, true or idle, so adds nothing."""
-    body = quantifier.effect if isinstance(quantifier, Each) else quantifier.body
-    if isinstance(quantifier, Exists):
-        parts, positive = conjuncts(quantifier.body), True
-    elif isinstance(body, When | Alternative):
-        parts, positive = conjuncts(body.condition), True
-    elif isinstance(body, Disjunction | Literal):
-        parts, positive = body.parts if isinstance(body, Disjunction) else (body,), False
-    else:
-        return []
-    return [part.atom for part in parts if isinstance(part, Literal) and part.positive == positive]
+    is_needed = isinstance(quantifier, When) or not quantifier.is_conjunction
+    parts = operands(quantifier.condition if isinstance(quantifier, When) else quantifier.parts[0], is_needed)
+    return [part.atom for part in parts if isinstance(part, Literal) and part.positive == is_needed]
 
 
-def _choose(guard: Condition, outcomes: list[tuple[Number, Rules]]) -> list[Rule]:
-    """The rules for a random choice, with the changes that all outcomes share taken out of it."""
-    outcomes = [outcome for outcome in outcomes if outcome[0]]
-    changes = [{rule for rule in rules if type(rule[1]) is Term} for _, rules in outcomes]
-    shared = changes[0].intersection(*changes[1:])
+def _choose(guard: Condition, outcomes: Iterable[tuple[Number, list[Rule]]]) -> list[Rule]:
+    """The rules for a random choice. Its expected rewards, and what all outcomes change, are taken out of it."""
+    possible = [outcome for outcome in outcomes if outcome[0]]
+    shared = [rule for rule in possible[0][1] if type(rule[1]) is Term]
+    for _, rules in possible[1:]:
+        shared = list(filter(set(rules).__contains__, shared)) if shared else shared
+    certain, common = shared, set(shared)
     masses: dict[Rules, Number] = {}
-    for probability, rules in outcomes:
-        rest = tuple([rule for rule in rules if rule not in shared]) if shared else rules
-        masses[rest] = masses.get(rest, 0) + probability
-    chosen = (
-        next(iter(masses)) if len(masses) == 1 else (((), Chance(tuple(masses.values()), tuple(masses))),)
+    for probability, rules in possible:
+        own = []
+        for rule in rules:
+            if not isinstance(rule[1], Term | Chance):
+                certain.append((rule[0], probability * rule[1]))
+            elif not (common and rule in common):
+                own.append(rule)
+        masses[tuple(own)] = masses.get(tuple(own), 0) + probability
+    certain += (
+        next(iter(masses)) if len(masses) == 1 else [((), Chance(tuple(masses.values()), tuple(masses)))]
     )
-    common = [rule for rule in outcomes[0][1] if rule in shared] if shared else []
-    return [(guard + condition, consequence) for condition, consequence in (*common, *chosen)]
+    return [(guard + condition, consequence) for condition, consequence in certain]

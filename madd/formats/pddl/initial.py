@@ -12,8 +12,7 @@ from madd.base.structure import MADD, MMADD, branch_order
 from madd.base.variables import Variable
 from madd.formats.pddl import constraints
 from madd.formats.pddl.constraints import Constraint, World
-from madd.formats.pddl.lists import List
-from madd.formats.pddl.notes import Notes
+from madd.formats.pddl.lists import List, Notes
 from madd.formats.pddl.parser import RESCALED, Parser, number_at, probability_at
 from madd.formats.pddl.syntax import (
     TRUE,
@@ -60,7 +59,9 @@ def read_start(sections: Iterable[List], parser: Parser) -> Start:
     entries = _Entries(parser)
     for section in sections:
         entries.read_all(section)
-    entries.finish()
+    # Probabilities may be functions that later entries fix, so these come last.
+    binding = parser.symbols.binding()
+    entries.chances = [_worlds(parser.effects(form, {}), binding, form) for form in entries.blocks]
     return _Network(entries, parser.notes).start
 
 
@@ -69,7 +70,7 @@ class _Entries:
 
     def __init__(self, parser: Parser) -> None:
         self._parser = parser
-        self._blocks: list[List] = []
+        self.blocks: list[List] = []  # the `probabilistic` entries
         self.given: dict[Atom, bool] = {}
         self.chances: list[dict[World, Number]] = []
         self.rows: dict[Atom, list[_Row]] = {}
@@ -81,11 +82,6 @@ class _Entries:
         for index in range(1, len(parent)):
             limits.check("reading the initial state")
             self._read(parent.form(index, "an atom"))
-
-    def finish(self) -> None:
-        """Read the `probabilistic` entries, whose probabilities may be functions that later entries fix."""
-        binding = self._parser.symbols.binding()
-        self.chances = [_worlds(self._parser.effects(form, {}), binding, form) for form in self._blocks]
 
     def _read(self, form: List) -> None:
         parser, head = self._parser, form.head
@@ -99,7 +95,7 @@ class _Entries:
         elif head == "=":
             self._assign(form)
         elif head == "probabilistic":
-            self._blocks.append(form)
+            self.blocks.append(form)
         elif head == "cpt":
             if len(form) not in (3, 4):
                 raise form.expected("(cpt ATOM PROBABILITY) or (cpt ATOM PROBABILITY CONDITION)")
@@ -183,12 +179,8 @@ class _Network:
         self._entries, self._notes = entries, notes
         self.start = Start({atom: None for atom, value in entries.given.items() if value})
         self._truths: dict[Atom, list[Diagram]] = {}  # an atom holds where one of its indicators does
-        self._parents = {
-            literal.atom
-            for rows in entries.rows.values()
-            for row in rows
-            for literal in literals(row.condition)
-        }
+        conditions = (row.condition for rows in entries.rows.values() for row in rows)
+        self._parents = {literal.atom for literal in literals(*conditions)}
         self._sources = Counter(atom for chance in entries.chances for atom in World().union(*chance))
         nodes = self._nodes()
         for chance in entries.chances:
@@ -230,13 +222,8 @@ class _Network:
         """Make the worlds that the constraints allow equally likely."""
         entries, given = self._entries, self._entries.given
         for group in components(entries.constraints, lambda c: (x for x in c.atoms if x not in given)):
-            worlds = group[0].allows
-            if (
-                len(group) > 1
-                or not isinstance(worlds, list)
-                or not worlds
-                or any(x in given for x in group[0].atoms)
-            ):
+            atoms, worlds, _ = group[0]
+            if group[1:] or not (isinstance(worlds, list) and worlds and given.keys().isdisjoint(atoms)):
                 variables, allowed = constraints.conjoin(group, given)
                 if allowed.sum_out(*variables.values()).values[0] > MAX_WORLDS:
                     self._chain(variables, allowed)

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from madd.runtime import limits
 from madd.runtime.errors import InputError, Place
+from madd.runtime.text import counted
 
 MAX_DEPTH = 100
 UNCLOSED = -1  # the `end` of a list that lacks its closing parenthesis
@@ -26,12 +26,8 @@ class Source:
 
     @cached_property
     def offsets(self) -> list[int]:
-        """Where each token starts, for those who need many."""
+        """Where each token starts."""
         return [match.start() for match in _TOKEN.finditer(self.code)]
-
-    def place(self, token: int) -> Place:
-        match = next(islice(_TOKEN.finditer(self.code), token, None), None)
-        return Place.in_text(str(self.path), self.code, match.start() if match else 0)
 
 
 class List(list[Any]):
@@ -49,13 +45,12 @@ class List(list[Any]):
 
     def place(self, index: int | None = None) -> Place:
         """Where the list stands, or one of its items; past the last item is the closing parenthesis."""
-        return self.source.place(self.token(index))
+        return Place.in_text(str(self.source.path), self.source.code, self.offset(index))
 
-    def token(self, index: int | None) -> int:
-        if index is None:
-            return self.start
-        widths = (1 if isinstance(item, str) else item.end - item.start + 1 for item in self[:index])
-        return self.start + 1 + sum(widths)
+    def offset(self, index: int | None) -> int:
+        widths = (1 if isinstance(item, str) else item.end - item.start + 1 for item in self[: index or 0])
+        token = self.start if index is None else self.start + 1 + sum(widths)
+        return self.source.offsets[min(token, len(self.source.offsets) - 1)]
 
     def expected(self, what: str, index: int | None = None) -> InputError:
         """The error for this list, or one of its items, being something else."""
@@ -116,11 +111,11 @@ def _is_short(item: str | List) -> bool:
 
 
 def within(form: List) -> Iterator[List]:
-    """The form and all lists inside it."""
-    stack = [form]
-    while stack:
-        yield (form := stack.pop())
-        stack += [item for item in form if type(item) is List]
+    """The form and all lists inside it, in the order in which they close."""
+    for item in form:
+        if type(item) is List:
+            yield from within(item)
+    yield form
 
 
 def parse(text: str, path: Path) -> List:
@@ -147,3 +142,21 @@ def parse(text: str, path: Path) -> List:
         if not position & 0xFFFF:
             limits.check("reading PDDL")
     return top
+
+
+class Notes:
+    """What the reader assumed. Each sentence comes once, with the first place that it is about."""
+
+    def __init__(self) -> None:
+        self._forms: dict[str, dict[int, List]] = {}
+
+    def add(self, sentence: str, form: List | None = None) -> None:
+        forms = self._forms.setdefault(sentence, {})
+        if form is not None:
+            forms[id(form)] = form
+
+    def __iter__(self) -> Iterator[str]:
+        for sentence, forms in self._forms.items():
+            place = f"{next(iter(forms.values())).place()}: " if forms else ""
+            others = f" (also in {counted(len(forms) - 1, 'other place')})" if len(forms) > 1 else ""
+            yield place + sentence + others

@@ -1,36 +1,30 @@
 """Formulas, effects and numbers, parsed against the declared names."""
 
 import math
-from collections.abc import Callable, Collection, Mapping, Sequence
-from functools import lru_cache
+from collections.abc import Collection, Mapping, Sequence
+from functools import cache, lru_cache
 from itertools import count
 
-from madd.formats.pddl.declarations import typed, variable_at
-from madd.formats.pddl.lists import List
-from madd.formats.pddl.notes import Notes
+from madd.formats.pddl.declarations import Symbols, TypeChecker, typed, variable_at
+from madd.formats.pddl.lists import List, Notes
 from madd.formats.pddl.syntax import (
     OBJECT,
     TRUE,
-    Alternative,
+    Amount,
     Atom,
     Binding,
-    Conjunction,
-    Disjunction,
-    Each,
-    Earn,
+    Effect,
     Effects,
-    Exists,
-    Forall,
     Formula,
+    Junction,
     Literal,
     Parameters,
     Probabilistic,
-    Symbols,
     Type,
     When,
+    operands,
     spell,
 )
-from madd.formats.pddl.typecheck import TypeChecker
 from madd.meta.numbers import NUMERAL, Number, decimal, divide, exact, show
 from madd.model.distribution import FLOAT_SLACK, rounding_slack
 from madd.runtime import limits
@@ -95,7 +89,7 @@ class Parser:
         self.types = TypeChecker(symbols)
         self.is_conformant = False
         self._serial = count()
-        self._literals: dict[tuple[Atom, bool], Literal] = {}
+        self._literal = cache(Literal)
 
     def parameters(self, form: List, scope: Scope, start: int = 0) -> tuple[Parameters, Scope]:
         """The variables that a list declares, and the scope inside them."""
@@ -159,12 +153,6 @@ class Parser:
             raise unknown("variable", name, scope, form.place(index))
         return scope[name]
 
-    def _literal(self, atom: Atom, positive: bool) -> Literal:
-        found = self._literals.get((atom, positive))
-        if found is None:
-            found = self._literals[atom, positive] = Literal(atom, positive)
-        return found
-
     def formula(self, form: List, scope: Scope, positive: bool = True) -> Formula:
         """A formula, or its negation if not `positive`."""
         head = form.head
@@ -173,17 +161,17 @@ class Parser:
             return self.formula(form.form(1, "a formula"), scope, not positive)
         if head in ("and", "or") or not form:
             parts = [self.formula(form.form(i, "a formula"), scope, positive) for i in range(1, len(form))]
-            return _connect(Conjunction if (head != "or") == positive else Disjunction, parts)
+            return _connect((head != "or") == positive, parts)
         if head in ("imply", "implies") and head not in self.symbols.predicates:
             form.require(3, "(imply FORMULA FORMULA)")
             premise = self.formula(form.form(1, "a formula"), scope, not positive)
             conclusion = self.formula(form.form(2, "a formula"), scope, positive)
-            return _connect(Disjunction if positive else Conjunction, [premise, conclusion])
+            return _connect(not positive, [premise, conclusion])
         if head in ("forall", "exists"):
             form.require(3, f"({head} (VARIABLES) FORMULA)")
             parameters, inner = self.parameters(form.sublist(1, "a list of variables"), scope)
             body = self.formula(form.form(2, "a formula"), inner, positive)
-            return (Forall if (head == "forall") == positive else Exists)(parameters, body)
+            return Junction((head == "forall") == positive, (body,), parameters)
         if head == "=":
             form.require(3, "(= TERM TERM)")
             if not all(isinstance(term, str) and term not in self.symbols.functions for term in form):
@@ -206,7 +194,7 @@ class Parser:
         if head == "forall":
             form.require(3, "(forall (VARIABLES) EFFECT)")
             parameters, inner = self.parameters(form.sublist(1, "a list of variables"), scope)
-            return tuple(Each(parameters, part) for part in self._effects_at(form, 2, inner))
+            return tuple(_for_each(parameters, part) for part in self._effects_at(form, 2, inner))
         if head == "probabilistic":
             return self._probabilistic(form, scope)
         if head == "oneof":
@@ -216,9 +204,13 @@ class Parser:
             outcomes = tuple(self._effects_at(form, i, scope) for i in range(1, len(form)))
             return (Probabilistic(outcomes, lambda _: shares),)
         if head in ("whenp", "whenpc"):
-            return (self._alternative(form, scope),)
+            has_condition = head == "whenpc"
+            form.require(3 + has_condition, f"({head} PROBABILITY {'CONDITION ' * has_condition}EFFECT)")
+            condition = self.formula(form.form(2, "a condition"), scope) if has_condition else TRUE
+            chance = probability_at(form, 1), form
+            return (When(condition, self._effects_at(form, len(form) - 1, scope), chance=chance),)
         if head in ("increase", "decrease") and head not in self.symbols.predicates:
-            return self._earn(form, scope)
+            return (self._earn(form, scope),)
         return (self._literal(self.basic_atom(form, scope), True),)
 
     def _effects_at(self, form: List, index: int, scope: Scope) -> Effects:
@@ -251,18 +243,7 @@ class Parser:
         head = form[index] if isinstance(form[index], str) else form[index].head
         return head in self.symbols.functions or head in ARITHMETIC
 
-    def _alternative(self, form: List, scope: Scope) -> Alternative:
-        if form.head == "whenp":
-            form.require(3, "(whenp PROBABILITY EFFECT)")
-            condition: Formula = TRUE
-        else:
-            form.require(4, "(whenpc PROBABILITY CONDITION EFFECT)")
-            condition = self.formula(form.form(2, "a condition"), scope)
-        return Alternative(
-            probability_at(form, 1), condition, self._effects_at(form, len(form) - 1, scope), form
-        )
-
-    def _earn(self, form: List, scope: Scope) -> Effects:
+    def _earn(self, form: List, scope: Scope) -> Amount:
         form.require(3, f"({form.head} (reward) AMOUNT)")
         account = Literal(self.account(form.form(1, "(reward)"), scope), True)
         self.changed[account.atom[0]] = None
@@ -272,9 +253,9 @@ class Parser:
             worth = self.worth.get(account.ground(binding), 0)
             return worth and sign * worth * amount(binding)
 
-        return (Earn(reward),)
+        return reward
 
-    def amount(self, parent: List, index: int, scope: Scope) -> Callable[[Binding], Number]:
+    def amount(self, parent: List, index: int, scope: Scope) -> Amount:
         """Arithmetic over numbers and the functions that `:init` fixes."""
         form = parent.form(index, "a number")
         if len(form) == 1 and NUMERAL.fullmatch(form.head):
@@ -282,8 +263,8 @@ class Parser:
             return lambda _: value
         if form.head in ARITHMETIC:
             form.form(1, "a number")
-            operands = [self.amount(form, i, scope) for i in range(1, len(form))]
-            return lambda binding: calculate(form, [operand(binding) for operand in operands])
+            parts = [self.amount(form, i, scope) for i in range(1, len(form))]
+            return lambda binding: calculate(form, [part(binding) for part in parts])
         if form.head in self.accounts:
             raise parent.unsupported("numeric fluents")
         term = Literal(self.application(form, scope, "function", self.symbols.functions), True)
@@ -296,17 +277,24 @@ class Parser:
         return look_up
 
 
-def _connect(kind: type[Conjunction] | type[Disjunction], parts: list[Formula]) -> Formula:
-    flat = [each for part in parts for each in (part.parts if isinstance(part, kind) else (part,))]
-    return flat[0] if len(flat) == 1 else kind(tuple(flat))
+def _connect(is_conjunction: bool, parts: list[Formula]) -> Formula:
+    flat = [each for part in parts for each in operands(part, is_conjunction)]
+    return flat[0] if len(flat) == 1 else Junction(is_conjunction, tuple(flat))
 
 
-def calculate(form: List, operands: list[Number]) -> Number:
-    first, *rest = operands
+def _for_each(parameters: Parameters, effect: Effect) -> When:
+    """A `forall` effect. It takes over a condition right inside it, which then narrows the objects to try."""
+    if isinstance(effect, When) and not effect.parameters:
+        return When(effect.condition, effect.effects, parameters, effect.chance)
+    return When(TRUE, (effect,), parameters)
+
+
+def calculate(form: List, numbers: list[Number]) -> Number:
+    first, *rest = numbers
     if form.head == "-":
         return first - sum(rest) if rest else -first
     if form.head == "/":
         if not all(rest):
             raise InputError("division by zero", form.place())
         return divide(first, math.prod(rest))
-    return sum(operands) if form.head == "+" else math.prod(operands)
+    return sum(numbers) if form.head == "+" else math.prod(numbers)

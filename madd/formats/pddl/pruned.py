@@ -3,7 +3,8 @@
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
-from madd.formats.pddl.syntax import Symbols, Type
+from madd.formats.pddl.declarations import Symbols
+from madd.formats.pddl.syntax import Type
 
 
 @dataclass(frozen=True)

@@ -4,21 +4,15 @@ The task becomes a Datalog program that errs on the side of "may", and is evalua
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
+from madd.formats.pddl.definitions import Task
 from madd.formats.pddl.joins import Join, Relations, Row, picker
 from madd.formats.pddl.syntax import (
-    ActionSchema,
-    Alternative,
     Atom,
-    Conjunction,
-    Disjunction,
-    Each,
     Effects,
-    Exists,
     Formula,
-    LiftedTask,
     Literal,
     Parameters,
     Probabilistic,
@@ -32,9 +26,9 @@ from madd.runtime import limits
 _MAX_CASES = 16  # a condition with more disjuncts than this is relaxed further
 
 
-def applies(schema: ActionSchema) -> str:
-    """The predicate that holds of the arguments with which an action may apply."""
-    return f"applies {schema.name} {id(schema)}"  # several actions may have one name
+def applies(number: int) -> str:
+    """The predicate that holds of the arguments with which the task's n-th action may apply."""
+    return f"applies {number}"
 
 
 def deleted(atom: Atom) -> Atom:
@@ -42,31 +36,24 @@ def deleted(atom: Atom) -> Atom:
     return (f"deleted {atom[0]}", *atom[1:])
 
 
-@dataclass(slots=True)
-class _Body:
+class _Body(NamedTuple):
     """Some objects for the parameters make all of `atoms` hold, and none of the static atoms `absent`."""
 
     parameters: Parameters
     atoms: tuple[Atom, ...] = ()
     absent: tuple[Atom, ...] = ()
 
-    def __and__(self, other: "_Body") -> "_Body":
-        return _Body(
-            {**self.parameters, **other.parameters}, self.atoms + other.atoms, self.absent + other.absent
-        )
-
 
 class _Rule:
     """The `heads` hold wherever the body does. Ground atoms are waited for, and the others are joined."""
 
     def __init__(self, body: _Body, heads: Sequence[Atom], relations: Relations) -> None:
-        self.body, self.heads, self._relations = body, heads, relations
+        self._absent, self._heads, self._relations = body.absent, heads, relations
         self.awaited: list[Atom] = []
         self.joined: list[Atom] = []
         for atom in dict.fromkeys(body.atoms):
             (self.joined if any(map(is_variable, atom)) else self.awaited).append(atom)
-        if body.parameters:
-            self.joined += relations.typing(body.parameters, self.joined)
+        self.joined += relations.typing(body.parameters, self.joined)
         self._joins: dict[Atom | None, Join] = {}
         self._names: Row = ()
 
@@ -75,32 +62,30 @@ class _Rule:
     ) -> list[Atom]:
         """The heads of all matches, or of those in which the `leading` atom is among the `new` ones."""
         if not self.joined:
-            return list(self.heads) if certain.isdisjoint(self.body.absent) else []
-        if not self._names:
-            terms = (term for atom in (*self.joined, *self.body.absent, *self.heads) for term in atom)
-            self._names = tuple(dict.fromkeys(term for term in terms if not is_variable(term)))
+            return list(self._heads) if certain.isdisjoint(self._absent) else []
         if leading not in self._joins:
+            terms = (term for atom in (*self.joined, *self._absent, *self._heads) for term in atom)
+            self._names = self._names or tuple(dict.fromkeys(x for x in terms if not is_variable(x)))
             self._joins[leading] = Join(self._relations, self.joined, self._names, leading)
         join = self._joins[leading]
-        rows = join.run(self._names, new)
-        if not rows:
+        if not (rows := join.run(self._names, new)):
             return []
-        for atom in self.body.absent:
+        for atom in self._absent:
             ground = picker([join.columns[term] for term in atom])
             rows = [row for row in rows if ground(row) not in certain]
-        return [atom for head in self.heads for atom in map(picker([join.columns[x] for x in head]), rows)]
+        return [atom for head in self._heads for atom in map(picker([join.columns[x] for x in head]), rows)]
 
 
-def explore(task: LiftedTask, certain: Iterable[Atom], uncertain: Iterable[Atom]) -> Relations:
-    """The atoms that may come to hold after this start, with those of `applies` and `deleted`."""
+def explore(task: Task) -> Relations:
+    """The atoms that may come to hold, with those of `applies` and `deleted`."""
     relations = Relations(task.symbols)
-    sure = set(relations.add([*certain, *(("=", name, name) for name in task.symbols.objects)]))
-    relations.add(uncertain)
-    ready = list(_Program(task, relations).rules())
+    certain = [*task.start.certain, *(("=", name, name) for name in task.symbols.objects)]
+    relations.add([*certain, *task.start.uncertain])
+    sure, ready = set(certain), [_Rule(body, heads, relations) for body, heads in _program(task)]
     waiting: defaultdict[Atom, list[_Rule]] = defaultdict(list)
     listening: defaultdict[str, list[tuple[_Rule, Atom]]] = defaultdict(list)
     found: list[Atom] = []
-    applying, actions = set(map(applies, task.schemas)), 0
+    applying, actions = set(map(applies, range(len(task.schemas)))), 0
     while ready or found:
         for rule in ready:
             limits.check("grounding")
@@ -112,74 +97,71 @@ def explore(task: LiftedTask, certain: Iterable[Atom], uncertain: Iterable[Atom]
             found += rule.derive(sure)
             for atom in rule.joined:
                 listening[atom[0]].append((rule, atom))
-        ready, news = [], defaultdict(list)
-        for atom in relations.add(found):
-            news[atom[0]].append(atom)
-            ready += waiting.pop(atom, ())
-        actions += sum(len(new) for predicate, new in news.items() if predicate in applying)
+        news, ready, found = relations.add(found), [], []
+        actions += sum(len(news[predicate]) for predicate in news if predicate in applying)
         require_few(actions, "ground actions")
-        found = [
-            head
-            for predicate, new in news.items()
-            for rule, leading in listening[predicate]
-            for head in rule.derive(sure, leading, new)
-        ]
+        for predicate, new in news.items():
+            ready += (rule for atom in new if atom in waiting for rule in waiting.pop(atom))
+            for rule, leading in listening[predicate]:
+                found += rule.derive(sure, leading, new)
     return relations
 
 
-class _Program:
+def _program(task: Task) -> Iterator[tuple[_Body, list[Atom]]]:
     """The rules of a task. Universal conditions, and negations of what can change, count as true."""
+    fluents = {x.atom[0] for schema in task.schemas for x in literals(*schema.effects, tests=False)}
+    fluents.update(axiom.head[0] for axiom in task.axioms)
 
-    def __init__(self, task: LiftedTask, relations: Relations) -> None:
-        self._schemas, self._axioms, self._relations = task.schemas, task.axioms, relations
-        effects = (effect for schema in task.schemas for effect in schema.effects)
-        self._fluents = {literal.atom[0] for effect in effects for literal in literals(effect, tests=False)}
-        self._fluents.update(axiom.head[0] for axiom in task.axioms)
+    def narrow(bodies: list[_Body], formula: Formula) -> list[_Body]:
+        """Bodies of which one holds wherever one of these does, together with the formula."""
+        if not (isinstance(formula, Literal) or formula.is_conjunction):
+            if len(bodies) * len(formula.parts) > max(len(bodies), _MAX_CASES):
+                return bodies
+            inner = _ranging(bodies, formula.parameters)
+            cases = [case for part in formula.parts for case in narrow(inner, part)]
+            return cases if len(cases) <= _MAX_CASES else bodies
+        atoms, absent = [], []
+        for part in (
+            (formula,) if isinstance(formula, Literal) else () if formula.parameters else formula.parts
+        ):
+            if not isinstance(part, Literal):
+                bodies = narrow(bodies, part)
+            elif part.positive:
+                atoms.append(part.atom)
+            elif part.atom[0] not in fluents:
+                absent.append(part.atom)
+        return [_Body(body.parameters, (*body.atoms, *atoms), (*body.absent, *absent)) for body in bodies]
 
-    def rules(self) -> Iterator[_Rule]:
-        for axiom in self._axioms:
-            for body in self._narrow([_Body(axiom.parameters)], axiom.body):
-                yield _Rule(body, [axiom.head], self._relations)
-        for schema in self._schemas:
-            action = (applies(schema), *schema.parameters)
-            for body in self._narrow([_Body(schema.parameters)], schema.precondition):
-                yield _Rule(body, [action], self._relations)
-            yield from self._consequences([_Body({}, (action,))], schema.effects)
-
-    def _consequences(self, bodies: list[_Body], effects: Effects) -> Iterator[_Rule]:
+    def consequences(bodies: list[_Body], effects: Effects) -> Iterator[tuple[_Body, list[Atom]]]:
         heads = []
         for effect in effects:
             if isinstance(effect, Literal):
                 heads.append(effect.atom if effect.positive else deleted(effect.atom))
-            elif isinstance(effect, When | Alternative):
-                yield from self._consequences(self._narrow(bodies, effect.condition), effect.effects)
-            elif isinstance(effect, Each):
-                # Only what holds needs deleting, which spares the product of the parameters' types.
-                inner = effect.effect
-                held = (inner.atom,) if isinstance(inner, Literal) and not inner.positive else ()
-                yield from self._consequences([b & _Body(effect.parameters, held) for b in bodies], (inner,))
             elif isinstance(effect, Probabilistic):
-                yield from self._consequences(bodies, tuple(e for each in effect.outcomes for e in each))
-        if heads:
-            yield from (_Rule(body, heads, self._relations) for body in bodies)
+                yield from consequences(
+                    bodies, tuple(each for outcome in effect.outcomes for each in outcome)
+                )
+            elif isinstance(effect, When):
+                inner = narrow(_ranging(bodies, effect.parameters), effect.condition)
+                match effect.effects:
+                    # Only what holds needs deleting, which spares the product of the parameters' types.
+                    case (Literal(positive=False, atom=atom),) if effect.parameters:
+                        inner = narrow(inner, Literal(atom, True))
+                yield from consequences(inner, effect.effects)
+        yield from ((body, heads) for body in bodies if heads)
 
-    def _narrow(self, bodies: list[_Body], formula: Formula) -> list[_Body]:
-        """Bodies of which one holds wherever one of these does, together with the formula."""
-        if isinstance(formula, Exists):
-            return self._narrow([body & _Body(formula.parameters) for body in bodies], formula.body)
-        if isinstance(formula, Disjunction):
-            if len(bodies) * len(formula.parts) > _MAX_CASES:
-                return bodies
-            cases = [case for part in formula.parts for case in self._narrow(bodies, part)]
-            return cases if len(cases) <= _MAX_CASES else bodies
-        if not isinstance(formula, Conjunction | Literal):
-            return bodies
-        atoms, absent = [], []
-        for part in formula.parts if isinstance(formula, Conjunction) else (formula,):
-            if not isinstance(part, Literal):
-                bodies = self._narrow(bodies, part)
-            elif part.positive:
-                atoms.append(part.atom)
-            elif part.atom[0] not in self._fluents:
-                absent.append(part.atom)
-        return [_Body(body.parameters, (*body.atoms, *atoms), (*body.absent, *absent)) for body in bodies]
+    for axiom in task.axioms:
+        yield from ((body, [axiom.head]) for body in narrow([_Body(axiom.parameters)], axiom.body))
+    for number, schema in enumerate(task.schemas):
+        action = (applies(number), *schema.parameters)
+        yield from ((body, [action]) for body in narrow([_Body(schema.parameters)], schema.precondition))
+        yield from consequences([_Body({}, (action,))], schema.effects)
+
+
+def _ranging(bodies: list[_Body], parameters: Parameters) -> list[_Body]:
+    """The bodies with these parameters too."""
+    return (
+        [_Body({**body.parameters, **parameters}, body.atoms, body.absent) for body in bodies]
+        if parameters
+        else bodies
+    )

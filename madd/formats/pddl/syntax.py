@@ -3,11 +3,10 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from operator import itemgetter
+from typing import NamedTuple
 
 from madd.formats.pddl.lists import List
-from madd.formats.pddl.notes import Notes
 from madd.meta.numbers import Number
-from madd.model.query import Objective
 
 Atom = tuple[str, ...]  # a predicate and its terms; variables start with "?", and are unique in a task
 Type = tuple[str, ...]  # the alternatives of an `either`, or just one
@@ -38,84 +37,50 @@ class Literal:
 
 
 @dataclass(eq=False, slots=True)
-class Conjunction:
+class Junction:
+    """A conjunction or disjunction of the parts. With parameters it is a `forall` or an `exists`."""
+
+    is_conjunction: bool
     parts: tuple["Formula", ...]
-
-
-@dataclass(eq=False, slots=True)
-class Disjunction:
-    parts: tuple["Formula", ...]
-
-
-@dataclass(eq=False, slots=True)
-class Exists:
-    parameters: Parameters
-    body: "Formula"
-
-
-@dataclass(eq=False, slots=True)
-class Forall:
-    parameters: Parameters
-    body: "Formula"
-
-
-Formula = Literal | Conjunction | Disjunction | Exists | Forall
-TRUE = Conjunction(())
+    parameters: Parameters = field(default_factory=dict)
 
 
 @dataclass(eq=False, slots=True)
 class When:
-    condition: Formula
+    """Effects that happen for all objects for the parameters that meet the condition.
+
+    A `whenp` or `whenpc` has a `chance`, and is one outcome among all those with its ground condition.
+    """
+
+    condition: "Formula"
     effects: "Effects"
+    parameters: Parameters = field(default_factory=dict)
+    chance: tuple[Number, List] | None = None  # the probability, and where it is written
 
 
-@dataclass(eq=False, slots=True)
-class Each:
-    """A `forall` effect."""
-
-    parameters: Parameters
-    effect: "Effect"
-
-
-@dataclass(eq=False, slots=True)
-class Probabilistic:
+class Probabilistic(NamedTuple):
     """Outcomes, and their `odds`, which sum to 1 and may depend on the objects."""
 
     outcomes: tuple["Effects", ...]
     odds: Callable[[Binding], Sequence[Number]]
 
 
-@dataclass(eq=False, slots=True)
-class Alternative:
-    """A `whenp` or `whenpc`: one outcome of the distribution of all those with its ground condition."""
-
-    probability: Number
-    condition: Formula
-    effects: "Effects"
-    written: List
-
-
-@dataclass(eq=False, slots=True)
-class Earn:
-    """A change of the reward, by an amount that may depend on the objects."""
-
-    amount: Callable[[Binding], Number]
-
-
-Effect = Literal | When | Each | Probabilistic | Alternative | Earn
+Formula = Literal | Junction
+Amount = Callable[[Binding], Number]  # as an effect, a change of the reward
+Effect = Literal | When | Probabilistic | Amount
 Effects = tuple[Effect, ...]
 
+TRUE = Junction(True, ())
 
-@dataclass(eq=False)
-class ActionSchema:
+
+class ActionSchema(NamedTuple):
     name: str
     parameters: Parameters
     precondition: Formula
     effects: Effects
 
 
-@dataclass(eq=False)
-class Axiom:
+class Axiom(NamedTuple):
     """A `:derived` rule: the `head`, a predicate with the parameters, holds where the body does."""
 
     head: Atom
@@ -124,81 +89,23 @@ class Axiom:
     written: List
 
 
-@dataclass
-class Symbols:
-    """The declared names. `types` gives each type's objects, in the order of their declaration."""
-
-    types: dict[str, dict[str, None]] = field(default_factory=dict)
-    supertypes: dict[str, set[str]] = field(default_factory=dict)  # of each type, itself among them
-    predicates: dict[str, tuple[Type, ...]] = field(default_factory=dict)
-    functions: dict[str, tuple[Type, ...]] = field(default_factory=dict)
-
-    @property
-    def objects(self) -> dict[str, None]:
-        return self.types["object"]
-
-    def binding(self) -> Binding:
-        """A new binding, of no variable."""
-        return {name: name for name in (*self.objects, *self.predicates, *self.functions, "=")}
-
-    def members(self, kind: Type) -> dict[str, None]:
-        return {name: None for each in kind for name in self.types[each]}
-
-    def overlap(self, a: Type, b: Type) -> bool:
-        """Whether something can be of both types."""
-        return any(
-            not above.isdisjoint(a) and not above.isdisjoint(b) for above in self.supertypes.values()
-        ) or not self.members(a).keys().isdisjoint(self.members(b))
-
-    def type_of(self, name: str) -> Type:
-        """An object's most specific types."""
-        kinds = [kind for kind, members in self.types.items() if name in members]
-        lowest = (x for x in kinds if not any(self.supertypes[x] < self.supertypes[y] for y in kinds))
-        return tuple(lowest)
-
-    def fits(self, names: tuple[str, ...], kinds: tuple[Type, ...]) -> bool:
-        """Whether these are objects of those types."""
-        return len(names) == len(kinds) and all(
-            any(name in self.types[each] for each in kind) for name, kind in zip(names, kinds)
-        )
+def operands(formula: Formula, is_conjunction: bool = True) -> tuple[Formula, ...]:
+    """The formula's conjuncts, or else its disjuncts."""
+    if type(formula) is Junction and formula.is_conjunction == is_conjunction and not formula.parameters:
+        return formula.parts
+    return (formula,)
 
 
-@dataclass
-class LiftedTask:
-    """A problem together with its domain."""
-
-    name: str
-    symbols: Symbols
-    schemas: list[ActionSchema]
-    axioms: list[Axiom]
-    goal: Formula | None
-    goal_reward: Number
-    step_reward: Number
-    objective: Objective
-    threshold: Number | None
-    horizon: int | None
-    discount: Number
-    notes: Notes
-
-
-def conjuncts(formula: Formula) -> tuple[Formula, ...]:
-    return formula.parts if isinstance(formula, Conjunction) else (formula,)
-
-
-def literals(item: Formula | Effect, tests: bool = True) -> Iterator[Literal]:
-    """The literals within a formula or effect; without `tests`, only those that an effect changes."""
-    stack = [item]
+def literals(*items: Formula | Effect, tests: bool = True) -> Iterator[Literal]:
+    """The literals within formulas or effects; without `tests`, only those that the effects change."""
+    stack = list(items)
     while stack:
         item = stack.pop()
-        if isinstance(item, Literal):
+        if type(item) is Literal:
             yield item
-        elif isinstance(item, Conjunction | Disjunction):
+        elif type(item) is Junction:
             stack += item.parts
-        elif isinstance(item, When | Alternative):
+        elif type(item) is When:
             stack += (item.condition, *item.effects) if tests else item.effects
-        elif isinstance(item, Exists | Forall):
-            stack.append(item.body)
-        elif isinstance(item, Each):
-            stack.append(item.effect)
-        elif isinstance(item, Probabilistic):
+        elif type(item) is Probabilistic:
             stack += (effect for effects in item.outcomes for effect in effects)

@@ -2,44 +2,33 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from itertools import count, islice
+from itertools import islice
 from typing import Any
 
 from madd.base.variables import Variable
+from madd.formats.pddl.definitions import Task
 from madd.formats.pddl.derived import derive
 from madd.formats.pddl.effects import NEVER, ActionCompiler, atom_in
 from madd.formats.pddl.grounding import Condition, Grounder
-from madd.formats.pddl.initial import Start
 from madd.formats.pddl.joins import Relations
 from madd.formats.pddl.pruned import Facts, LeftOut
 from madd.formats.pddl.reachability import applies, deleted, explore
-from madd.formats.pddl.syntax import (
-    TRUE,
-    Atom,
-    Effect,
-    Formula,
-    LiftedTask,
-    Literal,
-    conjuncts,
-    literals,
-    spell,
-)
+from madd.formats.pddl.syntax import TRUE, Atom, Effect, Formula, Literal, literals, operands, spell
 from madd.meta.diagram import Diagram
 from madd.model.dbn import DBN
+from madd.model.deferred import later
 from madd.model.distribution import Distribution
 from madd.model.expressions import terms
-from madd.model.expressions.drafts import UNLIMITED, Drafts
-from madd.model.expressions.translator import Translator
 from madd.model.mdp import MDP, Action, require_few
 from madd.model.provenance import Provenance
-from madd.model.query import Query
 from madd.runtime import progress
 from madd.runtime.grouping import components
 
+_LONG_GOAL = 1000  # atoms; the diagrams of a longer goal may take seconds, and wait until they are needed
 
-def translate(task: LiftedTask, start: Start) -> MDP:
-    symbols = task.symbols
-    relations = explore(task, start.certain, start.uncertain)
+
+def translate(task: Task) -> MDP:
+    symbols, start, relations = task.symbols, task.start, explore(task)
     constant = [atom for atom in start.certain if deleted(atom) not in relations.atoms]
     always = dict.fromkeys([*constant, *relations.of["="]], 1)
     heads = dict.fromkeys(axiom.head[0] for axiom in task.axioms)
@@ -55,17 +44,17 @@ def translate(task: LiftedTask, start: Start) -> MDP:
         rough = Grounder(task, truths | dict.fromkeys(derivable, 1), relations)
         atoms = _nested_first(atoms, rough.condition(task.goal) or ())
     variables = {atom: Variable(spell(atom), number=number) for number, atom in enumerate(atoms)}
-    ordered = list(variables.values())
-    translator = Translator({truths[atom]: x for atom, x in variables.items()}, Drafts(UNLIMITED))
-    truths |= derive(task, derivable, truths, relations, translator) if heads else {}
-    derived = {atom: translator(truths[atom]) for atom in derivable if type(truths[atom]) is terms.Term}
-    settled = [atom for atom in derivable if truths[atom] == 1]
-    grounder, compiler = Grounder(task, truths, relations), ActionCompiler(translator)
-    goal = (
-        None
-        if task.goal is None
-        else translator.if_small(compiler.conjunction, grounder.condition(task.goal))
-    )
+    subjects = {truths[atom]: x for atom, x in variables.items()}
+    compiler = ActionCompiler(subjects)
+    found = derive(task, derivable, truths, relations, subjects) if heads else {}
+    truths |= {atom: compiler.term_of(diagram) for atom, diagram in found.items()}
+    derived = {atom: diagram for atom, diagram in found.items() if not diagram.is_constant}
+    constant += (atom for atom in found if truths[atom] == 1)
+    grounder, goal = Grounder(task, truths, relations), None
+    if task.goal is not None:
+        condition = grounder.condition(task.goal)
+        is_long = any(part.size > _LONG_GOAL for part in condition or ())
+        goal = later(compiler.conjunction, condition) if is_long else compiler.conjunction(condition)
     if task.goal is not None and goal is NEVER:
         reasons = "; ".join(dict.fromkeys(islice(grounder.obstacles(task.goal), 5)))
         task.notes.add(f"the goal cannot be reached: {reasons or 'no state meets it'}")
@@ -76,19 +65,17 @@ def translate(task: LiftedTask, start: Start) -> MDP:
     changing = {*initial, *map(spell, derived)}
     return MDP(
         task.name,
-        tuple(ordered),
+        tuple(variables.values()),
         actions,
         reward=(Diagram.constant(task.step_reward),) if task.step_reward else (),
         goal=goal,
         goal_reward=task.goal_reward,
         initial=DBN(initial, start.draws),
-        query=Query(
-            objective=task.objective, horizon=task.horizon, discount=task.discount, threshold=task.threshold
-        ),
+        query=task.query,
         provenance=Provenance(
             notes=tuple(task.notes),
             facts=Facts(
-                list(map(spell, constant + settled)),
+                list(map(spell, constant)),
                 LeftOut(symbols, list(symbols.predicates.items()), changing),
             ),
             derived={spell(atom): truth for atom, truth in derived.items()},
@@ -97,18 +84,18 @@ def translate(task: LiftedTask, start: Start) -> MDP:
     )
 
 
-def _by_object(atoms: list[Atom], task: LiftedTask) -> list[Atom]:
+def _by_object(atoms: list[Atom], task: Task) -> list[Atom]:
     """The atoms, with those that interact near each other.
 
     Predicates stay apart unless an action, an axiom or a conjunct of the goal links them. Among linked
     ones, the atoms about one object come together.
     """
     wholes: list[tuple[Formula | Effect, ...]] = [(each.precondition, *each.effects) for each in task.schemas]
-    wholes += [(part,) for part in conjuncts(task.goal or TRUE)]
+    wholes += [(part,) for part in operands(task.goal or TRUE)]
     wholes += [(Literal(axiom.head, True), axiom.body) for axiom in task.axioms]
     uses: dict[str, set[int]] = {atom[0]: set() for atom in (*atoms, *(each.head for each in task.axioms))}
     for number, parts in enumerate(wholes):
-        for literal in (literal for part in parts for literal in literals(part)):
+        for literal in literals(*parts):
             if literal.atom[0] in uses:
                 uses[literal.atom[0]].add(number)
     family = {name: i for i, group in enumerate(components(uses, uses.__getitem__)) for name in group}
@@ -133,31 +120,29 @@ def _nested_first(atoms: list[Atom], goal: Condition) -> list[Atom]:
 
 
 def _actions(
-    task: LiftedTask, relations: Relations, grounder: Grounder, compiler: ActionCompiler
+    task: Task, relations: Relations, grounder: Grounder, compiler: ActionCompiler
 ) -> Iterator[Action]:
     place = {name: i for i, name in enumerate(task.symbols.objects)}.__getitem__
-    done, total = 0, sum(len(relations.of[applies(schema)]) for schema in task.schemas)
+    instances = [[atom[1:] for atom in relations.of[applies(i)]] for i in range(len(task.schemas))]
+    done, total = 0, sum(map(len, instances))
     declared, names = Counter(schema.name for schema in task.schemas), set[str]()
-    for schema in task.schemas:
+    for schema, own in zip(task.schemas, instances):
         if declared[schema.name] > 1:
             task.notes.add(f"{declared[schema.name]} actions are named '{schema.name}', and each is kept")
-        instances = [atom[1:] for atom in relations.of[applies(schema)]]
-        for arguments in sorted(instances, key=lambda names: tuple(map(place, names))):
+        for arguments in sorted(own, key=lambda names: tuple(map(place, names))):
             if not done & 0x3F:
                 progress.report("grounding actions", done, total)
             done += 1
             grounder.binding.update(zip(schema.parameters, arguments))
             precondition = compiler.conjunction(grounder.condition(schema.precondition))
-            if precondition is not NEVER:
-                transition, reward = compiler.outcome(grounder.rules(schema.effects))
-                if (name := spell((schema.name, *arguments))) in names:
-                    aliases = (f"{schema.name}-{i}" for i in count(2))
-                    alias = next(
-                        x for x in aliases if x not in declared and spell((x, *arguments)) not in names
-                    )
-                    task.notes.add(
-                        f"where its arguments are the same too, a later '{schema.name}' is '{alias}'"
-                    )
-                    name = spell((alias, *arguments))
-                names.add(name)
-                yield Action(name, transition, precondition, reward)
+            if precondition is NEVER:
+                continue
+            name, number = spell((alias := schema.name, *arguments)), 1
+            while name in names or (number > 1 and alias in declared):
+                number += 1
+                name = spell((alias := f"{schema.name}-{number}", *arguments))
+            if number > 1:
+                task.notes.add(f"where its arguments are the same too, a later '{schema.name}' is '{alias}'")
+            names.add(name)
+            transition, reward = compiler.outcome(grounder.rules(schema.effects))
+            yield Action(name, transition, precondition, reward)
