@@ -1,8 +1,8 @@
-from .bundle import bundled
 from .deciding.validity import Decision, Entailment, Witness, decide, entails
-from .loading import load
+from .loading import bundled, load
 from .model import Model
-from .planning import PlanResult, plan
+from .planning.planner import plan
+from .planning.result import PlanResult
 from .proofs.derivations import ProofResult, check_proof, read_proof
 from .proofs.schemas import SCHEMAS
 from .proving.prover import ProofSearch, prove

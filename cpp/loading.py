@@ -33,11 +33,12 @@ def load(
     leave_open: Collection[str] = (),
     preconditions: Preconditions = "lose",
 ) -> Model:
-    """Read an explicit JSON model, `example:NAME`, or anything that `madd.load` reads, with its options.
+    """Read a model of the logic, and return it with its initial belief.
 
-    An MDP, or the dictionary that a JSON file holds, may be given directly. `preconditions` says what
-    happens if an action cannot be executed in some possible states: their mass is lost ("lose"), the
-    action does nothing there ("skip"), or it cannot be executed at all ("certain").
+    `model` is an explicit model in JSON (a file, or the dictionary that it holds), `example:NAME`, an MDP,
+    or anything that `madd.load` reads; `domain`, `problem`, `parameters` and `leave_open` are as there.
+    `preconditions` says what happens if an action cannot be executed in some possible states: their mass is
+    lost ("lose"), the action does nothing there ("skip"), or it cannot be executed at all ("certain").
     """
     if isinstance(model, MDP):
         return Model(model.bind(parameters) if parameters else model, preconditions)
@@ -49,6 +50,11 @@ def load(
     if domain is not None or problem is not None:
         raise InputError("an explicit model has no domain or problem to choose")
     return _described(model, "model", preconditions) if path is None else _read(path, preconditions)
+
+
+def bundled() -> dict[str, str]:
+    """A description of each model and derivation that comes with madd, by the NAME in `example:NAME`."""
+    return {name: examples.describe(path) for name, path in examples.bundled().items()}
 
 
 def explicit_file(name: str) -> Path | None:

@@ -29,10 +29,11 @@ from cpp.syntax.formula import (
     Not,
     Plan,
     Term,
+    is_connective,
     subformulas,
     terms_of,
 )
-from cpp.syntax.rewriting import assigning, is_connective, junction, members, negation, subjectivity
+from cpp.syntax.rewriting import assigning, junction, members, negation
 from madd.runtime import limits
 
 Answers = tuple[tuple[Formula, bool], ...]
@@ -86,13 +87,12 @@ class FlowNetwork:
     def __init__(self, formula: Formula) -> None:
         self.constraints = Constraints()
         self.layers = _layers(formula)
-        self._subjective = subjectivity()
         self._order: dict[Formula, int] = {}
         self._rivals: dict[str, list[Formula]] = {}
         for part in subformulas(formula):
             if isinstance(part, Atom | Is):  # `x` is `x is true`
                 self._rivals.setdefault(part.name, []).append(part)
-        self._tests, self._assigning = cache(self._find_tests), cache(self._assignment)
+        self._tests, self._assigning = cache(_find_tests), cache(self._assignment)
         self._fold = assigning({})
 
         # All constraints are homogeneous, so masses need no scale, and "positive" can be "at least 1".
@@ -158,20 +158,12 @@ class FlowNetwork:
             if isinstance(test, Box):
                 self._order.setdefault(test, len(self._order))
                 boxes.append((test, value))
-            elif self._subjective(test):
+            elif test.is_subjective:
                 layer.gates.append((edge, test if value else negation(test)))
             elif value:
                 edge.labels.append(test)
         assign = self._assigning(answers)
         return Residue(assign(node.required), tuple(map(assign, node.bodies)), node.committed.union(boxes))
-
-    def _find_tests(self, formula: Formula) -> list[Formula]:
-        """The atoms, boxes and largest subjective parts that the formula's connectives combine."""
-
-        def is_open(part: Formula) -> bool:
-            return is_connective(part) and not self._subjective(part)
-
-        return [part for part in subformulas(formula, into=is_open) if not is_open(part)]
 
     def _assignment(self, answers: Answers) -> Callable[[Formula], Formula]:
         """A variable that has one value has no other, even if the answers say so."""
@@ -199,7 +191,7 @@ class FlowNetwork:
     def _pass_on(self, layer: Layer, promises: dict[Commitments, Promise], following: Layer) -> None:
         """Feed the next layer. Mass that need not have successors may stop here."""
         promised = total(flow for promise in promises.values() for flow in promise.sources)
-        promises[NOTHING] = Promise([], [], [f"(- {_mass(layer, TRUE)} {promised})"])
+        promises[NOTHING] = Promise([], [], [f"(- {total(layer.counted[TRUE])} {promised})"])
         for promise in promises.values():
             limits.check("encoding a formula")
             for refuted in (FALSE, *promise.refuted):
@@ -215,10 +207,19 @@ class FlowNetwork:
     def _inequality(self, history: Plan, comparison: Formula) -> str:
         def value(term: Term | None) -> str:
             plan, body = term or ((), TRUE)
-            return _mass(self.layers[history + plan], body)
+            return total(self.layers[history + plan].counted[body])
 
         assert isinstance(comparison, Comparison)
         return inequality(comparison, value)
+
+
+def _find_tests(formula: Formula) -> list[Formula]:
+    """The atoms, boxes and largest subjective parts that the formula's connectives combine."""
+
+    def is_open(part: Formula) -> bool:
+        return is_connective(part) and not part.is_subjective
+
+    return [part for part in subformulas(formula, into=is_open) if not is_open(part)]
 
 
 def _forced(required: Formula) -> Answers:
@@ -231,10 +232,6 @@ def _forced(required: Formula) -> Answers:
         for test, value in literals
         if not is_connective(test) and not isinstance(test, Constant)
     )
-
-
-def _mass(layer: Layer, body: Formula) -> str:
-    return total(layer.counted[body])
 
 
 def _layers(formula: Formula) -> dict[Plan, Layer]:

@@ -6,8 +6,7 @@ from fractions import Fraction
 from gmpy2 import mpq
 
 from cpp.deciding.solver import Solution, solve
-from cpp.syntax.formula import And, Comparison, Constant, Formula, Iff, Implies, Not, Or, Term
-from cpp.syntax.rewriting import is_connective
+from cpp.syntax.formula import And, Comparison, Constant, Formula, Iff, Implies, Not, Or, Term, is_connective
 from madd.runtime.recursion import Recursion, each, recursive
 
 _CONNECTIVES: dict[type, str] = {Not: "not", And: "and", Or: "or", Implies: "=>", Iff: "="}

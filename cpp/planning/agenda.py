@@ -8,7 +8,6 @@ from gmpy2 import mpq
 from cpp.planning.curves import Curve
 from cpp.planning.greedy import STYLES, Greedy
 from cpp.planning.heuristic import Heuristic
-from cpp.planning.measures import chance
 from cpp.planning.space import Space
 from cpp.planning.symmetry import Symmetry
 from cpp.planning.task import Task
@@ -16,38 +15,29 @@ from madd.meta.numbers import Number
 from madd.statespace.packed.operators import Operator
 from madd.statespace.packed.trees import bits
 
+ROOM = 512  # for the states of a factor
+
 
 def one_by_one(
-    task: Task, symmetry: Symmetry, threshold: Number, cap: int
+    task: Task, symmetry: Symmetry, threshold: Number
 ) -> Generator[None, None, list[Operator] | None]:
-    """A plan whose parts each give a conjunct its share of the threshold; None if a factor outgrows the cap."""
-    wanted = task.wanted
-    goals = [
-        wanted.within(mask)._replace(trees=())
-        for mask in dict.fromkeys(task.masks[i] for i in bits(wanted.mask))
-    ]
+    """A plan whose parts each give a conjunct its share of the threshold, unless the beliefs still grow large."""
+    wanted, space, plan = task.wanted, Space(part := copy(task), ROOM), list[Operator]()
+    masks = dict.fromkeys(task.masks[i] for i in bits(wanted.mask))
+    goals = [wanted.within(mask)._replace(trees=()) for mask in masks]
     goals += (task.forest.condition([tree]) for tree in wanted.trees)
-    whole, plan = Space(task, cap), list[Operator]()
-    belief = whole.start
-    goals.sort(key=lambda goal: whole.probability(belief, goal) == 1)  # those that hold must be restored last
-    for done, goal in enumerate(goals if goals[1:] and task.goal.epistemic is None else ()):
-        part = copy(task)
+    goals.sort(
+        key=lambda goal: space.probability(space.start, goal) == 1
+    )  # those that hold are restored last
+    for done, goal in enumerate(goals if goals[1:] and not task.goal.is_epistemic else (), 1):
         part.wanted = goal
-        space = Space(part, cap)
-        space.start = belief
-        left = sum(space.probability(belief, later) < 1 for later in goals[done + 1 :])
+        left = sum(space.probability(space.start, later) < 1 for later in goals[done:])
         share = min(1, mpq(float(threshold) ** (1 / (left + 1)) + 1e-12)) if left else threshold
-        if chance(space, belief) < share:
-            search = Greedy(space, Heuristic(part), symmetry, STYLES[0], True, share).find(share, Curve())
-            while whole.is_exact and space.is_exact:
-                try:
-                    yield next(search)
-                except StopIteration as stop:
-                    path = stop.value
-                    break
-            if not (whole.is_exact and space.is_exact and path):
+        if space.chance(space.start) < share:
+            search = Greedy(space, Heuristic(part), symmetry, STYLES[0], True, share)
+            if not (path := (yield from search.find(share, Curve()))):
                 return None
             plan += path.operators()
-            belief = space.follow(path.operators()) or belief
-        threshold = min(1, threshold / chance(space, belief))
+            space.start = space.follow(path.operators()) or space.start
+        threshold = min(1, threshold / space.chance(space.start))
     return plan

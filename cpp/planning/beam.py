@@ -2,17 +2,16 @@
 
 import math
 from collections.abc import Callable, Hashable
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import repeat
 from operator import itemgetter
 from typing import Any
 
-from cpp.planning.bounds import Ceiling
+from cpp.planning.alpha_vectors import MAX_LISTED
+from cpp.planning.belief import PackedBelief
+from cpp.planning.bounds import UpperBound
 from cpp.planning.curves import Curve, Entry, within
-from cpp.planning.effort import SLICE, Schedule, Search
-from cpp.planning.flat import MAX_LISTED
-from cpp.planning.measures import chance, closeness
-from cpp.planning.packed import PackedBelief
+from cpp.planning.schedule import SLICE, Schedule, Search
 from cpp.planning.space import Space
 from cpp.planning.symmetry import Symmetry
 from cpp.planning.task import Task
@@ -34,7 +33,7 @@ class Beam:
     def __init__(self, task: Task, threshold: Number, useful: Callable[[], float]) -> None:
         self.task, self._threshold, self._useful = task, threshold, useful
         self.space = Space(task, room=MAX_LISTED)
-        self.best, self.ceiling = Curve(), Ceiling(self.space)
+        self.best, self.bound = Curve(), UpperBound(self.space)
         self.proved: float = -1
         self._dropped: Number = 0  # bounds what was passed over for falling below the threshold
         self._depth: float = FIRST_DEPTH
@@ -46,34 +45,32 @@ class Beam:
 
     def limit(self, steps: float) -> Number:
         """A bound on the probability of plans with at most so many steps."""
-        bound = within(self.ceiling.first, steps)
-        return (
-            min(bound, max(self.best.at(steps).probability, self._dropped)) if steps <= self.proved else bound
-        )
+        found = max(self.best.at(steps).probability, self._dropped) if steps <= self.proved else 1
+        return min(found, within(self.bound.first, steps))
 
     def prospects(self, horizon: float) -> Curve:
         """For each length, a bound on the probability of the plans that reach the threshold."""
         entries = [entry for entry in self.best.entries if entry.length <= self.proved]
         if self.proved < horizon:
-            first, bounds = int(self.proved) + 1, self.ceiling.first
+            first, bounds = int(self.proved) + 1, self.bound.first
             entries += (Entry(i, within(bounds, i)) for i in range(first, max(first + 1, len(bounds))))
         return Curve((entry for entry in entries if entry.probability >= self._threshold), horizon)
 
     def join(self, schedule: Schedule, share: float) -> None:
         schedule.add(widen := self._search(lambda: schedule.postpone(widen, 5 * MAX_STATES)), share)
-        schedule.add(self.ceiling.relax(), share / 2, delay=10_000)
-        schedule.add(self.ceiling.relax_jointly(), share / 2, delay=1_000_000)
+        schedule.add(self.bound.relax(), share / 2, delay=10_000)
+        schedule.add(self.bound.relax_jointly(), share / 2, delay=1_000_000)
         schedule.add(self._flatten(schedule, widen, share / 2), share / 2, delay=5_000)
 
     def _flatten(self, schedule: Schedule, widen: Search, share: float) -> Search:
-        yield from self.ceiling.flatten()
-        flat = self.ceiling.flat
+        yield from self.bound.flatten()
+        flat = self.bound.flat
         if flat is not None and self.task.goal.least:
-            schedule.add(self.ceiling.reach(flat), share)
+            schedule.add(self.bound.reach(flat), share)
             schedule.favour(widen, 4)  # the beam now has a guide that knows the probabilities
-            for plan in self.ceiling.look_ahead(flat, lambda: min(self._depth, self._useful())):
+            for plan in self.bound.look_ahead(flat, lambda: min(self._depth, self._useful())):
                 if plan and (belief := self.space.follow(plan)):
-                    self.best.offer(chance(self.space, belief), Path.of(plan))
+                    self.best.offer(self.space.chance(belief), Path.of(plan))
                 yield
 
     def _search(self, postpone: Callable[[], None]) -> Search:
@@ -87,17 +84,17 @@ class Beam:
             yield from self._widen()
 
     def _widen(self) -> Search:
-        self.best.offer(chance(self.space, self.space.start), Path())
+        self.best.offer(self.space.chance(self.space.start), Path())
         self.proved, width = max(self.proved, 0), 1
         while self.proved < self._useful():
             if self._useful() < math.inf:
                 self._depth = min(self._useful(), max(self._depth, 1_000))
-            flat = self.ceiling.flat
+            flat = self.bound.flat
             for _ in self._passes(width):
-                if self.ceiling.flat is not flat:
+                if self.bound.flat is not flat:
                     break
                 yield
-            if self.ceiling.flat is not flat:  # a far better guide has come, which deserves a fresh start
+            if self.bound.flat is not flat:  # a far better guide has come, which deserves a fresh start
                 width, self._depth = 1, FIRST_DEPTH
             elif self.proved < min(self._depth, self._useful()):
                 width, self._depth = WIDENING * width, self._depth + FIRST_DEPTH
@@ -105,8 +102,8 @@ class Beam:
                 self._depth *= 2
 
     def _passes(self, width: int) -> Search:
-        space, flat = self.space, self.ceiling.flat
-        promise = flat.promise if flat else partial(closeness, space)
+        space, flat = self.space, self.bound.flat
+        promise = flat.promise if flat else space.closeness
         yield from self._pass(width, promise)
         if self.proved < self._depth < self._useful() == math.inf:
             # The only way may be to find out first where one is, far from the goal.
@@ -135,7 +132,7 @@ class Beam:
                         name, mass = key(child)
                         if mass > seen.get(name, 0):
                             seen[name], longer = mass, path.then(operator)
-                            self.best.offer(chance(space, child), longer)
+                            self.best.offer(space.chance(child), longer)
                             found[name] = rank(child), child, longer
                         yield
             children = [child[1:] for child in sorted(found.values(), key=itemgetter(0), reverse=True)]
@@ -151,16 +148,10 @@ class Beam:
 
     def _keys(self) -> Callable[[PackedBelief], tuple[Hashable, Number]]:
         """Gives each belief a name and a mass. Of two with one name, the heavier does at least as well."""
-        task, threshold, flat, reach = (
-            self.task,
-            self._threshold,
-            self.ceiling.flat,
-            self.ceiling.reachability,
-        )
-        goal = task.goal
-
+        task, goal, threshold = self.task, self.task.goal, self._threshold
+        flat, reach = self.bound.flat, self.bound.reachability
         weights_never_matter = goal.ignores_weights and goal.is_all_or_nothing and not task.may_lose_mass
-        is_tight = goal.epistemic is None and within(self.ceiling.first, math.inf) == threshold
+        is_tight = not goal.is_epistemic and within(self.bound.first, math.inf) == threshold
 
         def key(belief: PackedBelief) -> tuple[Hashable, Number]:
             known, tight = self.symmetry.key(belief), tuple[int, ...]()
@@ -178,9 +169,9 @@ class Beam:
 
     def _may_improve(self, belief: PackedBelief, steps: int, depth: float, relaxed: bool) -> bool:
         """Whether a plan that has got here in so many steps can go on to beat the best of its length."""
-        bound, length, clipped = self.ceiling.of(belief, relaxed), math.inf, False
+        bound, length, clipped = self.bound.of(belief, relaxed), math.inf, False
         while length > steps:
-            most = bound(length - steps) if steps else within(self.ceiling.first, length)
+            most = bound(length - steps) if steps else within(self.bound.first, length)
             if most < self._threshold:
                 self._dropped = max(self._dropped, most)
                 break

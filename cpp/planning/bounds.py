@@ -7,11 +7,11 @@ from itertools import accumulate
 
 from gmpy2 import mpq
 
+from cpp.planning.alpha_vectors import Flat, Vectors
+from cpp.planning.belief import PackedBelief, PackedFactor
 from cpp.planning.curves import Bounds, within
-from cpp.planning.effort import Search
-from cpp.planning.flat import Flat, Vectors
 from cpp.planning.heuristic import Heuristic
-from cpp.planning.packed import PackedBelief, PackedFactor
+from cpp.planning.schedule import Search
 from cpp.planning.space import Space
 from madd.meta.numbers import Number
 from madd.statespace.packed.operators import Operator
@@ -20,7 +20,7 @@ MAX_JOINT = 1_000  # states of factors that are multiplied out for the sake of a
 FIRST_CAP = 48  # vectors for each number of steps
 
 
-class Ceiling:
+class UpperBound:
     """`first` bounds the goal's mass from the first belief, and `of` from any other."""
 
     def __init__(self, space: Space) -> None:

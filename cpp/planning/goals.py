@@ -5,10 +5,11 @@ from fractions import Fraction
 
 from gmpy2 import mpq
 
+from cpp.model import Model
 from cpp.semantics import events
 from cpp.semantics.belief import Belief
+from cpp.semantics.checker import Checker
 from cpp.semantics.factor import Factor
-from cpp.semantics.system import Semantics
 from cpp.syntax.formula import (
     And,
     Atom,
@@ -19,6 +20,8 @@ from cpp.syntax.formula import (
     Modal,
     Not,
     Or,
+    Plan,
+    Term,
     actions_in,
     subformulas,
 )
@@ -29,33 +32,31 @@ _OPPOSITE = {">=": "<", ">": "<=", "<=": ">", "<": ">=", "=": "!="}
 
 
 class Goal:
-    """What a formula, or else the model's own goal, asks of a belief.
+    """What a formula asks of a belief. Its mass is never more than that of the conjunction `wanted` over `least`."""
 
-    The goal's mass is never more than that of the conjunction `wanted`, divided by `least`.
-    """
-
-    def __init__(self, semantics: Semantics, formula: Formula | None) -> None:
-        self.semantics, vocabulary = semantics, semantics.vocabulary
-        self.epistemic = None if formula is None or _is_about_states(formula) else formula
-        self.wanted = list(vocabulary.mdp.goal or ()) if formula is None else []
-        self.tested = list(self.wanted)  # diagrams that read all variables that the goal looks at
+    def __init__(self, model: Model, formula: Formula) -> None:
+        self.model, self.formula, self.is_epistemic = model, formula, not _is_about_states(formula)
+        wishes, parts, vocabulary = list(_wishes(formula)), list(subformulas(formula)), model.vocabulary
+        self.wanted = [conjunct for wish, _ in wishes for conjunct in self._conjuncts(wish)]
         self.least: Number = mpq(1)
-        self.ignores_weights = True  # whether it matters only which states are possible
-        self.as_threshold: tuple[Formula, Fraction] | None = None  # f and q, if it just says B(f) >= q
-        self.is_all_or_nothing = False  # whether it has one truth value over all possible states
-        if formula is None:
-            return
-        wishes, parts = list(_wishes(formula)), list(subformulas(formula))
-        self.wanted += (conjunct for wish, _ in wishes for conjunct in self._conjuncts(wish))
         if missing := sum(1 - least for _, least in wishes if least is not None):
             in_the_state = any(least is None for _, least in wishes)
             self.least = 0 if in_the_state else exact(max(0, 1 - missing))
-        self.as_threshold = _as_threshold(formula)
-        self.tested += (vocabulary.test(part) for part in parts if isinstance(part, Atom | Is))
-        self.tested += (d for name in actions_in(formula) for d in vocabulary.action(name).precondition)
+        # Diagrams that read all variables that the goal looks at.
+        self.tested = [
+            test for part in parts if isinstance(part, Atom | Is) for test in vocabulary.test(part)
+        ]
+        self.tested += (test for name in actions_in(formula) for test in vocabulary.action(name).precondition)
+        # Whether it matters only which states are possible, and whether the goal has one truth value in all.
         self.ignores_weights = all(_ignores_weights(part) for part in parts if isinstance(part, Comparison))
         outer = subformulas(formula, into=lambda part: not isinstance(part, Knows | Comparison))
         self.is_all_or_nothing = not any(isinstance(part, Atom | Is | Modal) for part in outer)
+
+    def chance(self, belief: Belief, plan: Plan = ()) -> Number:
+        """The mass at which the goal holds after a plan, as the checker has it."""
+        model, term = self.model, Term(plan, self.formula)
+        checker = Checker(model.vocabulary, model.preconditions, belief, [term] if plan else [])
+        return belief.mass and belief.mass * checker.value(term)
 
     def at_most(self, wanted: Number) -> Number:
         """A bound on the goal's mass, from one on the wanted mass."""
@@ -63,11 +64,11 @@ class Goal:
 
     def _conjuncts(self, formula: Formula) -> list[Diagram]:
         """A formula about states as diagrams, from the checker under a belief that is sure of nothing."""
-        anything = tuple(
-            Factor((x,), Diagram.constant(exact(Fraction(1, x.arity))))
-            for x in self.semantics.vocabulary.mdp.variables
+        mdp = self.model.mdp
+        uniform = Factor(mdp.variables, Diagram.constant(mpq(1, mdp.states)))
+        event = Checker(self.model.vocabulary, "lose", Belief(1, (uniform,) * len(mdp.variables))).event(
+            formula
         )
-        event = self.semantics.checker(Belief(1, anything)).event(formula)
         return list(map(events.as_diagram, events.conjuncts(event)))
 
 
@@ -96,7 +97,8 @@ def _wishes(formula: Formula, positive: bool = True) -> Iterator[tuple[Formula, 
                 yield Not(body), max(1 - number, Fraction(0))
 
 
-def _as_threshold(formula: Formula) -> tuple[Formula, Fraction] | None:
+def as_threshold(formula: Formula) -> tuple[Formula, Fraction] | None:
+    """f and q, if the formula just says `B(f) >= q` of a formula f about states."""
     parts = formula.children if isinstance(formula, And) else (formula,)
     if all(isinstance(part, Knows) and _is_about_states(part.body) for part in parts):
         return And.of(part.children[0] for part in parts), Fraction(1)

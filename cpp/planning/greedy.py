@@ -6,10 +6,9 @@ from heapq import heappop, heappush
 from itertools import count
 from typing import Any, Literal, NamedTuple
 
+from cpp.planning.belief import PackedBelief
 from cpp.planning.curves import Curve
 from cpp.planning.heuristic import Estimate, Heuristic
-from cpp.planning.measures import chance, closeness
-from cpp.planning.packed import PackedBelief
 from cpp.planning.space import Space
 from cpp.planning.symmetry import Symmetry
 from madd.meta.numbers import Number
@@ -110,7 +109,7 @@ class Greedy:
                 child = space.after(belief, operator)
                 if child and child.mass >= self._threshold and self._is_new(child):
                     self._turns[i] += 1
-                    probability, longer = chance(space, child), path.then(operator)
+                    probability, longer = space.chance(child), path.then(operator)
                     if space.is_exact:
                         best.offer(probability, longer)
                     self._open(child, longer)
@@ -146,7 +145,7 @@ class Greedy:
             Signs(
                 estimate,
                 waste,
-                closeness(self._space, belief),
+                self._space.closeness(belief),
                 belief.entropy,
                 path.length,
                 self._is_novel(belief, estimate.length),

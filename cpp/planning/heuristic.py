@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from gmpy2 import mpq
 
-from cpp.planning.packed import PackedBelief, PackedFactor
+from cpp.planning.belief import PackedBelief, PackedFactor
 from cpp.planning.task import Task
 from madd.meta.numbers import Number
 from madd.runtime import limits

@@ -8,14 +8,13 @@ from gmpy2 import mpq
 
 from cpp.planning.agenda import one_by_one
 from cpp.planning.beam import Beam
-from cpp.planning.bounds import Ceiling
+from cpp.planning.bounds import UpperBound
 from cpp.planning.curves import Curve, Entry, allot
-from cpp.planning.effort import SLICE, Schedule, Search
+from cpp.planning.decoupled import DecoupledSearch
 from cpp.planning.greedy import STYLES, Greedy, Style
-from cpp.planning.measures import chance
+from cpp.planning.schedule import SLICE, Schedule, Search
 from cpp.planning.shorten import Shortener
 from cpp.planning.space import Space
-from cpp.planning.star import Star
 from cpp.planning.symmetry import Symmetry
 from cpp.planning.task import Task
 from madd.meta.numbers import Number
@@ -82,8 +81,8 @@ class Portfolio:
             self._take_turns()
 
     def _take_turns(self) -> None:
-        if self._threshold and len(self._beams) == 1 and self._task.goal.epistemic is None:
-            star = Star(self._task)
+        if self._threshold and len(self._beams) == 1 and not self._task.goal.is_epistemic:
+            star = DecoupledSearch(self._task)
             if len(star.leaves) > MANY_LEAVES:  # the other searches would take time quadratic in their number
                 self._schedule.add(self._by_leaves(star, self._threshold, not self._shortest), math.inf)
             elif star.leaves[2:]:
@@ -110,10 +109,13 @@ class Portfolio:
         if not self._schedule:
             list(self.review())
 
-    def _by_leaves(self, star: Star, threshold: Number, is_final: bool) -> Search:
-        if plan := (yield from star.plan(threshold)):
+    def _by_leaves(self, star: DecoupledSearch, threshold: Number, is_final: bool) -> Search:
+        yield from self._verified(star.plan(threshold))
+        self._deadline = 0 if is_final and self.answer else self._deadline
+
+    def _verified(self, search: Generator[None, None, list[Operator] | None]) -> Search:
+        if plan := (yield from search):
             self.best.offer(self._verify(plan), Path.of(plan))
-            self._deadline = 0 if is_final and self.answer else self._deadline
 
     def _allot(self) -> None:
         """Now and then, put a plan together from those of the parts without waiting for the review."""
@@ -174,10 +176,10 @@ class Portfolio:
             )
 
     @cached_property
-    def _guides(self) -> tuple[Ceiling, Symmetry]:
+    def _guides(self) -> tuple[UpperBound, Symmetry]:
         if len(self._beams) == 1:
-            return self._beams[0].ceiling, self._beams[0].symmetry
-        return Ceiling(Space(self._task)), Symmetry(self._task)
+            return self._beams[0].bound, self._beams[0].symmetry
+        return UpperBound(Space(self._task)), Symmetry(self._task)
 
     def _start_greedy(self) -> None:
         task = self._task
@@ -193,9 +195,11 @@ class Portfolio:
             for style in styles:
                 self._schedule.add(self._aim(style, strict), share, delay=HEAD_START / 0.25)
 
-    def _one_by_one(self, threshold: Number) -> Search:
-        if plan := (yield from one_by_one(self._task, self._guides[1], threshold, FIRST_CAP)):
-            self.best.offer(self._verify(plan), Path.of(plan))
+    def _start_agenda(self) -> None:
+        """The first time that a search entangles the beliefs beyond its cap, another tries the goals one by one."""
+        if self._threshold and not self._has_agenda:
+            self._has_agenda, search = True, one_by_one(self._task, self._guides[1], self._threshold)
+            self._schedule.add(self._verified(search), AGENDA_SHARE)
 
     def _aim(self, style: Style, strict: bool) -> Search:
         if self._threshold is not None:
@@ -211,12 +215,12 @@ class Portfolio:
 
     def _satisfy(self, style: Style, strict: bool, threshold: Number) -> Search:
         """Find a plan greedily. If samples have misled the search, ask for more, and then take larger ones."""
-        ceiling, symmetry = self._guides
+        bound, symmetry = self._guides
         cap = FIRST_CAP
         while cap <= MAX_STATES:
-            space, wanted = Space(self._task, cap), threshold
-            search = Greedy(space, ceiling.heuristic, symmetry, style, strict, threshold)
-            while path := (yield from self._watched(search.find(wanted, self.best), space)):
+            space, wanted = Space(self._task, cap, self._start_agenda), threshold
+            search = Greedy(space, bound.heuristic, symmetry, style, strict, threshold)
+            while path := (yield from search.find(wanted, self.best)):
                 plan = path.operators()
                 probability = self._offer(space, plan)
                 if probability >= threshold:
@@ -231,19 +235,6 @@ class Portfolio:
                 return
             cap *= 4
 
-    def _watched(
-        self, search: Generator[None, None, Path | None], space: Space
-    ) -> Generator[None, None, Path | None]:
-        """The first time that a search entangles the beliefs beyond its cap, another tries the goals one by one."""
-        while True:
-            if not space.is_exact and self._threshold and not self._has_agenda:
-                self._has_agenda = True
-                self._schedule.add(self._one_by_one(self._threshold), AGENDA_SHARE)
-            try:
-                yield next(search)
-            except StopIteration as stop:
-                return stop.value
-
     def _polish(self, answer: Entry) -> Search:
         """Shorten a plan that the beam has found."""
         if self._threshold is not None and not self._has_shortened:
@@ -254,7 +245,7 @@ class Portfolio:
     def _offer(self, space: Space, plan: Sequence[Operator]) -> Number:
         if space.is_exact:
             belief = space.follow(plan)
-            probability = chance(space, belief) if belief else 0
+            probability = space.chance(belief) if belief else 0
         else:
             probability = self._verify(plan)
         self.best.offer(probability, Path.of(plan))

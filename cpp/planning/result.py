@@ -14,17 +14,17 @@ Status = Literal["found", "none", "gave-up"]
 
 @dataclass(frozen=True)
 class PlanResult(Result):
-    """The answer to a request for a plan. Every probability is exact, and is the checker's.
+    """The answer to a request for a plan. It is true if one was found. Every probability is exact, and the checker's.
 
-    With `none`, it is proved that no plan reaches the threshold, and there is no `plan`. With `gave-up`,
-    `plan` is the best so far and `reason` says what stopped the search. `optimal` means proved shortest
-    for a threshold, or else proved most probable within the horizon. No plan within the horizon has
-    a probability above `upper_bound`.
-
-    Without a threshold, `curve[n]` is the probability of the best known plan of at most n steps, and
-    no such plan exceeds `curve_bounds[n]`. The two are equal wherever the curve is proved.
-
-    The result is true if a plan was found.
+    Attributes:
+        status: "found"; "none" if it is proved that no plan reaches the threshold; or "gave-up" at a limit.
+        plan: The actions, or None with "none". With "gave-up", it is the best plan so far.
+        probability: That the plan can be executed and reaches the goal.
+        optimal: Whether the plan is proved shortest for a threshold, or else most probable within the horizon.
+        upper_bound: No plan within the horizon has a higher probability.
+        curve: Without a threshold, `curve[n]` is the probability of the best known plan of at most n steps.
+        curve_bounds: No plan of at most n steps exceeds `curve_bounds[n]`.
+        reason: What made the search give up.
     """
 
     status: Status

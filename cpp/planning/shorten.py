@@ -4,8 +4,7 @@ import math
 from collections.abc import Callable, Generator, Iterator, Sequence
 from heapq import heappop, heappush
 
-from cpp.planning.measures import chance
-from cpp.planning.packed import PackedBelief
+from cpp.planning.belief import PackedBelief
 from cpp.planning.space import Space
 from madd.meta.numbers import Number
 from madd.statespace.packed.operators import Operator
@@ -123,7 +122,7 @@ class Shortener:
         return steps
 
     def _chance(self, steps: list[Move]) -> Number:
-        return chance(self._space, steps[-1][1] if steps else self._space.start)
+        return self._space.chance(steps[-1][1] if steps else self._space.start)
 
     def _price(self, steps: list[Move]) -> float:
         """The share of the probability that is lost for each step that is saved."""

@@ -6,7 +6,7 @@ before costs one look-up.
 
 import math
 from bisect import bisect_left, insort
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, reduce
 from operator import and_, attrgetter, or_
 from random import Random
@@ -15,38 +15,40 @@ from weakref import WeakValueDictionary
 
 from gmpy2 import mpq
 
-from cpp.planning.conversion import weights_of
-from cpp.planning.packed import PackedBelief, PackedFactor, Weights
+from cpp.planning.belief import PackedBelief, PackedFactor, Weights, unpacked, weights_of
 from cpp.planning.task import Task
 from madd.meta.numbers import Number
-from madd.statespace.packed.effort import MAX_STATES, count, require_room
+from madd.statespace.packed.effort import MAX_STATES, TooManyStates, count, require_room
 from madd.statespace.packed.operators import Effect, Operator
 from madd.statespace.packed.trees import Condition, bits, linked
 
 REMEMBERED = 2_000_000  # states, in the results of steps
+UNMET = -12.0  # stands in for the logarithm of 0
+_FLOOR = math.exp(UNMET)
 
-Pieces = tuple[
-    int, tuple[PackedFactor, ...]
-]  # the bits that are surely set, and factors for the uncertain ones
+Pieces = tuple[int, tuple[PackedFactor, ...]]  # the bits that are surely set, and factors for the others
 
 
 class Space:
-    """The beliefs of a task. With a `cap`, a factor of more states is replaced by a sample of them."""
+    """The beliefs of a task. A factor of more states than there is `room` for raises TooManyStates.
 
-    def __init__(self, task: Task, cap: int | None = None, room: int = MAX_STATES) -> None:
-        self.task, self.cap, self.is_exact = task, cap, True
+    If a function `on_sampling` is given, that is called instead, and the factor is replaced by a sample.
+    """
+
+    def __init__(
+        self, task: Task, room: int = MAX_STATES, on_sampling: Callable[[], None] | None = None
+    ) -> None:
+        self.task, self.room, self.is_exact, self._on_sampling = task, room, True, on_sampling
         self._forest, self._random = task.forest, Random(0)
         self._factors: WeakValueDictionary[Any, PackedFactor] = WeakValueDictionary()
         self._steps: dict[Any, Any] = {}
         self._remembered = 0
-        self.room = room  # for the states of a first factor, or of a product
 
     @cached_property
     def start(self) -> PackedBelief:
         belief = PackedBelief(1, self.task.known, 0, ())
-        for factor in self.task.factors:
-            mask = sum(self._forest.fields[x].mask for x in factor.variables)
-            if self.cap is None:
+        for factor, mask in zip(self.task.factors, self.task.factor_masks):
+            if not self._on_sampling:
                 require_room(factor.size, self.room)
             pieces = self._pieces(weights_of(self.task, factor, self._thinned), mask)
             belief = _replaced(belief, (), mask, pieces)
@@ -79,12 +81,31 @@ class Space:
             belief = belief and self.after(belief, operator)
         return belief
 
+    def chance(self, belief: PackedBelief) -> Number:
+        """The mass at which the task's goal holds."""
+        goal, wanted = self.task.goal, self.task.wanted
+        if not goal.is_epistemic:
+            return belief.mass * self.probability(belief, wanted)
+        if goal.is_all_or_nothing and self.probability(belief, wanted) < goal.least:
+            return 0
+        return goal.chance(unpacked(self.task, belief))
+
+    def closeness(self, belief: PackedBelief) -> float:
+        """The logarithm of the wanted mass, in which each part that has none still counts for something."""
+        wanted, fixed = self.task.wanted, ~belief.uncertain
+        unmet = ((belief.known ^ wanted.value) & wanted.mask & fixed).bit_count()
+        trees = [self._forest.restrict(tree, fixed, belief.known) for tree in wanted.trees]
+        left = wanted.within(belief.uncertain)._replace(trees=tuple(tree for tree in trees if tree.reads))
+        shares = map(float, (belief.mass, *self._shares(belief, left)))
+        unmet += trees.count(self._forest.false)
+        return UNMET * unmet + sum([math.log(share + _FLOOR) for share in shares])
+
     def probability(self, belief: PackedBelief, condition: Condition) -> Number:
         """The normalised probability of a condition."""
         left = self._forest.settle(condition, ~belief.uncertain, belief.known)
-        return 0 if left is None else math.prod(self.shares(belief, left))
+        return 0 if left is None else math.prod(self._shares(belief, left))
 
-    def shares(self, belief: PackedBelief, condition: Condition) -> list[Number]:
+    def _shares(self, belief: PackedBelief, condition: Condition) -> list[Number]:
         """The probabilities of the independent parts of a condition on uncertain variables."""
         factors = belief.touched_by(condition.reads)
         if not condition.trees:
@@ -103,7 +124,7 @@ class Space:
     def joint(self, factors: Sequence[PackedFactor]) -> Weights:
         weights = dict(factors[0].items()) if factors else {0: 1}
         for factor in factors[1:]:
-            require_room(len(weights) * len(factor.states), self.room)
+            require_room(len(weights) * len(factor.states), MAX_STATES if self._on_sampling else self.room)
             weights = self._thinned({s | t: v * w for s, v in weights.items() for t, w in factor.items()})
         return weights
 
@@ -187,18 +208,21 @@ class Space:
         return self._factors.get(key) or self._factors.setdefault(key, PackedFactor(*key))
 
     def _thinned(self, weights: Weights) -> Weights:
-        """A systematic sample of about `cap` states, in which the heavy ones keep their weights."""
-        if self.cap is None or len(weights) <= self.cap:
+        """A systematic sample of about `room` states, in which the heavy ones keep their weights."""
+        if len(weights) <= self.room:
             return weights
+        if not self._on_sampling:
+            raise TooManyStates
         self.is_exact = False
+        self._on_sampling()
         count(len(weights))
         items, stride, sample = list(weights.items()), sum(weights.values()), {}
         self._random.shuffle(items)
         carried = stride // 2
         for state, weight in items:
-            if weight * self.cap >= stride:
-                sample[state] = weight * self.cap * 1024 // stride
-            elif (carried := carried + weight * self.cap) >= stride:
+            if weight * self.room >= stride:
+                sample[state] = weight * self.room * 1024 // stride
+            elif (carried := carried + weight * self.room) >= stride:
                 sample[state], carried = 1024, carried - stride
         return sample
 

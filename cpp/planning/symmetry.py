@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 
-from cpp.planning.packed import PackedBelief, PackedFactor
+from cpp.planning.belief import PackedBelief, PackedFactor
 from cpp.planning.task import Task
 from madd.runtime import limits
 from madd.statespace.packed.operators import Operator
@@ -16,7 +16,7 @@ class Symmetry:
 
     def __init__(self, task: Task) -> None:
         self._task = task
-        self.classes = [] if task.goal.epistemic is not None else self._find()
+        self.classes = [] if task.goal.is_epistemic else self._find()
         self._members = sum(self.classes)
 
     def key(self, belief: PackedBelief) -> Hashable:

@@ -5,7 +5,6 @@ from copy import copy
 from functools import cached_property
 
 from cpp.planning.goals import Goal
-from cpp.semantics.belief import Belief
 from madd.base.variables import Variable
 from madd.meta.diagram import Diagram
 from madd.model.dbn import is_auxiliary
@@ -20,11 +19,12 @@ from madd.statespace.packed.trees import bits, linked
 class Task(PackedTask):
     """The operators, the goal, and the first belief: the bits in `known`, and the checker's `factors`."""
 
-    def __init__(self, goal: Goal, belief: Belief) -> None:
-        self.goal, self.reading = goal, goal.semantics.reading
+    def __init__(self, goal: Goal) -> None:
+        self.goal, self.reading = goal, goal.model.preconditions
+        belief = goal.model.belief
         # An agent learns from an action that might have failed, even if it changes nothing.
-        variables, actions = _relevant(goal, goal.epistemic is not None and self.reading == "lose")
-        super().__init__(goal.semantics.vocabulary.mdp.variables, goal.wanted, actions, variables)
+        variables, actions = _relevant(goal, goal.is_epistemic and self.reading == "lose")
+        super().__init__(goal.model.mdp.variables, goal.wanted, actions, variables)
         forest, self.is_whole = self.forest, len(variables) == len(self.variables)
         self._wide = sum(forest.fields[x].mask for x in self.variables if x.arity > 2)
         self.known = sum(
@@ -87,7 +87,7 @@ class Task(PackedTask):
 
     def parts(self) -> list["Task"]:
         """Tasks that share no variable. A plan's probability is the product of those of its steps in each."""
-        if self.goal.epistemic is not None or self.forest.false in self.wanted.trees:
+        if self.goal.is_epistemic or self.forest.false in self.wanted.trees:
             return [self]
         scopes = linked(dict.fromkeys(self._links()))
         return list(map(self._within, scopes)) if len(scopes) > 1 else [self]
@@ -111,7 +111,7 @@ class Task(PackedTask):
 
 def _relevant(goal: Goal, failures_inform: bool) -> tuple[set[Variable], list[Action]]:
     """The variables that can bear on the goal, and the actions that can change one of them."""
-    actions = goal.semantics.vocabulary.mdp.actions
+    actions = goal.model.mdp.actions
     writers: dict[Variable, list[tuple[int, Diagram]]] = {}
     for number, action in enumerate(actions):
         limits.check("preparing the search")

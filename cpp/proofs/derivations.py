@@ -23,6 +23,7 @@ from cpp.syntax.formula import (
     Modal,
     Not,
     Term,
+    rewriter,
 )
 from cpp.syntax.parser import parse
 from cpp.syntax.rewriting import box, expansion
@@ -126,15 +127,15 @@ def _parse(text: str, name: str) -> tuple[list[Line], bool]:
 def _read(text: str, names: Mapping[Formula, Formula], place: Place) -> Formula:
     """The formula, with the names that `let` has given spelt out."""
 
-    def define(part: Formula) -> Recursion[Formula, Formula]:
-        whole = names[part] if part in names else part.over((yield from each(part.children)))
+    def rule(part: Formula, children: list[Formula]) -> Formula:
+        whole = names[part] if part in names else part.over(children)
         if whole.depth > MAX_DEPTH:
             raise InputError(TOO_DEEP, place)
         if len(whole.children) > max(_MAX_PARTS, len(part.children)):
             raise InputError(f"with its names spelt out, a junction has over {_MAX_PARTS:,} parts", place)
         return whole
 
-    return recursive(define)(parse(text, place)) if names else parse(text, place)
+    return rewriter(rule)(parse(text, place)) if names else parse(text, place)
 
 
 class _Referee:

@@ -19,20 +19,24 @@ from cpp.syntax.formula import (
     Term,
     actions_in,
     as_formula,
+    is_connective,
+    is_inequality,
+    rewriter,
     subformulas,
     terms_of,
 )
 from cpp.syntax.parser import as_plan, parse
-from cpp.syntax.rewriting import is_connective, is_inequality, shifted
+from cpp.syntax.rewriting import shifted
 from madd.runtime import limits
 from madd.runtime.errors import InputError
-from madd.runtime.recursion import Recursion, each, recursive
 
 Bindings = dict[str, Any]  # formulas for f, g and c; plans for x and a
 
 
 @dataclass(frozen=True)
 class Schema:
+    """The `forms` of some valid formulas, with letters that stand for any formula, action or plan."""
+
     name: str
     forms: tuple[str, ...]
     deterministic: bool = False  # valid only where no action has two successors from one state
@@ -42,7 +46,7 @@ class Schema:
         return {pattern: _letters(pattern) for pattern in map(parse, self.forms)}
 
     def instances(self, **given: Any) -> list[Formula]:
-        """Each form with formulas put for f, g and c, a plan for x and an action for a."""
+        """Each form as a formula, with the `given` formulas put for f, g and c, a plan for x and an action for a."""
         bindings = {
             name: as_plan(value) if name in "ax" else as_formula(value) for name, value in given.items()
         }
@@ -101,16 +105,16 @@ def _instantiate(pattern: Formula, bindings: Bindings) -> Formula:
     def plan(letters: Plan) -> Plan:
         return tuple(action for letter in letters for action in bindings[letter])
 
-    def define(part: Formula) -> Recursion[Formula, Formula]:
+    def rule(part: Formula, children: list[Formula]) -> Formula:
         if isinstance(part, Atom):
             letter, _, shift = part.name.partition("^")
             return shifted(bindings[letter], bindings[shift]) if shift else bindings[letter]
-        part = part.over((yield from each(part.children)))
+        part = part.over(children)
         if isinstance(part, Comparison):
             return part.with_terms(lambda term: term and Term(plan(term.plan), term.body))
         return type(part)(plan(part.plan), part.body) if isinstance(part, Modal) else part
 
-    return recursive(define)(pattern)
+    return rewriter(rule)(pattern)
 
 
 def _guesses(pairs: Sequence[tuple[Any, Any]], bindings: Bindings, letters: set[str]) -> Iterator[Bindings]:

@@ -14,11 +14,22 @@ from cpp.proving.arithmetic import Arithmetic
 from cpp.proving.outline import is_open, terms
 from cpp.proving.steps import Step, instances
 from cpp.proving.theory import Theory
-from cpp.syntax.formula import TRUE, And, Comparison, Formula, Iff, Junction, Plan, Term, subformulas
-from cpp.syntax.rewriting import is_inequality, negation
+from cpp.syntax.formula import (
+    TRUE,
+    And,
+    Comparison,
+    Formula,
+    Iff,
+    Junction,
+    Plan,
+    Term,
+    is_inequality,
+    rewriter,
+    subformulas,
+)
+from cpp.syntax.rewriting import negation
 from madd.base.cudd.add import ADD
 from madd.runtime import limits
-from madd.runtime.recursion import Recursion, each, recursive
 
 Family = tuple[Plan, Sequence[Formula]]  # formulas whose masses at a history are split into common cases
 
@@ -53,7 +64,7 @@ def conclude(
     theory: Theory, goal: Formula, lemmas: Iterable[Step], families: Iterable[Family]
 ) -> Step | None:
     """The goal's step, if it follows from the theory, the lemmas and the families' cases."""
-    constraints, rewriter = Constraints(), _Rewriter(theory)
+    constraints, classes = Constraints(), _Classes(theory)
     mass = cache(lambda history, key: constraints.declare("Real"))
     facts = Arithmetic[Callable[[], Step]](
         theory, goal, constraints, lambda h, body: mass(h, theory.key(body))
@@ -70,16 +81,16 @@ def conclude(
                 one, other = (mass(history, half) for half, _ in halves)
                 facts.offer(
                     f"(= (+ {one} {other}) {mass(history, key)})",
-                    partial(rewriter.split, history, whole, test),
+                    partial(classes.split, history, whole, test),
                 )
                 for half, body in halves:
                     facts.offer(
-                        f"(>= {mass(history, half)} 0.0)", partial(rewriter.nonnegative, history, body)
+                        f"(>= {mass(history, half)} 0.0)", partial(classes.nonnegative, history, body)
                     )
     if isinstance(found := facts.refute(), dict):
         return None
-    equalities = [step for term in found[0] for step in rewriter.equated(term)]
-    cited = [*equalities, *(rewriter.rewritten(make()) for make in found[1])]
+    equalities = [step for term in found[0] for step in classes.equated(term)]
+    cited = [*equalities, *(classes.rewritten(make()) for make in found[1])]
     left = ~theory.meaning(goal)
     for step in cited:
         left &= theory.meaning(step.formula)
@@ -101,7 +112,7 @@ def _splits(theory: Theory, family: Sequence[Formula]) -> Iterator[tuple[Formula
         yield TRUE, TRUE  # which shows that `false` has no mass
 
 
-class _Rewriter:
+class _Classes:
     """The first body of a class that a step has stands for the class."""
 
     def __init__(self, theory: Theory) -> None:
@@ -139,9 +150,7 @@ class _Rewriter:
 def _replaced(formula: Formula, old: Formula, new: Formula) -> Formula:
     """With the new body in the outermost terms that have the old one."""
 
-    def define(part: Formula) -> Recursion[Formula, Formula]:
-        if is_inequality(part):
-            return part.over(new if body is old else body for body in part.children)
-        return part.over((yield from each(part.children))) if is_open(part) else part
+    def rule(part: Formula, children: list[Formula]) -> Formula:
+        return part.over(new if child is old and is_inequality(part) else child for child in children)
 
-    return recursive(define)(formula)
+    return rewriter(rule, into=is_open)(formula)

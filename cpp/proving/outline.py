@@ -15,10 +15,12 @@ from cpp.syntax.formula import (
     Surely,
     Term,
     in_order,
+    is_connective,
+    is_inequality,
     subformulas,
     terms_of,
 )
-from cpp.syntax.rewriting import is_connective, is_inequality, negation
+from cpp.syntax.rewriting import negation
 from madd.runtime import limits
 
 

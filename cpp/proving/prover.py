@@ -13,8 +13,7 @@ from cpp.proving.search import LemmaSearch
 from cpp.proving.steps import Derivation, Step, instances
 from cpp.proving.theory import Theory
 from cpp.syntax.build import all_of
-from cpp.syntax.formula import Box, Formula, FormulaLike, Knows, as_formula
-from cpp.syntax.rewriting import is_inequality
+from cpp.syntax.formula import Box, Formula, FormulaLike, Knows, as_formula, is_inequality
 from madd.runtime.errors import InputError, unknown
 from madd.runtime.grouping import several
 

@@ -18,8 +18,7 @@ from cpp.proving.outline import Moment, leaves, opposite
 from cpp.proving.steps import Step, instances
 from cpp.proving.theory import Theory
 from cpp.proving.transport import Transport
-from cpp.syntax.formula import TRUE, And, Box, Formula, Plan, Term
-from cpp.syntax.rewriting import is_inequality
+from cpp.syntax.formula import TRUE, And, Box, Formula, Plan, Term, is_inequality
 from madd.base.cudd.add import ADD
 from madd.meta.numbers import Number
 

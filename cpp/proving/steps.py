@@ -7,7 +7,7 @@ from itertools import count
 from typing import Any
 
 from cpp.proofs.schemas import SCHEMAS
-from cpp.syntax.formula import Atom, Formula, Is, Not, subformulas
+from cpp.syntax.formula import Atom, Formula, Is, Not, rewriter, subformulas
 from cpp.syntax.rewriting import negation
 from madd.runtime.recursion import Recursion, each, recursive
 
@@ -25,12 +25,10 @@ class Step:
 
 def instances(name: str, **letters: Any) -> list[Step]:
     """A step for each form of a schema, without the double negations that substitution leaves."""
-
-    def define(part: Formula) -> Recursion[Formula, Formula]:
-        children: list[Formula] = yield from each(part.children)
-        return negation(*children) if isinstance(part, Not) else part.over(children)
-
-    return [Step(recursive(define)(formula), name) for formula in SCHEMAS[name].instances(**letters)]
+    plain = rewriter(
+        lambda part, children: negation(*children) if isinstance(part, Not) else part.over(children)
+    )
+    return [Step(plain(formula), name) for formula in SCHEMAS[name].instances(**letters)]
 
 
 class Derivation:
@@ -53,14 +51,14 @@ class Derivation:
         taken = {part.name for part in subformulas(theorem) if isinstance(part, Atom | Is)}
         fresh = (Atom(name) for number in count(1) if (name := f"F{number}") not in taken)
 
-        def define(part: Formula) -> Recursion[Formula, Formula]:
-            short = part.over((yield from each(part.children)))
+        def rule(part: Formula, children: list[Formula]) -> Formula:
+            short = part.over(children)
             if uses[part] < 2 or not part.children or len(str(short)) <= _LONG:
                 return short
             self._names[name := next(fresh)] = short
             return name
 
-        return list(map(recursive(define), formulas))
+        return list(map(rewriter(rule), formulas))
 
     def __len__(self) -> int:
         return len(self._lines)

@@ -8,8 +8,22 @@ from typing import TypeVar
 
 from cpp.proving.outline import Moment, opposite
 from cpp.proving.steps import Step, instances
-from cpp.syntax.formula import And, Atom, Box, Constant, Formula, Iff, Implies, Is, Knows, Not, Or, Plan
-from cpp.syntax.rewriting import expansion, is_connective
+from cpp.syntax.formula import (
+    And,
+    Atom,
+    Box,
+    Constant,
+    Formula,
+    Iff,
+    Implies,
+    Is,
+    Knows,
+    Not,
+    Or,
+    Plan,
+    is_connective,
+)
+from cpp.syntax.rewriting import expansion
 from madd.base.cudd.add import ADD
 from madd.base.cudd.manager import Manager
 from madd.runtime import limits

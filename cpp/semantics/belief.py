@@ -14,7 +14,10 @@ from madd.meta.numbers import Number
 from madd.meta.order import by_rank
 from madd.meta.positions import fix
 from madd.runtime import limits
+from madd.runtime.errors import InputError
 from madd.runtime.text import counted
+
+MAX_LISTED = 10**6  # states in one collection
 
 Part = int | Factor  # a variable's certain position in its domain, or the factor that it belongs to
 Parts = Sequence[Part]  # one for each of a model's variables, by number
@@ -47,8 +50,9 @@ class Belief:
             return 0
         return math.prod(value_at(factor.diagram, point) for factor in self.factors)
 
-    def likeliest(self, count: int) -> list[tuple[Point, Number]]:
-        """So many of the most probable states, in that order, with their normalised probabilities."""
+    def likeliest(self, count: int | None = None) -> list[tuple[Point, Number]]:
+        """So many of the most probable states, or else all, in that order and with their normalised probabilities."""
+        count = listable(self.size) if count is None else count
         best: list[tuple[Number, Any]] = [(1, None)] if self.mass and count > 0 else []
         for factor in self.factors if best else ():
             best = list(islice(_extended(best, factor, count), count))
@@ -69,6 +73,14 @@ class Belief:
 
 
 IMPOSSIBLE = Belief(0, ())
+
+
+def listable(states: int) -> int:
+    if states > MAX_LISTED:
+        raise InputError(
+            f"there are more than {MAX_LISTED:,} states to list; use likeliest, marginals or truth"
+        )
+    return states
 
 
 def _extended(best: list[tuple[Number, Any]], factor: Factor, count: int) -> Iterator[tuple[Number, Any]]:

@@ -5,7 +5,7 @@ from typing import Any
 
 from cpp.semantics import dynamics, events
 from cpp.semantics.belief import Belief, settle
-from cpp.semantics.cone_of_influence import Focus
+from cpp.semantics.cone_of_influence import ConeOfInfluence
 from cpp.semantics.dynamics import Preconditions
 from cpp.semantics.events import ALWAYS, NEVER, Event, as_diagram, complement, join, meet
 from cpp.semantics.vocabulary import Vocabulary
@@ -45,13 +45,14 @@ class _World:
 class Checker:
     """Evaluates formulas under one belief, which it rescales to mass 1. It remembers what it has found.
 
-    With a `focus`, it may be asked only about that focus's formulas and their parts.
+    Given some terms, it is faster, but may be asked `only` about those and their parts.
     """
 
     def __init__(
-        self, vocabulary: Vocabulary, belief: Belief, reading: Preconditions, focus: Focus | None = None
+        self, vocabulary: Vocabulary, reading: Preconditions, belief: Belief, only: Sequence[Term] = ()
     ) -> None:
-        self._vocabulary, self._reading, self._focus = vocabulary, reading, focus
+        self._vocabulary, self._reading = vocabulary, reading
+        self._cone = ConeOfInfluence(vocabulary, only) if only else None
         self._start = _World(belief)
         self._evaluate = recursive(self._define)
 
@@ -87,7 +88,7 @@ class Checker:
             case Constant(value):
                 return ALWAYS if value else NEVER
             case Atom() | Is():
-                return settle(self._vocabulary.test(formula), parts)
+                return meet(settle(test, parts) for test in self._vocabulary.test(formula))
             case Not(body):
                 return complement((yield body, world))
             case And(members):
@@ -116,25 +117,24 @@ class Checker:
             return 1, world
         if plan not in world.updates:
             actions = list(map(self._vocabulary.action, plan))
-            if self._focus:
-                actions = self._focus.narrowed(actions, world.taken)
+            if self._cone:
+                actions = self._cone.narrowed(actions, world.taken)
             belief = dynamics.after(world.belief, actions, self._reading)
             world.updates[plan] = belief.mass, _World(belief, world.taken + len(plan))
         return world.updates[plan]
 
     def _modal(self, formula: Modal, world: _World) -> Generator[Any, Event, Event]:
         """Go forwards to the updated model, evaluate the body there, and carry its event back."""
-        outlooks, mass = [], 1
+        steps, mass = [], 1
         for name in formula.plan:
-            outlooks.append(
-                dynamics.outlook(self._vocabulary.action(name), world.belief.parts, self._reading)
-            )
+            action = self._vocabulary.action(name)
+            steps.append(dynamics.specialised(action, world.belief.parts, self._reading))
             mass, world = self._update(world, (name,))
             if not mass:
                 break
         dual = isinstance(formula, Diamond)
         event = (yield Not(formula.body) if dual else formula.body, world) if mass else ALWAYS
-        for executable, network in reversed(outlooks):
+        for executable, network in reversed(steps):
             limits.check("checking a formula")
             event = dynamics.inevitable(event, network)
             if isinstance(formula, Surely):

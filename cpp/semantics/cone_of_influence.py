@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 
 from cpp.semantics.vocabulary import Vocabulary
-from cpp.syntax.formula import Atom, Formula, Is, Modal, actions_in, subformulas, terms_of
+from cpp.syntax.formula import Atom, Formula, Is, Modal, Term, actions_in, subformulas, terms_of
 from madd.base.variables import Variable
 from madd.meta.diagram import Diagram
 from madd.model.dbn import DBN, is_auxiliary
@@ -16,27 +16,19 @@ from madd.runtime.recursion import Recursion, each, recursive
 _FORGOTTEN = Diagram.constant(Distribution.certain(0))  # setting a variable sums it out of its factor
 
 
-class Focus:
-    """What matters to formulas, and to further tests, that are evaluated after a plan.
+class ConeOfInfluence:
+    """What matters to some terms. A belief that is updated by the `narrowed` actions gives them their true values."""
 
-    A belief that is updated by the `narrowed` actions gives these their true values, and no others.
-    """
+    def __init__(self, vocabulary: Vocabulary, terms: Sequence[Term]) -> None:
+        names = dict.fromkeys(name for plan, body in terms for name in (*plan, *actions_in(body)))
+        actions, parts = list(map(vocabulary.action, names)), subformulas(*(body for _, body in terms))
+        tests = [vocabulary.test(part) for part in parts if isinstance(part, Atom | Is)]
+        tests += (action.precondition for action in actions)
+        read = [x for conjunction in tests for test in conjunction for x in test.variables]
+        self._steps = max(map(recursive(_longest_history), terms))
+        self._delays = _delays(read, [action.transition for action in actions])
 
-    def __init__(
-        self,
-        vocabulary: Vocabulary,
-        formulas: Sequence[Formula],
-        plan: Sequence[Action] = (),
-        tests: Iterable[Diagram] = (),
-    ) -> None:
-        named = (vocabulary.action(name) for formula in formulas for name in actions_in(formula))
-        actions = {action.name: action for action in (*plan, *named)}.values()
-        atoms = (vocabulary.test(part) for part in subformulas(*formulas) if isinstance(part, Atom | Is))
-        read = (*tests, *atoms, *(condition for action in actions for condition in action.precondition))
-        self._steps = len(plan) + max(map(recursive(_longest_history), formulas), default=0)
-        self._delays = _delays([x for test in read for x in test.variables], [a.transition for a in actions])
-
-    def narrowed(self, actions: Iterable[Action], taken: int = 0) -> list[Action]:
+    def narrowed(self, actions: Iterable[Action], taken: int) -> list[Action]:
         """The actions that follow so many steps, with fixed values for the variables that no longer matter."""
         return [self._narrowed(action, self._steps - i) for i, action in enumerate(actions, taken + 1)]
 
@@ -48,13 +40,11 @@ class Focus:
         return Action(action.name, DBN({**network.effects, **idle}, network.draws), action.precondition)
 
 
-def _longest_history(formula: Formula) -> Recursion[Formula, int]:
-    lengths: list[int] = yield from each(formula.children)
-    if isinstance(formula, Modal):
-        return len(formula.plan) + lengths[0]
-    if terms := terms_of(formula):
-        return max(len(term.plan) + length for term, length in zip(terms, lengths))
-    return max(lengths, default=0)
+def _longest_history(part: Formula | Term) -> Recursion[Formula | Term, int]:
+    if isinstance(part, Modal | Term):
+        return len(part.plan) + (yield part.body)
+    inner: Sequence[Formula | Term] = terms_of(part) or part.children
+    return max((yield from each(inner)), default=0)
 
 
 def _delays(read: Iterable[Variable], networks: Iterable[DBN]) -> dict[Variable, int]:

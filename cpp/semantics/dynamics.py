@@ -88,7 +88,7 @@ def after(belief: Belief, actions: Iterable[Action], reading: Preconditions = "l
     mass, parts, steps = belief.mass, list(belief.parts), deque(actions)
     while mass and steps:
         limits.check("updating a belief")
-        executable, network = outlook(steps.popleft(), parts, reading)
+        executable, network = specialised(steps.popleft(), parts, reading)
         mass *= _condition(parts, executable)
         if mass:
             network = _settled(network, parts) if executable.variables else network
@@ -128,7 +128,7 @@ def given(belief: Belief, event: Event) -> Belief:
     return Belief(belief.mass * share, tuple(parts)) if share else IMPOSSIBLE
 
 
-def outlook(action: Action, parts: Parts, reading: Preconditions) -> tuple[Event, DBN]:
+def specialised(action: Action, parts: Parts, reading: Preconditions) -> tuple[Event, DBN]:
     """Where an action can be executed under a belief, and what it does, with certain variables fixed."""
     allowed = events.meet(settle(condition, parts) for condition in action.precondition)
     if reading != "lose" and allowed.variables:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from cpp.semantics.belief import Parts, Point
-from cpp.semantics.vocabulary import State, StateLike, Vocabulary
+from cpp.semantics.vocabulary import Conjunction, State, StateLike, Vocabulary
 from cpp.syntax.formula import Atom, Is, in_order, label_of
 from madd.base.structure import MADD, MMADD, branch_order
 from madd.base.variables import Variable
@@ -208,21 +208,21 @@ class ExplicitVocabulary(Vocabulary):
     def propositions(self) -> tuple[str, ...]:
         return tuple(self.system.extents)
 
-    def _test(self, atom: Atom | Is) -> Diagram:
+    def _test(self, atom: Atom | Is) -> Conjunction:
         if isinstance(atom, Is):
             if (label := label_of(atom)) in self.system.extents:
                 return self._proposition(label)
             if atom.name == self.system.variable and atom.name not in self.system.extents:
-                return self.system.table({self.point(atom.value, ())[0]: 1}, 0)
+                return (self.system.table({self.point(atom.value, ())[0]: 1}, 0),)
         return super()._test(atom)
 
     def _variable(self, name: str) -> Variable | None:
         return None
 
-    def _proposition(self, name: str) -> Diagram:
+    def _proposition(self, name: str) -> Conjunction:
         if name not in self.system.extents:
             raise unknown("proposition", name, self.system.extents)
-        return self.system.table(dict.fromkeys(self.system.extents[name], 1), 0)
+        return (self.system.table(dict.fromkeys(self.system.extents[name], 1), 0),)
 
     def state(self, point: Point) -> State:
         return str(self.system.variable.values[point[0]])

@@ -5,8 +5,18 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from cpp.semantics.belief import Parts, Point
-from cpp.semantics.events import ALWAYS, NEVER, complement
-from cpp.syntax.formula import Atom, Formula, Is, actions_in, atom_of, in_order, subformulas
+from cpp.semantics.events import ALWAYS, NEVER
+from cpp.syntax.formula import (
+    Atom,
+    Formula,
+    FormulaLike,
+    Is,
+    actions_in,
+    as_formula,
+    atom_of,
+    in_order,
+    subformulas,
+)
 from cpp.syntax.parser import parse_state
 from madd.base.variables import Variable, spell
 from madd.meta.diagram import Diagram, reduce
@@ -19,6 +29,14 @@ T = TypeVar("T")
 # An explicit model's states have names. A factored model's are sets of true atoms and of `x is v`.
 State = str | frozenset[str]
 StateLike = str | Collection[str] | Mapping[str, Any]
+Conjunction = tuple[Diagram, ...]
+
+
+class _OwnGoal(Atom):
+    """Stands for the goal of a factored model, which no text names."""
+
+
+GOAL = _OwnGoal("goal")
 
 
 class Vocabulary:
@@ -26,7 +44,7 @@ class Vocabulary:
 
     def __init__(self, mdp: MDP) -> None:
         self.mdp = mdp
-        self._tests: dict[Formula, Diagram] = {}
+        self._tests: dict[Formula, Conjunction] = {} if mdp.goal is None else {GOAL: tuple(mdp.goal)}
 
     @cached_property
     def _variables(self) -> dict[str, Variable]:
@@ -59,30 +77,31 @@ class Vocabulary:
             return Action(name, precondition=(NEVER,))
         raise unknown("action", name, (action.name for action in self.mdp.actions))
 
-    def test(self, atom: Atom | Is) -> Diagram:
-        """The diagram that is 1 where the atom holds."""
+    def test(self, atom: Atom | Is) -> Conjunction:
+        """The diagrams that are all 1 where the atom holds."""
         if atom not in self._tests:
             self._tests[atom] = self._test(atom)
         return self._tests[atom]
 
-    def _test(self, atom: Atom | Is) -> Diagram:
-        variable = self._variable(atom.name)
-        if variable is not None:
-            return Diagram.indicator(variable, variable.values[self._position(variable, atom)])
+    def _test(self, atom: Atom | Is) -> Conjunction:
+        if atom is GOAL:
+            raise InputError("the model has no goal of its own, so one must be given")
+        if (variable := self._variable(atom.name)) is not None:
+            return (Diagram.indicator(variable, variable.values[self._position(variable, atom)]),)
         truth = self._proposition(atom.name)
-        return truth if self._position(Variable(atom.name), atom) else complement(truth)  # type: ignore[return-value]
+        return truth if self._position(Variable(atom.name), atom) else (~reduce("&", truth, 1),)
 
     def _variable(self, name: str) -> Variable | None:
         return self._variables.get(name) or self._variables.get(self._loosely(name))
 
-    def _proposition(self, name: str) -> Diagram:
+    def _proposition(self, name: str) -> Conjunction:
         """A proposition that is no variable."""
         derived, facts = self.mdp.provenance.derived, self.mdp.provenance.facts
         for form in (name, self._loosely(name)):
             if form in derived or form in self.mdp.labels:
-                return reduce("&", self.mdp.condition(form), 1)
+                return tuple(self.mdp.condition(form))
             if form in facts:
-                return ALWAYS if facts[form] else NEVER
+                return () if facts[form] else (NEVER,)
         raise unknown("proposition", name, (*self.mdp.variables, *self.mdp.labels, *derived))
 
     def _position(self, variable: Variable, atom: Atom | Is) -> int:
@@ -95,13 +114,14 @@ class Vocabulary:
             raise unknown(f"value of {variable}", value, map(spell, variable.values))
         raise InputError(f"'{variable}' is not Boolean; test it as in '{_label(variable, 0)}'")
 
-    def verify(self, formula: Formula) -> None:
-        """Refuse unknown names, even where they do not affect the formula's truth."""
-        for each in subformulas(formula):
+    def formula(self, given: FormulaLike) -> Formula:
+        """The formula, once all its names have been found, even those that do not affect its truth."""
+        for each in subformulas(formula := as_formula(given)):
             if isinstance(each, Atom | Is):
                 self.test(each)
         for name in actions_in(formula):
             self.action(name)
+        return formula
 
     def state(self, point: Point) -> State:
         limits.check("listing states")
@@ -116,9 +136,9 @@ class Vocabulary:
         for atom in self._listed(state):
             variable = self._variable(atom.name)
             if variable is None:
-                if not self.test(atom).is_constant:
+                if not (truth := reduce("&", self.test(atom), 1)).is_constant:
                     raise InputError(f"'{atom}' is derived; give a state by the atoms that it follows from")
-                if self.test(atom) != ALWAYS:
+                if truth != ALWAYS:
                     raise InputError(f"'{atom}' is false in every state")
             elif given.setdefault(variable, self._position(variable, atom)) != self._position(variable, atom):
                 raise InputError(f"the state gives '{variable}' two values")

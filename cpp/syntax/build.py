@@ -81,7 +81,6 @@ class Sum:
         return ~(self == other)
 
     def __repr__(self) -> str:
-
         return TEXT.write_side(self.side)
 
 
@@ -101,12 +100,15 @@ def atoms(*names: str) -> tuple[Formula, ...]:
 
 
 def B(formula: FormulaLike, after: PlanLike = ()) -> Sum:
-    """The probability that the plan `after` can be executed and ends where the formula holds."""
+    """The term `B{after}(formula)`: the probability that the plan can be executed and ends where the formula holds.
+
+    Terms can be added, and multiplied by numbers. A comparison, such as `B(p) >= 0.5`, is a formula.
+    """
     return Sum(((Fraction(1), Term(as_plan(after), as_formula(formula))),))
 
 
 def K(formula: FormulaLike) -> Formula:
-    """The formula holds in every possible state."""
+    """`K formula`: it holds in every possible state."""
     return as_formula(Knows(as_formula(formula)))
 
 
@@ -126,10 +128,10 @@ def surely(plan: PlanLike, formula: FormulaLike) -> Formula:
 
 
 def all_of(formulas: Iterable[FormulaLike]) -> Formula:
-    """The conjunction, which is true if there are none."""
+    """The conjunction of the formulas, which is true if there are none."""
     return as_formula(And.of(map(as_formula, several(formulas))))
 
 
 def any_of(formulas: Iterable[FormulaLike]) -> Formula:
-    """The disjunction, which is false if there are none."""
+    """The disjunction of the formulas, which is false if there are none."""
     return as_formula(Or.of(map(as_formula, several(formulas))))

@@ -4,12 +4,13 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import singledispatch
+from functools import partial, singledispatch
 from operator import eq, ge, gt, le, lt
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
 from madd.runtime.errors import InputError
+from madd.runtime.recursion import Recursion, each, recursive
 
 MAX_DEPTH = 100
 TOO_DEEP = f"the formula is nested past the limit of {MAX_DEPTH} levels"
@@ -31,15 +32,28 @@ class _Interned(type):
             node = _nodes.get(key)
             if node is None:
                 node = _nodes[key] = super().__call__(*fields)
-                depth = max((child.depth + 1 for child in node.children), default=0)
-                object.__setattr__(node, "depth", depth)
+                node._survey()
         return node
 
 
 class Formula(metaclass=_Interned):
     """A formula. `~`, `&`, `|`, `>>` (implies) and `iff` build larger ones, from formulas or text."""
 
+    __slots__ = ("__weakref__", "depth", "is_objective", "is_subjective")
     depth: int
+    is_objective: bool  # it has no inequality
+    is_subjective: (
+        bool  # only connectives stand above its inequalities, so it has one truth value in all states
+    )
+
+    def _survey(self) -> None:
+        children, note = self.children, partial(object.__setattr__, self)
+        note("depth", max((child.depth + 1 for child in children), default=0))
+        note("is_objective", not is_inequality(self) and all(child.is_objective for child in children))
+        note(
+            "is_subjective",
+            is_inequality(self) or (is_connective(self) and all(c.is_subjective for c in children)),
+        )
 
     @property
     def children(self) -> tuple["Formula", ...]:
@@ -71,7 +85,7 @@ class Formula(metaclass=_Interned):
         return as_formula(other) >> self
 
     def iff(self, other: "FormulaLike") -> "Formula":
-        """`self <-> other`."""
+        """The formula `self <-> other`."""
         return as_formula(Iff(self, as_formula(other)))
 
     def __bool__(self) -> bool:
@@ -95,7 +109,7 @@ class Formula(metaclass=_Interned):
         return f"Formula({str(self)!r})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), tuple(value for name, value in vars(self).items() if name != "depth")
+        return type(self), tuple(vars(self).values())
 
 
 FormulaLike = Formula | str | bool
@@ -105,9 +119,6 @@ PlanLike = str | Iterable[str]
 @dataclass(frozen=True, eq=False, repr=False)
 class Constant(Formula):
     value: bool
-
-
-TRUE, FALSE = Constant(True), Constant(False)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -150,7 +161,9 @@ class Junction(Formula):
     @classmethod
     def of(cls, parts: Iterable[Formula]) -> Formula:
         """The junction of any number of parts. It is flat: long ones do not count as nested."""
-        flat = tuple(each for part in parts for each in (part.parts if isinstance(part, cls) else (part,)))
+        flat = tuple(
+            member for part in parts for member in (part.parts if isinstance(part, cls) else (part,))
+        )
         return cls(flat) if len(flat) > 1 else flat[0] if flat else Constant(cls is And)
 
     @property
@@ -262,6 +275,17 @@ class Comparison(Formula):
         return Comparison(left, self.relation, right)
 
 
+def is_connective(formula: Formula) -> bool:
+    return isinstance(formula, (Not, Junction, Binary))
+
+
+def is_inequality(formula: Formula) -> bool:
+    return isinstance(formula, (Comparison, Knows))
+
+
+TRUE, FALSE = Constant(True), Constant(False)
+
+
 def terms_of(formula: Formula) -> list[Term]:
     """The terms of a comparison, or the one that `K` abbreviates; none for any other formula."""
     if isinstance(formula, Knows):
@@ -318,3 +342,17 @@ def subformulas(*roots: Formula, into: Callable[[Formula], bool] = lambda _: Tru
             yield formula
             if into(formula):
                 stack.extend(reversed(formula.children))
+
+
+def rewriter(
+    rule: Callable[[Formula, list[Formula]], Formula], into: Callable[[Formula], bool] = lambda _: True
+) -> Callable[[Formula], Formula]:
+    """The function that rewrites a formula from the bottom up, and each distinct subformula once.
+
+    The rule gets a subformula and its children as rewritten, or as they are unless `into` accepts it.
+    """
+
+    def define(part: Formula) -> Recursion[Formula, Formula]:
+        return rule(part, (yield from each(part.children)) if into(part) else list(part.children))
+
+    return recursive(define)

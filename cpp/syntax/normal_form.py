@@ -28,105 +28,89 @@ from cpp.syntax.formula import (
     Surely,
     Term,
     as_formula,
+    is_connective,
+    is_inequality,
     subformulas,
     terms_of,
 )
-from cpp.syntax.rewriting import (
-    as_comparison,
-    assigning,
-    folded,
-    is_connective,
-    is_inequality,
-    junction,
-    members,
-    negation,
-    shifted,
-    subjectivity,
-)
-from madd.runtime.recursion import Recursion, each, recursive
+from cpp.syntax.rewriting import as_comparison, assigning, folded, junction, members, negation, shifted
+from madd.runtime.recursion import each, recursive
 
 Reduction = Generator[Formula, Formula, Formula]
 
 
 def reduce(formula: FormulaLike) -> Formula:
     """An equivalent formula in normal form. Written out, it can be exponentially longer."""
-    return recursive(_Reducer().define)(as_formula(formula))
+    return recursive(_reduced)(as_formula(formula))
 
 
 def is_reduced(formula: FormulaLike) -> bool:
-    """Whether no inequality stands under an action or inside a belief term."""
+    """Whether the formula is in normal form: no inequality stands under an action or inside a belief term."""
     top = subformulas(as_formula(formula), into=is_connective)
-    inner = (child for part in top if not is_connective(part) for child in part.children)
-    return not any(map(is_inequality, subformulas(*inner)))
+    return all(child.is_objective for part in top if not is_connective(part) for child in part.children)
 
 
-class _Reducer:
-    def __init__(self) -> None:
-        self.subjective = subjectivity()
-        self.objective = recursive(self._objective)
+def _reduced(formula: Formula) -> Reduction:
+    children: list[Formula] = yield from each(formula.children)
+    if is_connective(formula):
+        return folded(formula, children)
+    formula = formula.over(children)
+    if isinstance(formula, Modal):
+        return (yield from _modal(formula))
+    nested = next((term for term in terms_of(formula) if not term.body.is_objective), None)
+    if nested is None:
+        return _evaluated(formula) if is_inequality(formula) else formula
+    return (yield from _cases(formula, [term.plan for term in terms_of(formula)], *nested))
 
-    def _objective(self, formula: Formula) -> Recursion[Formula, bool]:
-        return not is_inequality(formula) and all((yield from each(formula.children)))
 
-    def define(self, formula: Formula) -> Reduction:
-        children: list[Formula] = yield from each(formula.children)
-        if is_connective(formula):
-            return folded(formula, children)
-        formula = formula.over(children)
-        if isinstance(formula, Modal):
-            return (yield from self._modal(formula))
-        nested = next((term for term in terms_of(formula) if not self.objective(term.body)), None)
-        if nested is None:
-            return _evaluated(formula) if is_inequality(formula) else formula
-        return (yield from self._cases(formula, [term.plan for term in terms_of(formula)], *nested))
+def _modal(formula: Modal) -> Reduction:
+    plan, body, kind = formula.plan, formula.body, type(formula)
+    if not plan or body is (TRUE if kind is Box else FALSE):
+        return body
+    if body.is_objective:
+        return formula
+    if kind is Surely:
+        plain, subjective, mixed = _sorted(body, And)
+        rest = yield Box(plan, And.of(subjective + mixed))
+        return junction(And, [Surely(plan, And.of(plain)), rest])
+    over, out_of = (Or, And) if kind is Diamond else (And, Or)
+    plain, subjective, mixed = _sorted(body, out_of)
+    if subjective:  # [x](f | c) is [x]f | c^x
+        rest = yield kind(plan, out_of.of(plain + mixed))
+        return junction(out_of, [rest, (yield shifted(out_of.of(subjective), plan))])
+    plain, subjective, mixed = _sorted(body, over)
+    groups = [over.of(group) for group in (plain, subjective) if group] + mixed
+    if len(groups) > 1:  # [x](f & g) is [x]f & [x]g
+        return junction(over, (yield from each(kind(plan, group) for group in groups)))
+    return (yield from _cases(formula, [plan], plan, body))
 
-    def _modal(self, formula: Modal) -> Reduction:
-        plan, body, kind = formula.plan, formula.body, type(formula)
-        if not plan or body is (TRUE if kind is Box else FALSE):
-            return body
-        if self.objective(body):
-            return formula
-        if kind is Surely:
-            plain, subjective, mixed = self._sorted(body, And)
-            rest = yield Box(plan, And.of(subjective + mixed))
-            return junction(And, [Surely(plan, And.of(plain)), rest])
-        over, out_of = (Or, And) if kind is Diamond else (And, Or)
-        plain, subjective, mixed = self._sorted(body, out_of)
-        if subjective:  # [x](f | c) is [x]f | c^x
-            rest = yield kind(plan, out_of.of(plain + mixed))
-            return junction(out_of, [rest, (yield shifted(out_of.of(subjective), plan))])
-        plain, subjective, mixed = self._sorted(body, over)
-        groups = [over.of(group) for group in (plain, subjective) if group] + mixed
-        if len(groups) > 1:  # [x](f & g) is [x]f & [x]g
-            return junction(over, (yield from each(kind(plan, group) for group in groups)))
-        return (yield from self._cases(formula, [plan], plan, body))
 
-    def _sorted(self, body: Formula, kind: type[Junction]) -> tuple[list[Formula], ...]:
-        """The conjuncts or disjuncts that have no inequalities, only those, and both kinds of part."""
-        groups: tuple[list[Formula], ...] = [], [], []
-        for part in members(body, kind):
-            groups[0 if self.objective(part) else 1 if self.subjective(part) else 2].append(part)
-        return groups
+def _sorted(body: Formula, kind: type[Junction]) -> tuple[list[Formula], ...]:
+    """The conjuncts or disjuncts that have no inequalities, only those, and both kinds of part."""
+    groups: tuple[list[Formula], ...] = [], [], []
+    for part in members(body, kind):
+        groups[0 if part.is_objective else 1 if part.is_subjective else 2].append(part)
+    return groups
 
-    def _cases(self, formula: Formula, plans: Sequence[Plan], plan: Plan, body: Formula) -> Reduction:
-        """Distinguish on a subjective part of the body, in each child that lies behind the same plan."""
-        case = self._largest_subjective(body)
-        branches = []
-        for value in (True, False):
-            assign = assigning({case: value})
-            children = (
-                assign(child) if own == plan else child for own, child in zip(plans, formula.children)
-            )
-            branches.append((yield formula.over(children)))
-        return _choice((yield shifted(case, plan) if plan else case), *branches)
 
-    def _largest_subjective(self, body: Formula) -> Formula:
-        while not self.subjective(body):
-            group = [child for child in body.children if self.subjective(child)]
-            if len(group) > 1 and isinstance(body, Junction):
-                return body.of(group)
-            body = next(child for child in body.children if not self.objective(child))
-        return body.body if isinstance(body, Not) else body
+def _cases(formula: Formula, plans: Sequence[Plan], plan: Plan, body: Formula) -> Reduction:
+    """Distinguish on a subjective part of the body, in each child that lies behind the same plan."""
+    case = _largest_subjective(body)
+    branches = []
+    for value in (True, False):
+        assign = assigning({case: value})
+        children = (assign(child) if own == plan else child for own, child in zip(plans, formula.children))
+        branches.append((yield formula.over(children)))
+    return _choice((yield shifted(case, plan) if plan else case), *branches)
+
+
+def _largest_subjective(body: Formula) -> Formula:
+    while not body.is_subjective:
+        group = [child for child in body.children if child.is_subjective]
+        if len(group) > 1 and isinstance(body, Junction):
+            return body.of(group)
+        body = next(child for child in body.children if not child.is_objective)
+    return body.body if isinstance(body, Not) else body
 
 
 def _choice(test: Formula, then: Formula, otherwise: Formula) -> Formula:

@@ -8,7 +8,6 @@ from cpp.syntax.formula import (
     TRUE,
     And,
     Atom,
-    Binary,
     Box,
     Comparison,
     Constant,
@@ -25,27 +24,12 @@ from cpp.syntax.formula import (
     Surely,
     Term,
     in_order,
+    is_connective,
+    rewriter,
 )
 from madd.runtime.recursion import Recursion, each, recursive
 
 ONE = Fraction(1)
-
-
-def is_connective(formula: Formula) -> bool:
-    return isinstance(formula, Not | Junction | Binary)
-
-
-def is_inequality(formula: Formula) -> bool:
-    return isinstance(formula, Comparison | Knows)
-
-
-def subjectivity() -> Callable[[Formula], bool]:
-    """The test for Boolean combinations of inequalities, whose truth is the same in all possible states."""
-
-    def define(formula: Formula) -> Recursion[Formula, bool]:
-        return all((yield from each(formula.children))) if is_connective(formula) else is_inequality(formula)
-
-    return recursive(define)
 
 
 def negation(formula: Formula) -> Formula:
@@ -127,9 +111,9 @@ def as_comparison(inequality: Formula) -> Comparison:
 def shifted(formula: Formula, plan: Plan) -> Formula:
     """What a subjective formula must say now to hold after the plan, provided that can be executed."""
 
-    def define(part: Formula) -> Recursion[Formula, Formula]:
+    def rule(part: Formula, children: list[Formula]) -> Formula:
         if is_connective(part):
-            return part.over((yield from each(part.children)))
+            return part.over(children)
         comparison = as_comparison(part)
         left, right = (
             tuple((q, Term(plan + t.plan, t.body) if t else Term(plan, TRUE) if q else None) for q, t in side)
@@ -137,7 +121,7 @@ def shifted(formula: Formula, plan: Plan) -> Formula:
         )
         return Comparison(left, comparison.relation, right)
 
-    return recursive(define)(formula)
+    return rewriter(rule, into=is_connective)(formula)
 
 
 def box(plan: Plan, body: Formula) -> Formula:
@@ -164,8 +148,7 @@ def expansion() -> Callable[[Formula], Formula]:
         zero = ((Fraction(0), None),)
         return Comparison(tuple((sign * weights[term], term) for term in terms) or zero, ">=", zero)
 
-    def define(formula: Formula) -> Recursion[Formula, Formula]:
-        children: list[Formula] = yield from each(formula.children)
+    def rule(formula: Formula, children: list[Formula]) -> Formula:
         match formula:
             case Is(name, "true"):
                 return Atom(name)
@@ -189,4 +172,4 @@ def expansion() -> Callable[[Formula], Formula]:
                 return {">=": above, "<=": below, "<": Not(above), ">": Not(below)}[comparison.relation]
         return formula.over(children)
 
-    return recursive(define)
+    return rewriter(rule)

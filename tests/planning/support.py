@@ -6,6 +6,7 @@ from itertools import accumulate, product
 
 import cpp
 import madd
+from cpp.model import goal_of
 from cpp.planning.goals import Goal
 from cpp.planning.task import Task
 from tests.logic import oracle
@@ -32,7 +33,7 @@ class Ends(oracle.Paths):
 
 
 def task_of(model, goal):
-    return Task(Goal(model.semantics, goal), model.belief)
+    return Task(Goal(model, goal_of(model, goal)))
 
 
 def exhaustive(paths, goal, horizon, actions="ab"):

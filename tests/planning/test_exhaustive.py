@@ -10,11 +10,10 @@ import pytest
 
 import cpp
 from cpp.planning.beam import Beam
-from cpp.planning.bounds import Ceiling
+from cpp.planning.bounds import UpperBound
 from cpp.planning.curves import within
-from cpp.planning.effort import Schedule
 from cpp.planning.goals import Goal
-from cpp.planning.measures import chance
+from cpp.planning.schedule import Schedule
 from cpp.planning.space import Space
 from madd.meta.numbers import exact
 from madd.runtime.work import Meter
@@ -53,7 +52,7 @@ def test_both_modes_equal_exhaustive_search(reading, epistemic):
 @tasks
 def test_certainty_is_decided_without_a_horizon(reading, epistemic):
     for model, paths, goal, curve in samples(reading, epistemic):
-        if Goal(model.semantics, goal).ignores_weights:
+        if Goal(model, goal).ignores_weights:
             found = cpp.plan(model, goal, threshold=1)
             assert found.upper_bound >= curve[-1]
             assert curve[-1] < 1 if found.status == "none" else paths.value(found.plan, goal) == 1
@@ -65,16 +64,16 @@ def test_search_beliefs_agree_with_the_oracle(reading, epistemic):
         space = Space(task_of(model, goal))
         for plan in product(space.task.operators, repeat=3):
             if belief := space.follow(plan):
-                assert chance(space, belief) == paths.value(tuple(step.name for step in plan), goal)
+                assert space.chance(belief) == paths.value(tuple(step.name for step in plan), goal)
 
 
-def prepared(ceiling, cap):
+def prepared(bound, cap):
     """All bounds, which a small task is otherwise solved without."""
-    for search in (ceiling.relax(), ceiling.relax_jointly(), ceiling.flatten()):
+    for search in (bound.relax(), bound.relax_jointly(), bound.flatten()):
         list(search)
-    list(ceiling.reach(ceiling.flat))
-    list(islice(ceiling.look_ahead(ceiling.flat, lambda: HORIZON, cap), 60))
-    return ceiling
+    list(bound.reach(bound.flat))
+    list(islice(bound.look_ahead(bound.flat, lambda: HORIZON, cap), 60))
+    return bound
 
 
 @tasks
@@ -82,9 +81,9 @@ def test_bounds_never_fall_below_a_plan(reading, epistemic):
     tight = 0
     for model, _, goal, curve in samples(reading, epistemic):
         for cap in (1, 50):
-            ceiling = prepared(Ceiling(Space(task_of(model, goal))), cap)
-            assert all(within(ceiling.first, n) >= best for n, best in enumerate(curve))
-            tight += within(ceiling.first, 2) == curve[2] < 1
+            bound = prepared(UpperBound(Space(task_of(model, goal))), cap)
+            assert all(within(bound.first, n) >= best for n, best in enumerate(curve))
+            tight += within(bound.first, 2) == curve[2] < 1
     assert tight
 
 
@@ -94,7 +93,7 @@ def test_pruning_by_bounds_loses_no_plan(reading, epistemic):
         for threshold in (0, exact(curve[2]), exact(curve[-1])):
             task = task_of(model, goal)
             beam, schedule = Beam(task, threshold, lambda: HORIZON), Schedule(meter := Meter())
-            prepared(beam.ceiling, 1)
+            prepared(beam.bound, 1)
             beam.join(schedule, 1)
             with meter.counting():
                 while beam.proved < HORIZON:

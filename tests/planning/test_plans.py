@@ -11,10 +11,10 @@ import pytest
 import cpp
 import madd
 from cpp.planning import portfolio
-from cpp.planning.certifier import Certifier
 from cpp.planning.curves import Curve, Entry, allot
 from cpp.planning.greedy import STYLES, Greedy
 from cpp.planning.heuristic import Heuristic
+from cpp.planning.planner import Certifier
 from cpp.planning.shorten import Shortener
 from cpp.planning.space import Space
 from cpp.planning.symmetry import Symmetry
@@ -243,7 +243,7 @@ def test_a_limit_in_the_last_check_of_an_epistemic_goal_is_named(monkeypatch):
     add = Certifier.add
 
     def interrupted(checker, names):
-        if checker._goal == cpp.parse("B(castle) >= 1/2"):
+        if checker.goal.formula == cpp.parse("B(castle) >= 1/2"):
             raise TimeLimit("enough")
         return add(checker, names)
 

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from gmpy2 import mpq
 
-from cpp.planning.effort import Search
-from cpp.planning.packed import PackedBelief
+from cpp.planning.belief import PackedBelief
+from cpp.planning.schedule import Search
 from cpp.planning.space import Space
 from madd.meta.numbers import Number
 from madd.model.mdp import MDP

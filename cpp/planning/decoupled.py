@@ -10,7 +10,7 @@ from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from cpp.planning.packed import PackedBelief, PackedFactor
+from cpp.planning.belief import PackedBelief, PackedFactor
 from cpp.planning.space import Space
 from cpp.planning.task import Task
 from madd.meta.numbers import Number
@@ -55,7 +55,7 @@ class _Search:
     depth: float = 0
 
 
-class Star:
+class DecoupledSearch:
     def __init__(self, task: Task) -> None:
         self._task, self._space, masks = task, Space(task), _leaves(task)
         self._centre = ~sum(masks)
