@@ -128,19 +128,20 @@ OPERATORS = {
         LeafOperator("^", np.logical_xor, _test(lambda a, b: bool(a) != bool(b))),
     )
 }
+_WORDS = {"sum": "+", "product": "*", "minimum": "min", "maximum": "max", "and": "&", "or": "|", "xor": "^"}
 
 
 def operator_named(symbol: str) -> LeafOperator:
-    if symbol not in OPERATORS:
+    if (found := OPERATORS.get(_WORDS.get(symbol, symbol))) is None:
         raise unknown("operator", symbol, OPERATORS)
-    return OPERATORS[symbol]
+    return found
 
 
 def folding(symbol: str) -> LeafOperator:
     """An operator whose fold over a variable's values does not depend on their order."""
-    if symbol not in FOLDS:
+    if _WORDS.get(symbol, symbol) not in FOLDS:
         raise unknown("associative operator", symbol, FOLDS)
-    return OPERATORS[symbol]
+    return operator_named(symbol)
 
 
 def fold(operator: LeafOperator, rows: Vector) -> Vector:
