@@ -1,36 +1,48 @@
 """Loops that are written once, in numba's subset, and run in the interpreter until numba is worth its start-up.
 
 Loading numba takes longer than a small job does. So loops are interpreted until they have used `PATIENCE` seconds
-in all, and compiled (and cached) from then on, if the memory limit has room for numba. A compiled call cannot be
-interrupted. It therefore makes a few passes over its arguments, or does a `piece` of longer work, and returns.
+in all, and compiled from then on, if the memory limit has room for numba. The machine code is stored, and later
+processes load it without numba, which pays ten times as soon. A compiled call cannot be interrupted. It therefore
+makes a few passes over its arguments, or does a `piece` of longer work, and returns.
 """
 
+import hashlib
+import os
 import threading
 from collections.abc import Callable
-from functools import cache, partial
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from time import thread_time
+from types import FunctionType
 from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from madd.runtime import address_space, intrinsics, limits
+from madd.runtime import address_space, intrinsics, limits, machine_code
 from madd.runtime.clock import setting_up
+from madd.runtime.errors import InputError
+from madd.runtime.files import replacing
 from madd.runtime.worker_thread import WorkerThread
 
 PATIENCE = 0.25
 _DOING = "loading the compiled loops"
 _STEP = 1e-6  # seconds that the interpreter takes for a unit of a job's size
 _NUMBA_BYTES = 115 * limits.MEGABYTE  # numba, LLVM and a first loop, which load with no check between them
+_ALIKE: dict[type, type] = {np.int64: int, np.longlong: int, np.float64: float, np.bool_: bool}  # to numba
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+_helpers: set[Callable[..., Any]] = set()
 _unregistered: list[Callable[..., Any]] = []
 _compiling = threading.Lock()
 _interpreted_seconds = 0.0
+_has_loaded = False  # whether some stored code is in use
 
 
 def helper(function: F) -> F:
-    """Mark a function that loops call. Keep it in their file: numba's cache watches only that one."""
+    """Mark a function that loops call."""
+    _helpers.add(function)
     _unregistered.append(function)
     return function
 
@@ -56,20 +68,23 @@ def expect_heavy_use() -> None:
 
 
 def numba_is_loaded() -> bool:
-    return _numba.cache_info().currsize > 0
+    """Whether compiled loops are in use, so that one more costs little."""
+    return _has_loaded or _numba.cache_info().currsize > 0
 
 
 def has_room_for_numba() -> bool:
-    return numba_is_loaded() or (limits.bytes_left() >= _NUMBA_BYTES and address_space.has_room_for("numba"))
+    if _numba.cache_info().currsize:
+        return True
+    return limits.bytes_left() >= _NUMBA_BYTES and address_space.has_room_for("numba")
 
 
 def piece() -> int:
     """The units of work that a loop which can be resumed should do in its next call."""
-    return 2**12 if _interprets(0) else 2**21
+    return 2**12 if _interprets(0) and not _has_loaded else 2**21
 
 
-def _interprets(size: int) -> bool:
-    return _interpreted_seconds + size * _STEP < PATIENCE or not has_room_for_numba()
+def _interprets(size: int, share: float = 1) -> bool:
+    return _interpreted_seconds + size * _STEP < share * PATIENCE or not has_room_for_numba()
 
 
 class Loop:
@@ -81,11 +96,17 @@ class Loop:
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
         self._compiled: dict[tuple[Any, ...], Callable[..., Any]] = {}
+        self._stored = cache(self._read)
 
     def __call__(self, size: int, *arguments: Any) -> Any:
         global _interpreted_seconds
-        if not _interprets(size) and (function := self.compiled(*arguments)):
-            return _natively(function, arguments)
+        if _has_loaded or not _interprets(size, 0.1):
+            kinds = _kinds(arguments)
+            code = b"" if object in kinds else self._stored(kinds)
+            # Once pieces are large, only a loop that needs numba to run may still be interpreted.
+            is_due = code or (_has_loaded and code is None and has_room_for_numba()) or not _interprets(size)
+            if is_due and (function := self._compiled.get(kinds) or self.compiled(*arguments)):
+                return _natively(function, arguments)
         start = thread_time()
         try:
             return self._function(*map(self._interpreted, arguments))
@@ -94,14 +115,43 @@ class Loop:
 
     def compiled(self, *arguments: Any) -> Callable[..., Any] | None:
         """The machine code for arguments like these, which releases the GIL. None if they hold objects."""
+        global _has_loaded
         kinds = _kinds(arguments)
         if (function := self._compiled.get(kinds)) or object in kinds:
             return function
-        if not numba_is_loaded():
-            limits.reserve(_NUMBA_BYTES, _DOING)
-        with setting_up():  # in a thread, as Ctrl-C would leave numba half loaded
-            self._compiled[kinds] = WorkerThread(_DOING).run(lambda: _compile(self._function, arguments))
-        return self._compiled[kinds]
+        with setting_up():
+            if code := self._stored(kinds):
+                function, _has_loaded = machine_code.NativeLoop(code), True
+            else:
+                if not _numba.cache_info().currsize:
+                    limits.reserve(_NUMBA_BYTES, _DOING)
+                # In a thread, as Ctrl-C would leave numba half loaded.
+                function = WorkerThread(_DOING).run(lambda: self._compile(arguments, kinds))
+        self._compiled[kinds] = function
+        return function
+
+    def _read(self, kinds: tuple[Any, ...]) -> bytes | None:
+        """The stored code, if there is any. It is empty for a loop that needs numba to run."""
+        with suppress(OSError):
+            if path := _path(self._function, kinds):
+                return path.read_bytes()
+        return None
+
+    def _compile(self, arguments: tuple[Any, ...], kinds: tuple[Any, ...]) -> Callable[..., Any]:
+        with _compiling:
+            numba = _numba()
+            while _unregistered:
+                numba.extending.register_jitable(forceinline=True, error_model="numpy")(_unregistered.pop())
+        path, needs_numba = _path(self._function, kinds), self._stored(kinds) is not None
+        options = {"nogil": True, "error_model": "numpy", "cache": needs_numba}
+        function = numba.njit(tuple(map(numba.typeof, arguments)), **options)(self._function)
+        if needs_numba:
+            return function
+        code = machine_code.standalone(function, arguments)
+        if path:
+            with suppress(InputError), replacing(path) as draft:
+                draft.write_bytes(code)
+        return machine_code.NativeLoop(code) if code else function
 
     def _interpreted(self, given: Any) -> Any:
         """Arrays as memory views, whose items are Python's own numbers."""
@@ -123,15 +173,15 @@ def _kinds(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
         if type(each) is np.ndarray:
             flags = each.flags
             kinds += (
-                object if each.dtype.hasobject else each.dtype.char,
+                object if each.dtype.hasobject else each.dtype.str,
                 each.ndim,
-                flags.c_contiguous,
+                "C" if flags.c_contiguous else flags.f_contiguous,
                 flags.writeable,
             )
         elif isinstance(each, tuple):
-            kinds += (len(each), *_kinds(each))
+            kinds += (getattr(each, "_fields", len(each)), *_kinds(each))
         else:
-            kinds.append(type(each))
+            kinds.append(_ALIKE.get(type(each), type(each)))
     return tuple(kinds)
 
 
@@ -146,16 +196,36 @@ def _natively(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
         raise cause from None
 
 
-def _compile(function: F, arguments: tuple[Any, ...]) -> F:
-    with _compiling:
-        numba = _numba()
-        while _unregistered:
-            numba.extending.register_jitable(forceinline=True, error_model="numpy")(_unregistered.pop())
-    jit = partial(numba.njit, tuple(map(numba.typeof, arguments)), nogil=True, error_model="numpy")
-    try:
-        return jit(cache=True)(function)
-    except RuntimeError:  # no folder can hold the cache
-        return jit()(function)
+def _path(function: Any, kinds: tuple[Any, ...]) -> Path | None:
+    """Where the code for such arguments is stored: in the first of numba's own folders that can be written."""
+    beside = os.path.join(os.path.dirname(function.__code__.co_filename), "__pycache__")
+    for folder in filter(None, (os.getenv("NUMBA_CACHE_DIR"), beside, os.path.expanduser("~/.cache/numba"))):
+        with suppress(OSError):
+            if not folder.startswith("~"):  # which is left if there is no home
+                os.makedirs(folder, exist_ok=True)
+            if os.access(folder, os.W_OK):
+                key = repr((_fingerprint(function), kinds, machine_code.processor())).encode()
+                return Path(folder, f"{function.__name__}.{hashlib.sha256(key).hexdigest()[:32]}.loop")
+    return None
+
+
+@cache
+def _fingerprint(function: Any) -> str:
+    """Of all that a loop's code follows from: the functions and constants that it names, and the compiler."""
+    functions, parts = [function, _numba.__wrapped__, machine_code.standalone], list[Any]()
+    for each in functions:
+        parts.append((each.__qualname__, _source(each.__code__.co_filename)))
+        for name in each.__code__.co_names if each is function or each in _helpers else ():
+            if type(value := each.__globals__.get(name)) is FunctionType and value not in functions:
+                functions.append(value)
+            elif isinstance(value, int | float | tuple | np.generic):
+                parts.append(value)
+    return repr(parts)
+
+
+@cache
+def _source(file: str) -> str:
+    return hashlib.sha256(Path(file).read_bytes()).hexdigest()
 
 
 @cache

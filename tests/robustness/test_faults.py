@@ -96,29 +96,42 @@ with madd.limits(megabytes=40):
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "4 False\n"
 
 
-def test_ctrl_c_while_numba_loads_its_registries_leaves_it_working():
-    script = """
-import signal, threading, madd
+LOOPS = """
+import signal, sys, threading, numpy as np
 from madd.runtime import kernels
-from numba.core.base import BaseContext
 
-def interrupted(self, definitions, install=BaseContext.insert_func_defn):
+@kernels.Loop
+def total(numbers, options):
+    numbers[0, 1] = options[0]
+    return numbers[1, 0] + STEP, options[1], options[2] / 2
+
+def interrupted(self, definitions):
     BaseContext.insert_func_defn = install
     signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
     install(self, definitions)
-    print("whole")
 
-signal.signal(signal.SIGINT, signal.default_int_handler)
-BaseContext.insert_func_defn, kernels.PATIENCE = interrupted, 0
-x, y = (madd.Diagram.indicator(madd.Variable(name)) for name in "xy")
-try:
-    x + y
-except KeyboardInterrupt:
-    print((x * y).size)
+STEP, kernels.PATIENCE, numbers = int(sys.argv[1]), 0, np.arange(6).reshape(3, 2).T
+if sys.argv[2:]:
+    from numba.core.base import BaseContext
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    install, BaseContext.insert_func_defn = BaseContext.insert_func_defn, interrupted
+    try:
+        total(1, numbers, (0, True, 0.5))
+    except KeyboardInterrupt:
+        print("interrupted", end=" ")
+print(total(1, numbers, (np.int64(-7), True, 0.5)), numbers[0, 1], "numba" in sys.modules)
 """
-    assert (
-        subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "whole\n4\n"
-    )
+
+
+def test_a_loop_survives_ctrl_c_while_numba_loads_and_is_then_stored_until_it_changes(tmp_path):
+    (script := tmp_path / "loops.py").write_text(LOOPS)
+
+    def printed(*arguments):
+        return subprocess.check_output([sys.executable, script, *arguments], text=True)
+
+    assert printed("10", "interrupt") == "interrupted (11, True, 0.25) -7 True\n"
+    assert printed("10") == "(11, True, 0.25) -7 False\n"
+    assert printed("20") == "(21, True, 0.25) -7 True\n"
 
 
 def test_threads_and_processes_give_the_answers_of_one():
