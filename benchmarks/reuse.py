@@ -21,8 +21,7 @@ from madd.meta.diagram import combine
 from madd.meta.numbers import divide
 from madd.model.dbn import DBN, unchanged
 from madd.model.distribution import Distribution
-from madd.similarity.matching.aligning import renamed
-from madd.similarity.matching.renaming import Renaming
+from madd.similarity.matching.renaming import Renaming, renamed
 
 RUNS = 3
 

@@ -81,7 +81,7 @@ def networkx_graph(mdp: MDP) -> nx.Graph:
         add(x, "variable")
         for i in range(x.arity):
             add((x, i), "value", x)
-    for part in form.parts():
+    for part in form.parts:
         add(part, part.role, *part.diagram.variables)
         for leaf in part.diagram.values:
             add((part, leaf), "leaf", part, *(each for row, _ in leaf for each in zip(part.subjects, row)))
@@ -232,7 +232,8 @@ def refutations() -> Iterator[list[Any]]:
     """The verdicts that are lost without each refutation, but for that by one step's reward, which settles most."""
     folder = shared() / "corpus" / "ppddl"
     goals = [madd.load(path) for name in GOAL_DOMAINS for path in sorted(folder.glob(f"{name}/p0[15]*.pddl"))]
-    sets = [*competition().values()], goals, [rings(200), disguised(rings(100, 100))]
+    twins = [madd.load(f"ippc2011:SysAdmin:{k}") for k in (3, 4, 7, 8, 9, 10)]  # pairs of one size
+    sets = [*competition().values()], goals, twins, [rings(200), disguised(rings(100, 100))]
     pairs = [list(combinations(map(Profile, models), 2)) for models in sets]
 
     def settled() -> Any:
@@ -242,8 +243,10 @@ def refutations() -> Iterator[list[Any]]:
         return np.array([own.count("different") for own in found])
 
     with_all = settled()
-    for name in ("by_offers", "by_first_steps", "by_outlook", "by_goal", "by_chances", "by_values"):
-        with patch.object(verdicts, name, return_value=None):
+    for name in ("by_offers", "by_first_steps", "by_lookahead", "by_goal", "by_chances", "by_values"):
+        with patch.object(
+            verdicts if name == "by_lookahead" else verdicts.refutations, name, return_value=None
+        ):
             yield [name, *(with_all - settled()).tolist()]
 
 
@@ -261,6 +264,9 @@ def main() -> None:
         matrix(),
     )
     print_table(["states of a chain", "verdict", "seconds"], chains())
-    print_table(["verdicts lost without", "36 RDDL models", "12 PPDDL models", "two rings"], refutations())
+    print_table(
+        ["verdicts lost without", "36 RDDL models", "12 PPDDL models", "6 of SysAdmin", "two rings"],
+        refutations(),
+    )
     print_table(["model", "variables", "verdict", "reading two (s)", "matching (s)", "ratio"], disguises())
     print_table(["models", "verdict", "madd (s)", "VF2 (s)", "VF2++ (s)"], symmetric())

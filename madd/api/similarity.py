@@ -10,6 +10,7 @@ from madd.model.query import Asked, query_of
 from madd.runtime.errors import InputError
 from madd.similarity import many, minimizing, symmetry
 from madd.similarity.comparison import Comparison
+from madd.similarity.deciding.profile import Profile
 from madd.similarity.deciding.verdicts import BUDGET, MAX_STATES, Effort
 
 Models = Iterable[Model] | Mapping[str, Model]
@@ -23,7 +24,7 @@ def minimize(mdp: Model, *, max_states: int = MAX_STATES, **asked: Unpack[Asked]
     The last step needs at most `max_states` reachable states, and gives a model with one variable, `state`.
     It is taken if it leaves fewer states.
     """
-    return minimizing.minimize(_posed(mdp, asked), max_states=max_states)
+    return minimizing.minimize(Profile(_posed(mdp, asked)), Effort(max_states=max_states).max_states)
 
 
 @overload

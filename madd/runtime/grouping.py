@@ -4,11 +4,20 @@ from collections.abc import Callable, Hashable, Iterable
 from typing import Any, TypeVar
 
 Item = TypeVar("Item")
+Key = TypeVar("Key")
 
 
 def several(items: str | Iterable[Any]) -> list[Any]:
     """What a user gave as a list. A lone name is one item, not its letters."""
     return [items] if isinstance(items, str) else list(items)
+
+
+def grouped(pairs: Iterable[tuple[Item, Key]]) -> dict[Key, list[Item]]:
+    """The items under their keys, given each item with its key. Their order is kept."""
+    groups: dict[Key, list[Item]] = {}
+    for item, key in pairs:
+        groups.setdefault(key, []).append(item)
+    return groups
 
 
 def components(items: Iterable[Item], links: Callable[[Item], Iterable[Hashable]]) -> list[list[Item]]:
@@ -26,10 +35,7 @@ def components(items: Iterable[Item], links: Callable[[Item], Iterable[Hashable]
     for i, item in enumerate(items):
         for link in links(item):
             leaders[leader(i)] = leader(owners.setdefault(link, i))
-    groups: dict[int, list[Item]] = {}
-    for i, item in enumerate(items):
-        groups.setdefault(leader(i), []).append(item)
-    return list(groups.values())
+    return list(grouped((item, leader(i)) for i, item in enumerate(items)).values())
 
 
 def reachable(starts: Iterable[Item], following: Callable[[Item], Iterable[Item]]) -> set[Item]:

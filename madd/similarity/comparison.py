@@ -15,15 +15,15 @@ from madd.runtime.results import Tabular, plain
 from madd.runtime.text import counted
 from madd.runtime.work import SECOND, attempt
 from madd.similarity.deciding.profile import Profile, on_equal_terms
-from madd.similarity.deciding.reasons import why_no_renaming
-from madd.similarity.deciding.verdicts import SAME_PROBLEM, SAME_SHAPES, Effort, Nearness, decide
+from madd.similarity.deciding.verdicts import PROVED, SAME_PROBLEM, SAME_SHAPES, Effort, decide
 from madd.similarity.differences import Difference, differences
 from madd.similarity.matching.renaming import Renaming
 from madd.similarity.motifs.common import Motif, Pairs, common_actions, common_part, shared_motifs
 from madd.similarity.motifs.neighbourhoods import Neighbourhood
+from madd.similarity.motifs.overlap import FAMILY, Overlap
 from madd.similarity.reducing.maps import Bridge, Function, Merged, Renamed, StateImage
 from madd.similarity.settings import Setting, settings
-from madd.similarity.sharing import Catalogue, Shared
+from madd.similarity.shapes import Classes, Shared, classes_of, shared_shapes, why_no_renaming
 from madd.similarity.transfer.mapped import Transfer, transfer
 from madd.similarity.wording import listed, value_maps
 
@@ -65,10 +65,18 @@ class Comparison(Tabular):
         self._profiles = on_equal_terms(Profile(a), Profile(b))
         self._finding = decide(*self._profiles, effort)
         self.verdict = self._finding.verdict
-        self._nearness = Nearness.of(self.verdict, *self._profiles)
-        self.similarity, self.same_family = self._nearness.similarity, self._nearness.same_family
-        self.coverage = (1.0, 1.0) if self.verdict in SAME_SHAPES else self._nearness.overlap.coverage
+        self.similarity = 1.0 if self.verdict in PROVED else self._overlap.score
+        self.same_family = self.similarity >= FAMILY
         self._transfers: dict[tuple[bool, float], Transfer | MotifTransfer] = {}
+
+    @cached_property
+    def _overlap(self) -> Overlap:
+        return Overlap(*(each.census.weights for each in self._profiles))
+
+    @property
+    def coverage(self) -> tuple[float, float]:
+        """The shares of A and of B that their common motifs cover, each from 0 to 1."""
+        return (1.0, 1.0) if self.verdict in SAME_SHAPES else self._overlap.coverage
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -89,7 +97,7 @@ class Comparison(Tabular):
 
     @property
     def _sharing(self) -> str:
-        if not (mechanisms := self._nearness.overlap.mechanisms):
+        if not (mechanisms := self._overlap.mechanisms):
             return "share no motif"
         cover = "{:.0%} of A and {:.0%} of B".format(*self.coverage)
         kin = "are of one family, whose common motifs" if self.same_family else "share mechanisms"
@@ -104,7 +112,7 @@ class Comparison(Tabular):
     def motifs(self) -> list[Motif]:
         """The rules that variables of both models follow, and the mechanisms that their other rules share."""
         a, b = self._profiles
-        return shared_motifs(a.census, b.census, (a.graph, b.graph))
+        return shared_motifs(a.census, b.census, (a.form, b.form))
 
     @property
     def left_over(self) -> tuple[list[str], list[str]]:
@@ -122,7 +130,7 @@ class Comparison(Tabular):
         parts = [self._finding.reason]
         if self._finding.no_renaming:
             a, b = self._profiles
-            parts.insert(0, why_no_renaming(a.graph, b.graph, self._catalogue))
+            parts.insert(0, next(why_no_renaming(a.graph, b.graph, self._classes)))
         link = (
             "and no reduction makes them one, as"
             if self.verdict == "different"
@@ -182,15 +190,16 @@ class Comparison(Tabular):
         return differences(a.form, b.form, mapping)
 
     @cached_property
-    def _catalogue(self) -> Catalogue:
-        return Catalogue(
-            *(self._finding.graphs if self.verdict in SAME_SHAPES else (p.graph for p in self._profiles))
+    def _classes(self) -> Classes:
+        graphs = (
+            self._finding.graphs if self.verdict in SAME_SHAPES else (each.graph for each in self._profiles)
         )
+        return classes_of(*graphs)
 
     @cached_property
     def shared(self) -> list[Shared]:
         """The shapes that both models have."""
-        return self._catalogue.shared()
+        return shared_shapes(self._classes)
 
     @cached_property
     def settings(self) -> dict[str, Setting]:

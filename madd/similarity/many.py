@@ -1,7 +1,7 @@
 """Comparing many models: every pair, clusters, and the nearest known model."""
 
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
@@ -16,20 +16,20 @@ from madd.model.mdp import MDP
 from madd.runtime import progress
 from madd.runtime.clock import setting_up
 from madd.runtime.errors import InputError, unknown
-from madd.runtime.grouping import components
+from madd.runtime.grouping import components, grouped
 from madd.runtime.results import Result, Tabular, plain
 from madd.runtime.tasks import results
 from madd.runtime.text import counted
 from madd.similarity.deciding.profile import Profile, on_equal_terms
-from madd.similarity.deciding.verdicts import PROVED, Effort, Nearness, Verdict, decide
+from madd.similarity.deciding.verdicts import PROVED, Effort, Verdict, decide
 from madd.similarity.motifs.overlap import FAMILY, Overlap, Weights, mechanism_shares
 from madd.similarity.motifs.rules import telling
 from madd.similarity.wording import listed
 
 Pair = tuple[int, int]
+Outcomes = dict[Pair, tuple[Verdict, Overlap]]
 
 DOING = "comparing the models"
-THRESHOLD = FAMILY
 _ORDERED_UP_TO = 300  # models; nothing can stop SciPy's ordering of the leaves, whose time is cubic
 _BANDS = 6  # a task compares two bands of models, and so profiles each of them once
 
@@ -47,8 +47,9 @@ class Neighbour(Result):
     _keys = "name similarity verdict same_family mechanisms"
 
     @classmethod
-    def of(cls, name: str, near: Nearness) -> "Neighbour":
-        return cls(name, near.similarity, near.verdict, near.same_family, tuple(near.overlap.mechanisms))
+    def of(cls, name: str, verdict: Verdict, overlap: Overlap) -> "Neighbour":
+        similarity = _score(verdict, overlap)
+        return cls(name, similarity, verdict, similarity >= FAMILY, tuple(overlap.mechanisms))
 
     @property
     def reason(self) -> str:
@@ -64,7 +65,7 @@ class Similarities(Tabular):
     models: tuple[str, ...]
     similarity: Any
     verdicts: tuple[tuple[Verdict, ...], ...]
-    _weights: tuple[Weights, ...]
+    _weights: Mapping[int, Weights]
 
     @property
     def same_family(self) -> Any:
@@ -82,7 +83,7 @@ class Similarities(Tabular):
     @cached_property
     def motifs(self) -> dict[str, dict[str, float]]:
         """For each model, the share of it that has each mechanism."""
-        return dict(zip(self.models, map(mechanism_shares, self._weights)))
+        return {name: mechanism_shares(self._weights[i]) for i, name in enumerate(self.models)}
 
     def nearest(self, model: str) -> Neighbour:
         """The other model that is nearest to the one of this name."""
@@ -99,8 +100,10 @@ class Similarities(Tabular):
         i, weights = self.models.index(model), self._weights
         others = [j for j, name in enumerate(self.models) if name not in barred]
         others.sort(key=lambda j: _distance(self.verdicts[i][j], self.similarity[i, j]))
-        near = ((j, Nearness(self.verdicts[i][j], Overlap(weights[i], weights[j]))) for j in others[:1])
-        return [Neighbour.of(self.models[j], own) for j, own in near]
+        return [
+            Neighbour.of(self.models[j], self.verdicts[i][j], Overlap(weights[i], weights[j]))
+            for j in others[:1]
+        ]
 
     @cached_property
     def linkage(self) -> Any:
@@ -110,17 +113,15 @@ class Similarities(Tabular):
         pairs = 1 - self.similarity[np.triu_indices(len(self.models), 1)]
         return linkage(pairs, "average", optimal_ordering=len(self.models) <= _ORDERED_UP_TO)
 
-    def clusters(self, threshold: float = THRESHOLD) -> list[list[str]]:
+    def clusters(self, threshold: float = FAMILY) -> list[list[str]]:
         """Groups whose mean score is at least the threshold, with near models next to each other."""
         if not (isinstance(threshold, Real) and 0 <= threshold <= 1):
             raise InputError(f"expected a threshold from 0 to 1, found {threshold!r}")
         tree = self.linkage
         from scipy.cluster.hierarchy import fcluster, leaves_list
 
-        labels, groups = fcluster(tree, 1 - threshold, "distance"), dict[int, list[str]]()
-        for i in leaves_list(tree):
-            groups.setdefault(labels[i], []).append(self.models[i])
-        return list(groups.values())
+        labels = fcluster(tree, 1 - threshold, "distance")
+        return list(grouped((self.models[i], labels[i]) for i in leaves_list(tree)).values())
 
     @property
     def summary(self) -> str:
@@ -168,17 +169,22 @@ def all_pairs(named: Mapping[str, MDP], effort: Effort, executor: Executor | Non
     found = _outcomes(list(named.values()), list(combinations(range(count), 2)), effort, executor)
     similarity = np.eye(count)
     verdicts: list[list[Verdict]] = [["identical"] * count for _ in named]
-    for (i, j), outcome in found.items():
-        similarity[i, j] = similarity[j, i] = outcome.similarity
-        verdicts[i][j] = verdicts[j][i] = outcome.verdict
-    weights = found[0, 1].overlap.a, *(found[0, j].overlap.b for j in range(1, count))
+    weights: dict[int, Weights] = {}
+    for (i, j), (verdict, overlap) in found.items():
+        similarity[i, j] = similarity[j, i] = _score(verdict, overlap)
+        verdicts[i][j] = verdicts[j][i] = verdict
+        weights |= {i: overlap.a, j: overlap.b}
     return Similarities(tuple(named), similarity, tuple(map(tuple, verdicts)), weights)
 
 
 def ranking(mdp: MDP, named: Mapping[str, MDP], effort: Effort, executor: Executor | None) -> list[Neighbour]:
     found = _outcomes([mdp, *named.values()], [(0, i + 1) for i in range(len(named))], effort, executor)
-    neighbours = (Neighbour.of(name, found[0, i]) for i, name in enumerate(named, 1))
+    neighbours = (Neighbour.of(name, *found[0, i]) for i, name in enumerate(named, 1))
     return sorted(neighbours, key=lambda each: _distance(each.verdict, each.similarity))
+
+
+def _score(verdict: Verdict, overlap: Overlap) -> float:
+    return 1.0 if verdict in PROVED else overlap.score
 
 
 def _distance(verdict: Verdict, similarity: float) -> tuple[int, float]:
@@ -196,24 +202,23 @@ def distinct(names: Iterable[str]) -> list[str]:
 
 def _outcomes(
     mdps: Sequence[MDP], pairs: Sequence[Pair], effort: Effort, executor: Executor | None
-) -> dict[Pair, Nearness]:
+) -> Outcomes:
     if executor is None:
         return _decide(dict(enumerate(mdps)), pairs, effort)
-    size, bands = math.ceil(len(mdps) / _BANDS), defaultdict(list)
-    for i, j in pairs:
-        bands[i // size, j // size].append((i, j))
+    size = math.ceil(len(mdps) / _BANDS)
+    bands = grouped(((i, j), (i // size, j // size)) for i, j in pairs)
     tasks = (({i: mdps[i] for pair in own for i in pair}, own, effort) for own in bands.values())
-    found: dict[Pair, Nearness] = {}
+    found: Outcomes = {}
     for outcomes in results(executor, _decide, tasks, DOING):
         found |= outcomes
         progress.report(DOING, len(found), len(pairs))
     return found
 
 
-def _decide(mdps: Mapping[int, MDP], pairs: Sequence[Pair], effort: Effort) -> dict[Pair, Nearness]:
+def _decide(mdps: Mapping[int, MDP], pairs: Sequence[Pair], effort: Effort) -> Outcomes:
     profile, found = cache(lambda i: Profile(mdps[i])), {}
     for done, (i, j) in enumerate(pairs):
         progress.report(DOING, done, len(pairs))
         pair = on_equal_terms(profile(i), profile(j))
-        found[i, j] = Nearness.of(decide(*pair, effort).verdict, *pair)
+        found[i, j] = decide(*pair, effort).verdict, Overlap(*(each.census.weights for each in pair))
     return found

@@ -2,7 +2,7 @@
 
 import sys
 from collections import deque
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -14,7 +14,7 @@ from madd.meta.diagram import Diagram
 from madd.meta.numbers import Number, exact
 from madd.model.dbn import DBN
 from madd.model.distribution import Distribution
-from madd.model.mdp import MDP, Action, require_model
+from madd.model.mdp import MDP, Action
 from madd.model.states import State, row_of, state_of
 from madd.runtime import limits
 from madd.runtime.clock import setting_up
@@ -22,53 +22,40 @@ from madd.runtime.errors import InputError
 from madd.runtime.results import Result
 from madd.runtime.text import counted
 from madd.similarity.deciding.profile import Profile
-from madd.similarity.deciding.verdicts import MAX_STATES, Effort
-from madd.similarity.matching.renaming import Renaming
-from madd.similarity.reducing.bisimulation import Lumped, refinements, transitions
+from madd.similarity.reducing.bisimulation import DOING, Lumped, explore, refinements, transitions
 from madd.similarity.reducing.maps import Bridge, Function, Merged, Renamed
-from madd.similarity.reducing.reachable import DOING, Lister
 from madd.similarity.wording import too_many
+from madd.statespace.sources import generator_of
 
 _ENTRIES_PER_STATE = 10  # of the transition table, for each state that is allowed
 
 
-@dataclass(frozen=True, eq=False)
 class Homomorphism(Result):
-    """A map of a model onto the smaller `mdp` that keeps rewards and probabilities, and so optimal values."""
+    """A map of the `source` model onto the smaller `mdp` that keeps rewards and probabilities, and so optimal values.
 
-    bridge: Bridge
-    steps: tuple[str, ...]  # what was reduced
-    notes: tuple[str, ...] = ()  # what was not tried
+    `steps` says in words what was reduced, and `notes` what was not tried. `before` and `after` have each
+    model's numbers of variables, states and actions.
+    """
 
     _keys = "before after steps notes"
 
-    @property
-    def before(self) -> dict[str, int]:
-        """The numbers of variables, states and actions of the original."""
-        return _sizes(self.source)
-
-    @property
-    def after(self) -> dict[str, int]:
-        """Those of the smaller model."""
-        return _sizes(self.mdp)
-
-    @property
-    def source(self) -> MDP:
-        return self.bridge.source
-
-    @property
-    def mdp(self) -> MDP:
-        return self.bridge.target
+    def __init__(self, bridge: Bridge, steps: tuple[str, ...], notes: tuple[str, ...] = ()) -> None:
+        self._bridge, self.source, self.mdp = bridge, bridge.source, bridge.target
+        self.steps, self.notes = steps, notes
+        self.before, self.after = (
+            {"variables": len(each.variables), "states": each.states, "actions": len(each.actions)}
+            for each in (self.source, self.mdp)
+        )
 
     def state(self, state: State) -> dict[str, Any]:
-        """The smaller model's state."""
-        images, known = self.bridge.states(row_of(self.source.variables, state)[None, :])
+        """The smaller model's state for a `state` of the original. Both map variables' names to values."""
+        images, known = self._bridge.states(row_of(self.source.variables, state)[None, :])
         if not known[0]:
             raise InputError("that state cannot be reached from the initial one, so it has no image")
         return state_of(self.mdp.variables, images[0])
 
     def action(self, state: State, action: str) -> str:
-        """The smaller model's action for one that applies in the state."""
+        """The name of the smaller model's action that does what `action` does in a `state` of the original."""
         source, row = self.source, row_of(self.source.variables, state)
         chosen, image = source.action(action), row_of(self.mdp.variables, self.state(state))
         here = state_of(source.variables, row)
@@ -76,61 +63,50 @@ class Homomorphism(Result):
         has_ended |= source.terminal is not None and bool(source.terminal(here))
         if has_ended or not all(each(here) for each in chosen.precondition):
             raise InputError(f"the action '{action}' does not apply in that state")
-        number = next(i for i, each in enumerate(source.actions) if each is chosen)
-        return self.mdp.actions[self.bridge.actions(row[None, :], np.array([number]), image[None, :])[0]].name
+        number = source.action_names.index(chosen.name)
+        return self.mdp.actions[
+            self._bridge.actions(row[None, :], np.array([number]), image[None, :])[0]
+        ].name
 
     def lift(self, function: Function) -> Function:
-        """A policy or value function of the smaller model, as one of the original."""
-        return self.bridge.back.carry(function)
+        """The original's policy or value function that matches a `function` of the smaller model."""
+        return self._bridge.back.carry(function)
 
     def __repr__(self) -> str:
         return f"Homomorphism({self.source.name!r}: {'; '.join(self.steps) or 'nothing reduced'})"
 
 
-def _sizes(mdp: MDP) -> dict[str, int]:
-    return {"variables": len(mdp.variables), "states": mdp.states, "actions": len(mdp.actions)}
-
-
-def minimize(mdp: MDP, *, max_states: int = MAX_STATES) -> Homomorphism:
-    mdp, most = require_model(mdp).bind(), Effort(max_states=max_states).max_states
-    profile = Profile(mdp)
-    reduction = profile.reduction
-    small, steps = reduction.small.mdp, tuple(reduction.steps())
-    kept = {action.name: action.name for action in small.actions}
-    same = Renaming.by_position({x: x for x in small.variables}, kept)
-    factored = Homomorphism(Renamed.of(mdp, small, same, (reduction.kept_for, kept)), steps)
+def minimize(profile: Profile, most: int) -> Homomorphism:
+    """The factored reduction, or the quotient by bisimulation if at `most` so many states give a smaller one."""
+    mdp, reduction = profile.mdp, profile.reduction
+    small, steps = reduction.small.mdp, reduction.steps
+    factored = Renamed.by_name(mdp, small, reduction.kept_for)
 
     def untried(reason: str) -> Homomorphism:
-        return replace(factored, notes=(f"States were not merged, as {reason}.",))
+        return Homomorphism(factored, steps, (f"States were not merged, as {reason}.",))
 
-    if (listing := profile.listing(most)) is None:
+    if (listing := profile.explored(most)) is None:
         return untried(too_many(most))
     for proved in (False, True):  # the first table shows whether a proof can be afforded
         for lumps in refinements([listing], proved):
             if lumps[0].count == small.states:
-                return factored
-        lumped = _in_order(lumps[0])
+                return Homomorphism(factored, steps)
+        # Blocks are numbered by their distance from the start.
+        lumped = replace(lumps[0], blocks=lumps[0].representatives.argsort().argsort()[lumps[0].blocks])
         choices = _representative_choices(lumped)
         if (matrix := _table(lumped, choices, _ENTRIES_PER_STATE * most)) is None:
             return untried(f"the table of transitions between the {lumped.count:,} blocks would be too large")
         quotient = _quotient(lumped, choices, matrix)
-        image = Lister(quotient)(sys.maxsize)
+        image = explore(quotient, generator_of(quotient), sys.maxsize)
         assert image is not None
         (lumps,) = deque(refinements([listing, image], proved=True), maxlen=1)
         if min(each.representatives.min() for each in lumps) >= 0:
-            merging = (
-                "kept, none of them alike"
-                if lumped.count == len(listing)
-                else f"merged into {lumped.count:,}"
+            done = (
+                f"merged into {lumped.count:,}" if lumped.count < len(listing) else "kept, none of them alike"
             )
-            merging = f"{counted(len(listing), 'reachable state')} {merging}"
+            merging = f"{counted(len(listing), 'reachable state')} {done}"
             return Homomorphism(Merged(mdp, quotient, *lumps), (*steps, merging))
     return untried("which are alike hangs on differences too small for floating point")
-
-
-def _in_order(lumped: Lumped) -> Lumped:
-    """Blocks numbered by their distance from the start."""
-    return replace(lumped, blocks=lumped.representatives.argsort().argsort()[lumped.blocks])
 
 
 def _representative_choices(lumped: Lumped) -> Indices:
@@ -166,7 +142,7 @@ def _quotient(lumped: Lumped, choices: Indices, matrix: Any) -> MDP:
     offers: dict[str, dict[int, int]] = {}
     for choice, (name, block) in enumerate(zip(names, blocks.tolist())):
         offers.setdefault(name, {})[block] = choice
-    rewards, number = listing.rewards[choices], cache(_number)
+    rewards, number = bellman.choice_rewards()[choices], cache(_number)
 
     def spread(positions: Any, chances: Any) -> Distribution:
         return Distribution.checked(zip(positions.tolist(), map(number, chances.tolist())))

@@ -8,10 +8,9 @@ import numpy as np
 from madd.model.mdp import MDP, Action
 from madd.similarity.deciding.profile import pays_at_horizon
 from madd.similarity.deciding.verdicts import Finding
-from madd.similarity.matching.aligning import renamed
 from madd.similarity.matching.closeness import TOLERANCE, same_discount
 from madd.similarity.matching.form import Form
-from madd.similarity.matching.renaming import Prover, Renaming, labelling
+from madd.similarity.matching.renaming import Prover, Renaming, labelling, renamed
 from madd.similarity.reducing.maps import Merged, Renamed
 
 

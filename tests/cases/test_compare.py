@@ -11,7 +11,7 @@ import madd
 import viz
 from madd.cli.app import app
 from madd.similarity.matching import form
-from madd.similarity.sharing import Shared
+from madd.similarity.shapes import Shared
 from tests.cases import FILES
 from tests.cases.models import cut_poisson, inventory
 from viz.reports.page import embedded

@@ -10,12 +10,18 @@ from hypothesis import strategies as st
 
 import madd
 from madd.meta.diagram import Diagram
-from madd.similarity.matching import align, fingerprint
+from madd.similarity.matching.form import Form
+from madd.similarity.matching.graph import Graph
+from madd.similarity.reuse.aligning import align
 from madd.statespace.sources import generator_of
 from tests import flat
 from tests.similarity.models import disguised, grid, random_model, rings
 
 seeds = st.integers(0, 10**6)
+
+
+def fingerprint(mdp):
+    return Graph(Form.of(mdp)).fingerprint
 
 
 def behaviour(mdp):
@@ -77,9 +83,7 @@ def test_unlike_models_are_not_aligned():
 
 
 def test_the_fingerprint_is_the_same_in_another_process():
-    code = (
-        "import madd, madd.similarity.matching as m; print(m.fingerprint(madd.load('example:pumps')).hex())"
-    )
+    code = "import madd, tests.similarity.test_aligning as m; print(m.fingerprint(madd.load('example:pumps')).hex())"
     printed = subprocess.check_output([sys.executable, "-c", code], env=os.environ | {"PYTHONHASHSEED": "7"})
     assert printed.decode().strip() == fingerprint(madd.load("example:pumps")).hex()
 

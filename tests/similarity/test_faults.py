@@ -58,7 +58,7 @@ def test_a_bisimulation_is_checked_in_pieces(monkeypatch):
     monkeypatch.setattr(bisimulation, "_ENTRIES", 0)
     mdp = rings(6)
     check_homomorphism(mdp, madd.minimize(mdp))
-    *_, (lumped,) = bisimulation.refinements([Profile(mdp).listing(100)])
+    *_, (lumped,) = bisimulation.refinements([Profile(mdp).explored(100)])
     pieces = [each.toarray() for each in bisimulation.transitions([lumped])]
     assert len(pieces) > 2
     assert np.hstack(pieces).sum(axis=1) == pytest.approx(1)

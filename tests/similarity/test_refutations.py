@@ -1,5 +1,6 @@
 from dataclasses import replace
 from functools import partial
+from itertools import permutations
 
 import pytest
 from gmpy2 import mpq
@@ -22,7 +23,7 @@ REFUTATIONS = (
     partial(refutations.by_first_steps, most=100),
     partial(refutations.by_goal, most=100),
     partial(refutations.by_chances, most=100),
-    refutations.by_outlook,
+    lookahead.by_lookahead,
     refutations.by_values,
 )
 
@@ -48,8 +49,10 @@ def test_bisimilar_models_are_never_refuted(seed, additive):
         a = replace(a, goal=None, actions=actions)
     later = started(a, list(flat.explore(a))[-1])
     others = [madd.minimize(a).mdp, disguised(a, seed)] + [later] * oracle.are_bisimilar(a, later)
-    for b in map(Profile, others):
-        assert not any(refutations.either_way(each, Profile(a), b) for each in REFUTATIONS)
+    for b in others:
+        assert not any(
+            each(x, y, "AB") for x, y in permutations(map(Profile, (a, b))) for each in REFUTATIONS
+        )
 
 
 @pytest.mark.parametrize("rows", [2048, 8])
@@ -59,7 +62,7 @@ def test_the_ranges_of_the_next_reward_are_those_of_flat_states(rows, monkeypatc
     for state in flat.states(mdp):
         reward, outcomes = flat.choices(mdp, state)["wait"]
         expected.setdefault(reward, []).append(float(sum(p * sum(t) for t, p in outcomes.items())))
-    (found,) = Profile(disguised(mdp)).outlook._ranges(True)
+    (found,) = lookahead._ranges(Profile(disguised(mdp)), True)
     assert sorted(found.now) == sorted(now for now in expected if now > found.floor)
     assert len(found.now) > 1 and (len(found.now) == 8) == (rows > 8)
     for now, least, greatest in zip(found.now, found.least, found.greatest):

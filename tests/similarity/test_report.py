@@ -11,8 +11,7 @@ import viz
 from madd import compare
 from madd.base.variables import Variable
 from madd.cli.app import app
-from madd.similarity.matching.aligning import renamed
-from madd.similarity.matching.renaming import Renaming
+from madd.similarity.matching.renaming import Renaming, renamed
 from tests.similarity.models import grid, rings
 from viz.reports.page import write_report
 

@@ -10,9 +10,9 @@ from matplotlib.patches import Rectangle
 
 from madd import Comparison, Similarities
 from madd.base.variables import spell
-from madd.similarity.many import THRESHOLD
 from madd.similarity.matching.form import Leaf, Part
-from madd.similarity.sharing import Shared
+from madd.similarity.motifs.overlap import FAMILY
+from madd.similarity.shapes import Shared
 from madd.similarity.wording import title
 from viz.diagrams.orders import diagram
 from viz.models.dbn import dependencies
@@ -94,7 +94,7 @@ def marks(similarities: Similarities) -> dict[str, str]:
     return _MARKS if len(similarities.models) <= _MAX_NAMED else {}
 
 
-def heat_map(similarities: Similarities, ax: Axes | None = None, *, threshold: float = THRESHOLD) -> Any:
+def heat_map(similarities: Similarities, ax: Axes | None = None, *, threshold: float = FAMILY) -> Any:
     """The scores, with near models next to each other and each cluster in a frame."""
     clusters = similarities.clusters(threshold)
     names = [name for cluster in clusters for name in cluster]

@@ -7,8 +7,8 @@ then finds, for each best reward, the range of the later one.
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,11 +16,11 @@ from madd.base.structure import Indices
 from madd.base.variables import Variable
 from madd.meta.circuit import Vector
 from madd.meta.diagram import Diagram
-from madd.model.mdp import Action
+from madd.model.mdp import MDP
 from madd.model.regression import expected
 from madd.runtime.work import spend
-from madd.similarity.deciding.reward_bounds import slack
-from madd.similarity.matching.form import Form
+from madd.similarity.deciding.profile import Profile, remembered
+from madd.similarity.matching.closeness import slack
 
 Box = Mapping[Variable, Sequence[int]]  # the states in which each variable has one of these positions
 
@@ -32,8 +32,7 @@ _CELLS = 1 << 16  # in the table of one term
 _TERM_VARIABLES = 3  # of a reward, whose expectation tests all their parents
 
 
-@dataclass(frozen=True)
-class Ranges:
+class Ranges(NamedTuple):
     """States whose best reward is `now[i]` expect from `least[i]` to `greatest[i]`, and some do reach those.
 
     A reward may have several rows. States with a best reward at or below the `floor` may be missing.
@@ -44,92 +43,78 @@ class Ranges:
     greatest: Vector
     floor: float
 
-
-class Outlook:
-    def __init__(self, form: Form) -> None:
-        self._mdp, self._ranges = form.mdp, cache(self._sweep)
-        self._terms, self._best, self._constant = _best_reward(form)
-
-    @cached_property
-    def _later(self) -> list[list[Diagram]]:
-        """For each best-paid action, the terms of the next best reward's expectation. Empty if out of reach."""
-        if len(self._best) > _ACTIONS or any(len(term.variables) > _TERM_VARIABLES for term in self._terms):
-            return []
-        if not all(_is_small(table) for action in self._best for table in action.transition.effects.values()):
-            return []
-        later = [[_expected(action, term) for term in self._terms] for action in self._best]
-        return later if all(_is_small(term) for terms in (self._terms, *later) for term in terms) else []
-
-    @cached_property
-    def _everything(self) -> Box:
-        return {x: range(x.arity) for x in self._mdp.variables}
-
-    @cached_property
-    def _reached(self) -> Box | None:
-        """Many states that can all be reached."""
-        mdp, start = self._mdp, self._mdp.initial_state
-        if mdp.initial is None:
-            return self._everything
-        if start is None:
-            return None
-        resting, support = (
-            {x: [x.position(start[x])] for x in mdp.variables},
-            cache(lambda t: t(start).support),
-        )
-        boxes = (
-            resting | {x: support(table) for x, table in action.transition.effects.items()}
-            for action in mdp.actions
-            if not action.transition.draws
-        )
-        return max(boxes, key=lambda box: math.prod(map(len, box.values())), default=resting)
-
-    def _sweep(self, everywhere: bool) -> list[Ranges]:
-        box = self._everything if everywhere else self._reached
-        return [_ranges(self._terms, later, self._constant, box) for later in self._later if box is not None]
-
-    def unmatched(self, other: "Outlook") -> tuple[float, float] | None:
-        """A best reward now and a step later that this model reaches, and that no state of the other has."""
-        if not (self._later and other._later):
-            return None
-        for mine in self._ranges(everywhere=False):
-            for i in np.argsort(-mine.now):
-                now = float(mine.now[i])
-                for later in (float(mine.greatest[i]), float(mine.least[i])):
-                    if not any(_allows(each, now, later) for each in other._ranges(everywhere=True)):
-                        return now, later
-        return None
+    def allows(self, now: float, later: float) -> bool:
+        fitting = (self.least - slack(later) <= later) & (later <= self.greatest + slack(later))
+        return now <= self.floor + slack(now) or bool(fitting[abs(self.now - now) <= slack(now)].any())
 
 
-def _best_reward(form: Form) -> tuple[list[Diagram], list[Action], float]:
-    """Its terms, the actions that earn it, and its constant. No actions unless they are the same everywhere."""
-    *owned, whole = form.owned
-    if any(part.role not in ("transition", "reward", "final reward") for part in form.parts()):
-        return [], [], 0
-    rewards = [[part.diagram for part in (*parts, *whole) if part.role == "reward"] for parts in owned]
-    varying = [Counter(term for term in terms if not term.is_constant) for terms in rewards]
+def by_lookahead(a: Profile, b: Profile, sides: str) -> str | None:
+    """A best reward now and a step later that A reaches, against those of all states of B."""
+    for mine in _ranges(a, False) if _sums(b) else ():
+        for i in np.argsort(-mine.now):
+            for later in (mine.greatest[i], mine.least[i]):
+                if not any(each.allows(mine.now[i], later) for each in _ranges(b, True)):
+                    return (
+                        f"{sides[0]} reaches a state whose best reward is {mine.now[i]:.10g}, and after earning that "
+                        f"can expect a best reward of {later:.10g}, which no state of {sides[1]} does"
+                    )
+    return None
+
+
+@remembered
+def _sums(profile: Profile) -> list[tuple[list[Diagram], list[Diagram], float]]:
+    """For each best-paid action: the terms of its reward, their expectations after it, and the constant of both.
+
+    Empty unless those actions are the same in every state, and all terms are small.
+    """
+    form = profile.reduction.small
+    if any(part.role not in ("transition", "reward", "final reward") for part in form.parts):
+        return []
+    varying = [{term for term in own if not term.is_constant} for own in profile.rewards]
     if not varying or not varying[0] or any(each != varying[0] for each in varying):
-        return [], [], 0
-    constants = [sum(float(term.values[0][0][1]) for term in terms if term.is_constant) for terms in rewards]
-    top = max(constants)
-    best = [action for action, own in zip(form.mdp.actions, constants) if own >= top - slack(top)]
-    return [term.map(lambda leaf: leaf[0][1]).floats() for term in varying[0].elements()], best, top
+        return []
+    constants = [
+        sum(term.values[0] for term in own.elements() if term.is_constant) for own in profile.rewards
+    ]
+    terms, top = (
+        [term.floats() for term in profile.rewards[0].elements() if not term.is_constant],
+        max(constants),
+    )
+    best = [action.transition for action, own in zip(form.mdp.actions, constants) if own >= top - slack(top)]
+    if len(best) > _ACTIONS or any(len(term.variables) > _TERM_VARIABLES for term in terms):
+        return []
+    if not _are_small(*terms, *(table for network in best for table in network.effects.values())):
+        return []
+    spend(100 * len(terms) * len(best), DOING)
+    sums = [(terms, [expected(network, term) for term in terms], top) for network in best]
+    return sums if all(_are_small(*later) for _, later, _ in sums) else []
 
 
-def _expected(action: Action, term: Diagram) -> Diagram:
-    spend(100 + 2 * len(action.transition.effects), DOING)
-    return expected(action.transition, term)
+@remembered
+def _ranges(profile: Profile, everywhere: bool) -> list[Ranges]:
+    """Those of all states, or of many that can be reached."""
+    mdp, sums = profile.reduction.small.mdp, _sums(profile)
+    if everywhere or mdp.initial is None:
+        return [_sweep(*each, {x: range(x.arity) for x in mdp.variables}) for each in sums]
+    return [_sweep(*each, _widest_step(mdp, start)) for each in sums] if (start := mdp.initial_state) else []
 
 
-def _is_small(term: Diagram) -> bool:
-    return math.prod(x.arity for x in term.variables) <= _CELLS
+def _widest_step(mdp: MDP, start: Mapping[str, Any]) -> Box:
+    """The successors of the start under the action that has the most."""
+    resting, support = {x: [x.position(start[x])] for x in mdp.variables}, cache(lambda t: t(start).support)
+    boxes = (
+        resting | {x: support(table) for x, table in action.transition.effects.items()}
+        for action in mdp.actions
+        if not action.transition.draws
+    )
+    return max(boxes, key=lambda box: math.prod(map(len, box.values())), default=resting)
 
 
-def _allows(ranges: Ranges, now: float, later: float) -> bool:
-    fitting = (ranges.least - slack(later) <= later) & (later <= ranges.greatest + slack(later))
-    return now <= ranges.floor + slack(now) or bool(fitting[abs(ranges.now - now) <= slack(now)].any())
+def _are_small(*terms: Diagram) -> bool:
+    return all(math.prod(x.arity for x in term.variables) <= _CELLS for term in terms)
 
 
-def _ranges(terms: Sequence[Diagram], later: Sequence[Diagram], constant: float, box: Box) -> Ranges:
+def _sweep(terms: Sequence[Diagram], later: Sequence[Diagram], constant: float, box: Box) -> Ranges:
     """Rows hold the values that are still needed. When they grow too many, the worst paid are given up."""
     both = [*terms, *later]
     waiting = Counter(x for term in both for x in term.variables)
@@ -138,9 +123,8 @@ def _ranges(terms: Sequence[Diagram], later: Sequence[Diagram], constant: float,
     least = greatest = np.array([constant + sum(term.values[0] for term in later if term.is_constant)])
     for x, complete in _steps(both):
         spend(50 + len(now) * len(box[x]) * (len(columns) + len(complete)) / 64, DOING)
-        columns = {y: each.repeat(len(box[x])) for y, each in columns.items()} | {
-            x: np.tile(box[x], len(now))
-        }
+        columns = {y: each.repeat(len(box[x])) for y, each in columns.items()}
+        columns[x] = np.tile(box[x], len(now))
         now, least, greatest = (each.repeat(len(box[x])) for each in (now, least, greatest))
         for i in complete:
             term = both[i]

@@ -1,33 +1,22 @@
 """The first verdict that holds for two models, with its proof."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from itertools import product
 from numbers import Real
 from typing import Literal
 
 from madd.runtime.errors import InputError, LimitReached, MemoryLimit
 from madd.runtime.text import counted
 from madd.runtime.work import SECOND, attempt
+from madd.similarity.deciding import refutations
+from madd.similarity.deciding.lookahead import by_lookahead
 from madd.similarity.deciding.profile import Profile
-from madd.similarity.deciding.refutations import (
-    FEW_STATES,
-    Refutation,
-    by_chances,
-    by_first_steps,
-    by_goal,
-    by_offers,
-    by_outlook,
-    by_reward,
-    by_values,
-    either_way,
-    unmatched,
-)
 from madd.similarity.differences import differences, fit_but_for_ties
+from madd.similarity.matching.closeness import TOLERANCE
 from madd.similarity.matching.graph import Graph
 from madd.similarity.matching.renaming import Prover, Renaming, labelling
 from madd.similarity.matching.search import find_mapping
-from madd.similarity.motifs.overlap import Overlap
 from madd.similarity.reducing.bisimulation import refinements
 from madd.similarity.reducing.maps import Bridge, Merged, Renamed
 from madd.similarity.wording import too_many
@@ -35,7 +24,7 @@ from madd.similarity.wording import too_many
 Verdict = Literal[
     "identical", "isomorphic", "same-class", "same-meta-class", "homomorphic", "different", "undecided"
 ]
-SAME_SHAPES = ("identical", "isomorphic", "same-class", "same-meta-class")
+SAME_SHAPES: tuple[Verdict, ...] = ("identical", "isomorphic", "same-class", "same-meta-class")
 SAME_PROBLEM = ("identical", "isomorphic", "homomorphic")
 PROVED = (*SAME_PROBLEM, "same-class", "same-meta-class")  # the nearest first
 
@@ -66,32 +55,12 @@ class Finding:
     no_renaming: bool = False  # whether it is proved that none takes the one's shapes to the other's
 
 
-@dataclass(frozen=True)
-class Nearness:
-    """A verdict, and the overlap of motifs that counts where the verdict proves nothing alike."""
-
-    verdict: Verdict
-    overlap: Overlap
-
-    @classmethod
-    def of(cls, verdict: Verdict, a: Profile, b: Profile) -> "Nearness":
-        return cls(verdict, Overlap(a.census.weights, b.census.weights))
-
-    @property
-    def similarity(self) -> float:
-        return 1.0 if self.verdict in PROVED else self.overlap.score
-
-    @property
-    def same_family(self) -> bool:
-        return self.verdict in PROVED or self.overlap.same_family
-
-
 def decide(a: Profile, b: Profile, effort: Effort) -> Finding:
+    def first_that_holds() -> Finding:
+        return _renaming(a, b) or _tying(a, b) or _reducing(a, b) or _merging(a, b, effort.max_states)
+
     try:
-        found = attempt(
-            effort.budget * SECOND,
-            lambda: _renaming(a, b) or _tying(a, b) or _reducing(a, b) or _merging(a, b, effort),
-        )
+        found = attempt(effort.budget * SECOND, first_that_holds)
     except LimitReached as error:
         error.best["verdict"] = "undecided"
         raise
@@ -101,21 +70,14 @@ def decide(a: Profile, b: Profile, effort: Effort) -> Finding:
 
 
 def _renaming(a: Profile, b: Profile) -> Finding | None:
-    is_normal = a.graph.form.is_normal and b.graph.form.is_normal
-    graphs = (a.graph, b.graph) if is_normal else (a.written, b.written)
+    is_normal = a.form.is_normal and b.form.is_normal
+    graphs = (a.graph, b.graph) if is_normal else (a.written(TOLERANCE), b.written(TOLERANCE))
     if graphs[0].fingerprint != graphs[1].fingerprint:
         return None
-    for verdict, mapping in _candidates(*graphs):
-        if mapping is not None:
+    for verdict, (numbers, search) in zip(SAME_SHAPES, product((True, False), (_by_name, find_mapping))):
+        if mapping := search(*graphs, numbers):
             return Finding(verdict, "", Renamed.of(a.mdp, b.mdp, mapping), graphs, mapping)
     return None
-
-
-def _candidates(a: Graph, b: Graph) -> Iterator[tuple[Verdict, Renaming | None]]:
-    yield "identical", _by_name(a, b, numbers=True)
-    yield "isomorphic", find_mapping(a, b, numbers=True)
-    yield "same-class", _by_name(a, b, numbers=False)
-    yield "same-meta-class", find_mapping(a, b, numbers=False)
 
 
 def _by_name(a: Graph, b: Graph, numbers: bool) -> Renaming | None:
@@ -126,16 +88,14 @@ def _by_name(a: Graph, b: Graph, numbers: bool) -> Renaming | None:
 
 def _tying(a: Profile, b: Profile) -> Finding | None:
     """Members of one class whose shapes differ, as numbers happen to be equal or to cancel in one of them."""
-    actions = {action.name: action.name for action in a.mdp.actions}
-    if actions.keys() != {action.name for action in b.mdp.actions}:
-        return None
-    if Renaming.by_name(a.mdp.variables, b.mdp.variables) is None:
+    actions = {name: name for name in a.mdp.action_names}
+    if actions.keys() != set(b.mdp.action_names) or not Renaming.by_name(a.mdp.variables, b.mdp.variables):
         return None
 
     def pairs() -> Iterator[tuple[Graph, Graph]]:
         if a.form.is_normal and b.form.is_normal:
             yield a.graph, b.graph
-        yield a.verbatim, b.verbatim
+        yield a.written(0), b.written(0)  # with no two numbers taken for one
 
     for mine, theirs in pairs():
         names = Renaming.by_name(mine.form.variables, theirs.form.variables)
@@ -149,33 +109,36 @@ def _tying(a: Profile, b: Profile) -> Finding | None:
 
 
 def _reducing(a: Profile, b: Profile) -> Finding | None:
-    if not (a.reduction.changes or b.reduction.changes):
+    if not (a.reduction.steps or b.reduction.steps):
         return None
     if (mapping := find_mapping(a.reduced, b.reduced, numbers=True)) is None:
         return None
     bridge = Renamed.of(a.mdp, b.mdp, mapping, (a.reduction.kept_for, b.reduction.kept_for))
-    steps = [f"{step} in {side}" for side, each in zip("AB", (a, b)) for step in each.reduction.steps()]
+    steps = [f"{step} in {side}" for side, each in zip("AB", (a, b)) for step in each.reduction.steps]
     reason = f"they are isomorphic with {' and '.join(steps)}"
     return Finding("homomorphic", reason, bridge, (a.reduced, b.reduced), mapping)
 
 
-def _merging(a: Profile, b: Profile, effort: Effort) -> Finding:
-    """Whether the reachable states are bisimilar. Cheap refutations come before long lists."""
-    few, most = min(FEW_STATES, effort.max_states), effort.max_states
+def _merging(a: Profile, b: Profile, most: int) -> Finding:
+    """Whether the reachable states are bisimilar. Cheap refutations come before long explorations."""
+    few = min(refutations.FEW_STATES, most)
 
-    def refuted(*refutations: Refutation) -> Finding | None:
-        reason = next(filter(None, (either_way(each, a, b) for each in refutations)), None)
+    def refuted(refutation: Callable[..., str | None], *limit: int) -> Finding | None:
+        reason = refutation(a, b, "AB", *limit) or refutation(b, a, "BA", *limit)
         return None if reason is None else _different(a, b, reason)
 
     try:
         found = (
-            refuted(by_reward, by_offers)
+            refuted(refutations.by_reward)
+            or refuted(refutations.by_offers)
             or _bisimilar(a, b, few)
-            or refuted(partial(by_first_steps, most=few), by_outlook)
+            or refuted(refutations.by_first_steps, few)
+            or refuted(by_lookahead)
             or _bisimilar(a, b, most)
-            or refuted(
-                *(partial(each, most=most) for each in (by_goal, by_chances, by_first_steps)), by_values
-            )
+            or refuted(refutations.by_goal, most)
+            or refuted(refutations.by_chances, most)
+            or refuted(refutations.by_first_steps, most)
+            or refuted(refutations.by_values)
         )
         obstacle = too_many(most)
     except MemoryLimit:
@@ -198,15 +161,17 @@ def _different(a: Profile, b: Profile, reason: str) -> Finding:
 
 def _bisimilar(a: Profile, b: Profile, most: int) -> Finding | None:
     """None if the states cannot be listed."""
-    if not (b.may_fit(most) and (mine := a.listing(most)) and (theirs := b.listing(most))):
+    if not (b.may_fit(most) and (mine := a.explored(most)) and (theirs := b.explored(most))):
         return None
     for steps, lumps in enumerate(refinements((mine, theirs), proved=True), 1):
-        if reason := unmatched(lumps, "AB", steps) or unmatched(lumps[::-1], "BA", steps):
+        if reason := refutations.unmatched(lumps, "AB", steps) or refutations.unmatched(
+            lumps[::-1], "BA", steps
+        ):
             return _different(a, b, reason)
     reason = (
         f"the {counted(len(mine), 'reachable state')} of A and the {len(theirs):,} of B "
         f"merge into the same {lumps[0].count:,}"
     )
-    if any(len(each.bellman.generator.variables) < len(each.mdp.variables) for each in (mine, theirs)):
+    if any(len(each.variables) < len(each.mdp.variables) for each in (mine, theirs)):
         reason = f"without irrelevant variables, {reason}"
     return Finding("homomorphic", reason, Merged(a.mdp, b.mdp, *lumps))

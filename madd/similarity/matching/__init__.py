@@ -1,5 +1,1 @@
 """Whether two models are one up to names and order: their graphs, the search for a mapping, and its proof."""
-
-from madd.similarity.matching.aligning import align, fingerprint
-
-__all__ = ["align", "fingerprint"]

@@ -49,3 +49,8 @@ def _short(number: Number) -> str | None:
         return str(number)
     digits = f"{float(number):.10g}"
     return digits if float(digits) and are_close(float(number), float(digits), NOISE / 10) else None
+
+
+def slack(amount: Any) -> Any:
+    """A gap that is well above what rounding many parts can add up to. Only a wider one refutes anything."""
+    return 1e-6 * (1 + abs(amount))

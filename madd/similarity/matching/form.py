@@ -111,6 +111,7 @@ class Form:
         ]
         return cls(mdp, tuple(variables), (*owned, tuple(whole)), False, tolerance)
 
+    @cached_property
     def parts(self) -> list[Part]:
         """Each part once, however many actions have it."""
         return list(dict.fromkeys(part for parts in self.owned for part in parts))

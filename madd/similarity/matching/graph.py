@@ -47,7 +47,8 @@ def digest(colours: Colours) -> bytes:
     return blake2b(np.sort(colours).astype("<u8").tobytes(), digest_size=24).digest()
 
 
-def _sums(size: int, bins: Indices, terms: Colours) -> Colours:
+def sums(size: int, bins: Indices, terms: Colours) -> Colours:
+    """The total of the terms in each of so many bins."""
     total = np.zeros(size, np.uint64)
     np.add.at(total, bins, terms)
     return total
@@ -65,7 +66,7 @@ class Graph:
     """Values are numbered variable by variable. A test is a value of a variable that a part depends on."""
 
     def __init__(self, form: Form) -> None:
-        self.form, self.parts = form, form.parts()
+        self.form, self.parts = form, form.parts
         arities = _ints([x.arity for x in form.variables])
         self.starts, self.variable_of = offsets(arities), _owners(arities)
         self.values = len(self.variable_of)
@@ -124,7 +125,7 @@ class Graph:
         return np.array([label[role][number] for role, number in self._numbers], np.uint64)
 
     def of_variables(self, colours: Colours) -> Colours:
-        return _sums(len(self._shares), self.variable_of, mix(colours[: self.values]))
+        return sums(len(self._shares), self.variable_of, mix(colours[: self.values]))
 
     def step(self, colours: Colours, labels: Colours) -> tuple[Colours, Colours]:
         """One round of refinement: the new colours, and a signature for each part."""
@@ -133,17 +134,15 @@ class Graph:
         values = mix(colours[: self.values], self.of_variables(colours)[self.variable_of])
         chances = self._chances(values)[self._test_value[self._tests]]
         masses = self._masses(chances)
-        outcomes = mix(_sums(len(labels), self._setting_outcome, values[self._setting_value]), labels)
-        leaves = mix(
-            _sums(len(self._leaf_part), self._outcome_leaf, outcomes), masses[: len(self._leaf_part)]
-        )
+        outcomes = mix(sums(len(labels), self._setting_outcome, values[self._setting_value]), labels)
+        leaves = mix(sums(len(self._leaf_part), self._outcome_leaf, outcomes), masses[: len(self._leaf_part)])
         tests = mix(values[self._test_value], self._shifts(chances, masses, leaves))
-        parts = mix(self._roles, _sums(count, self._leaf_part, leaves), _sums(count, self._test_part, tests))
+        parts = mix(self._roles, sums(count, self._leaf_part, leaves), sums(count, self._test_part, tests))
 
         # Linear in the actions, so that it makes no difference whether they share a part or have equal ones.
-        weights = _sums(count, self.uses, (colours[self.values :] | np.uint64(1))[self.users])
+        weights = sums(count, self.uses, (colours[self.values :] | np.uint64(1))[self.users])
         settings = mix(leaves[self._outcome_leaf], outcomes)[self._setting_outcome]
-        heard = _sums(len(colours), self.values + self.users, parts[self.uses])
+        heard = sums(len(colours), self.values + self.users, parts[self.uses])
         for part, value, news in (
             (self._test_part, self._test_value, tests),
             (self._setting_part, self._setting_value, settings),
@@ -155,7 +154,7 @@ class Graph:
     def _chances(self, values: Colours) -> Colours:
         """A residue for each value, such that a variable's add up to 1."""
         raw = values % _PRIME
-        lack = _PRIME + np.uint64(1) - _sums(len(self._shares), self.variable_of, raw) % _PRIME
+        lack = _PRIME + np.uint64(1) - sums(len(self._shares), self.variable_of, raw) % _PRIME
         return (raw + (lack * self._shares)[self.variable_of]) % _PRIME
 
     def _masses(self, chances: Colours) -> Colours:
@@ -176,7 +175,7 @@ class Graph:
             np.add.at(means, self._tails[layer], means[self._heads[layer]] % _PRIME * chances[layer] % _PRIME)
         means %= _PRIME
         gains = masses[self._tails] * (means[self._heads] + _PRIME - means[self._tails]) % _PRIME
-        return _sums(len(self._test_value), self._tests, gains) % _PRIME
+        return sums(len(self._test_value), self._tests, gains) % _PRIME
 
     def refined(self, colours: Colours, labels: Colours) -> Colours:
         """The colours after as many rounds as split any class."""

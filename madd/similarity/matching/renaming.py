@@ -1,20 +1,24 @@
 """Mappings of variables, values and actions, and their proof by permuting diagrams."""
 
-from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
+from typing import Any, TypeVar
 
 from madd.base.structure import trace
 from madd.base.variables import Variable, spell
 from madd.meta.diagram import Diagram
 from madd.meta.operators import objects
+from madd.model.dbn import DBN
 from madd.model.distribution import Distribution
+from madd.model.mdp import MDP, Action
+from madd.runtime.grouping import grouped
 from madd.runtime.work import spend
 from madd.similarity.matching.closeness import ranks
 from madd.similarity.matching.form import Form, Part, margins
 from madd.similarity.matching.graph import DOING
 
+Name = TypeVar("Name", bound=str)
 Label = Mapping[str, Mapping[float, int]]  # for each role, a label for each of its numbers
 
 
@@ -27,26 +31,19 @@ class Renaming:
     actions: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
-    def by_position(
-        cls, variables: Mapping[Variable, Variable], actions: Mapping[str, str] | None = None
-    ) -> "Renaming":
+    def by_position(cls, variables: Mapping[Variable, Variable]) -> "Renaming":
         """The map under which every value keeps its position."""
-        return cls(variables, {x: tuple(range(x.arity)) for x in variables}, actions or {})
+        return cls(variables, {x: tuple(range(x.arity)) for x in variables})
 
     @classmethod
     def by_name(cls, source: Sequence[Variable], target: Sequence[Variable]) -> "Renaming | None":
         """The map that keeps the names of variables and values, if both sides have the same."""
-        named = {y.name: y for y in target}
-        if named.keys() != {x.name for x in source}:
+        mine, theirs = ({x.name: sorted(map(spell, x.values)) for x in side} for side in (source, target))
+        if mine != theirs:
             return None
+        named = {y.name: y for y in target}
         images = {x: named[x.name] for x in source}
-        positions = {}
-        for x in source:
-            spelt = {spell(value): i for i, value in enumerate(images[x].values)}
-            if sorted(spelt) != sorted(map(spell, x.values)) or x.arity != images[x].arity:
-                return None
-            positions[x] = tuple(spelt[spell(value)] for value in x.values)
-        return cls(images, positions)
+        return cls(images, {x: tuple(map(y.position, x.values)) for x, y in images.items()})
 
     @cached_property
     def inverse(self) -> "Renaming":
@@ -94,6 +91,43 @@ class Renaming:
         return Part(part.role, tuple(self.variables[x] for _, x in columns), moved)
 
 
+def renamed(mdp: MDP, renaming: Renaming) -> MDP:
+    """The model over the images of its variables, whose ranks give their order. The others must go untested."""
+    diagram, table = cache(renaming.diagram), cache(renaming.table)
+
+    def each(diagrams: Iterable[Diagram]) -> tuple[Diagram, ...]:
+        return tuple(map(diagram, diagrams))
+
+    def network(old: DBN) -> DBN:
+        return DBN(
+            {
+                renaming.variables[x]: table(x, own)
+                for x, own in old.effects.items()
+                if x in renaming.variables
+            },
+            {x: diagram(own) for x, own in old.draws.items()},
+        )
+
+    return replace(
+        mdp,
+        variables=tuple(sorted(renaming.variables.values(), key=lambda y: y.rank)),
+        actions=tuple(
+            Action(
+                renaming.actions.get(a.name, a.name),
+                network(a.transition),
+                each(a.precondition),
+                each(a.reward),
+            )
+            for a in mdp.actions
+        ),
+        reward=each(mdp.reward),
+        final_reward=each(mdp.final_reward),
+        goal=mdp.goal and each(mdp.goal),
+        terminal=None if mdp.terminal is None else diagram(mdp.terminal),
+        initial=mdp.initial and network(mdp.initial),
+    )
+
+
 def _inverted(positions: Sequence[int]) -> tuple[int, ...]:
     return tuple(sorted(range(len(positions)), key=positions.__getitem__))
 
@@ -101,7 +135,7 @@ def _inverted(positions: Sequence[int]) -> tuple[int, ...]:
 def labelling(*forms: Form) -> Label:
     """A label for each number of the forms, the same for those within the tolerance."""
     numbers: dict[str, set[float]] = {}
-    for part in (part for form in forms for part in form.parts()):
+    for part in (part for form in forms for part in form.parts):
         numbers.setdefault(part.role, set()).update(x for leaf in part.diagram.values for _, x in leaf)
     return {role: ranks(own, *margins(role, *forms)) for role, own in numbers.items()}
 
@@ -114,28 +148,26 @@ def key_of(part: Part, label: Label | None = None) -> tuple[Any, ...]:
 
 
 class Prover:
-    """Checks maps of variables onto one target, on shapes alone or on labelled numbers too."""
+    """Checks maps of variables onto one target, on shapes alone or on labelled numbers too.
+
+    Equal parts get one number. `bags` has the numbers of each action's parts, and last those of the whole model.
+    """
 
     def __init__(self, target: Form, label: Label | None) -> None:
         self._target, self._label = target, label
         self._numbers: dict[Hashable, int] = {}
         self._own = {
-            part: self._numbers.setdefault(key_of(part, label), len(self._numbers)) for part in target.parts()
+            part: self._numbers.setdefault(key_of(part, label), len(self._numbers)) for part in target.parts
         }
-        *actions, self._whole = _bags(target, self._own)
-        self._actions: dict[Any, list[str]] = {}
-        for action, bag in zip(target.mdp.actions, actions):
-            self._actions.setdefault(bag, []).append(action.name)
+        self.bags = _bags(target, self._own)
 
     def __call__(self, source: Form, renaming: Renaming) -> Renaming | None:
         """The renaming with a map of actions under which every part becomes the target's, if there is one."""
-        if len(source.owned) != len(self._target.owned):
-            return None
         fixed = set()
         if source is self._target:  # a symmetry often moves few variables
             fixed = {x for x, y in renaming.variables.items() if x == y} - renaming.swapped
         numbers = {}
-        for part in source.parts():
+        for part in source.parts:
             spend(10 + part.diagram.size, DOING)
             if fixed and fixed.issuperset(part.subjects + part.diagram.variables):
                 numbers[part] = self._own[part]
@@ -143,22 +175,27 @@ class Prover:
                 return None
             else:
                 numbers[part] = number
-        *bags, whole = _bags(source, numbers)
-        groups: dict[Any, list[str]] = {}
-        for action, bag in zip(source.mdp.actions, bags):
-            groups.setdefault(bag, []).append(action.name)
-        if whole != self._whole or any(len(self._actions.get(b, ())) != len(g) for b, g in groups.items()):
-            return None
-        pairs = dict(pair for bag, names in groups.items() for pair in paired(names, self._actions[bag]))
-        actions = {action.name: pairs[action.name] for action in source.mdp.actions}
-        return Renaming(renaming.variables, renaming.positions, actions)
+        bags, names = _bags(source, numbers), source.mdp.action_names
+        pairs = matched(zip(names, bags), zip(self._target.mdp.action_names, self.bags))
+        return None if pairs is None or bags[-1] != self.bags[-1] else replace(renaming, actions=pairs)
 
 
 def _bags(form: Form, numbers: Mapping[Part, int]) -> list[tuple[int, ...]]:
     return [tuple(sorted(map(numbers.__getitem__, parts))) for parts in form.owned]
 
 
-def paired(sources: Sequence[Any], targets: Sequence[Any]) -> list[tuple[Any, Any]]:
+def matched(
+    sources: Iterable[tuple[Name, Hashable]], targets: Iterable[tuple[Name, Hashable]]
+) -> dict[Name, Name] | None:
+    """A one-to-one map between names that keeps the class given with each, if there is one."""
+    mine, theirs = grouped(sources := list(sources)), grouped(targets)
+    if mine.keys() != theirs.keys() or any(len(names) != len(theirs[key]) for key, names in mine.items()):
+        return None
+    pairs = dict(pair for key, names in mine.items() for pair in _paired(names, theirs[key]))
+    return {x: pairs[x] for x, _ in sources}
+
+
+def _paired(sources: Sequence[Any], targets: Sequence[Any]) -> list[tuple[Any, Any]]:
     """Pairs of interchangeable names: alike ones together, and the rest in order."""
     if len(sources) == 1:
         return [(sources[0], targets[0])]

@@ -4,18 +4,18 @@ Symmetries of the target that turn up on the way prune the search, as in McKay's
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
 from madd.base.structure import Indices
-from madd.base.variables import spell
+from madd.base.variables import Variable, spell
 from madd.runtime.recursion import Recursion, recursive
 from madd.similarity.matching.graph import Colours, Graph, digest, mix
-from madd.similarity.matching.renaming import Label, Prover, Renaming, labelling, paired, plain
+from madd.similarity.matching.renaming import Label, Prover, Renaming, labelling, matched, plain
 
 Found = tuple[Renaming, Indices]  # a proved mapping, and the number of each value's image
 
@@ -60,6 +60,8 @@ def find_symmetries(graph: Graph, fixed_values: int = 0) -> tuple[list[Renaming]
 
 @dataclass(eq=False)
 class _Side:
+    """One of the two graphs of a search, with the `symmetries` of it that have turned up."""
+
     graph: Graph
     label: Label | None
     symmetries: list[Found] = field(default_factory=list)
@@ -78,6 +80,13 @@ class _Side:
 
     def refined(self, colours: Colours) -> Colours:
         return self.graph.refined(colours, self.labels)
+
+    def variables(self, colours: Colours) -> Iterator[tuple[Variable, int]]:
+        return zip(self.graph.form.variables, self.graph.of_variables(colours).tolist())
+
+    def sorted(self, owners: Indices, colours: Colours) -> Indices:
+        """The values in the order of their owners, then of their colours, and then of their spelling."""
+        return np.lexsort((np.array([value for _, value in self.names], str), colours[: len(owners)], owners))
 
     def at_start(self) -> Colours:
         """Colours that mark the values which the first state can have."""
@@ -154,19 +163,12 @@ _mapping = recursive(_search, memoise=False)  # it goes one level deep for each 
 
 def _guess(a: _Side, mine: Colours, b: _Side, theirs: Colours, is_forced: bool) -> Found | None:
     """Pair the members of each class by name or in order, and see whether that is a mapping."""
-    classes: dict[int, tuple[list[Any], list[Any]]] = {}
-    for which, (side, colours) in enumerate(((a, mine), (b, theirs))):
-        for x, colour in zip(side.graph.form.variables, side.graph.of_variables(colours).tolist()):
-            classes.setdefault(colour, ([], []))[which].append(x)
-    if any(len(sources) != len(targets) for sources, targets in classes.values()):
+    variables = matched(a.variables(mine), b.variables(theirs))
+    if variables is None:
         return None
-    pairs = dict(pair for members in classes.values() for pair in paired(*members))
-    variables = {x: pairs[x] for x in a.graph.form.variables}
     owners = np.array([b.graph.first[y] for y in variables.values()], np.intp)[a.graph.variable_of]
     image = np.empty(a.graph.values, np.intp)
-    image[np.lexsort((_spelt(a), mine[: len(image)], owners))] = np.lexsort(
-        (_spelt(b), theirs[: len(image)], b.graph.variable_of)
-    )
+    image[a.sorted(owners, mine)] = b.sorted(b.graph.variable_of, theirs)
     if not is_forced:  # one round on distinct colours is a quick test that nearly always tells
         left, right = mine.copy(), theirs.copy()
         left[: len(image)], right[: len(image)] = image, np.arange(len(image))
@@ -176,7 +178,3 @@ def _guess(a: _Side, mine: Colours, b: _Side, theirs: Colours, is_forced: bool) 
     positions = {x: tuple(places[first[x] : first[x] + x.arity]) for x in variables}
     proved = b.prove(a.graph.form, Renaming(variables, positions))
     return None if proved is None else (proved, image)
-
-
-def _spelt(side: _Side) -> Any:
-    return np.array([value for _, value in side.names], str)

@@ -2,16 +2,19 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any, Literal, NamedTuple
 
-from madd.base.structure import MMADD
+import numpy as np
+
 from madd.base.variables import Variable
+from madd.meta import computed_table
 from madd.meta.diagram import Diagram
 from madd.meta.numbers import mpq
 from madd.model.cone_of_influence import necessary_literals
 from madd.model.graph import marginal_cpts, usual_cpt
 from madd.model.mdp import MDP, Action, Condition
+from madd.runtime.grouping import grouped
 from madd.runtime.work import spend
 from madd.similarity.matching.closeness import TOLERANCE, ranks
 
@@ -48,10 +51,13 @@ class Influences:
                 # A precondition is no cause of what also happens without it, or under nearly every action.
                 is_background = not self.can_rest(x) and 3 * len(actions) >= 2 * len(mdp.actions)
                 is_free = is_background or not all(action.precondition for action in actions)
-                for action in actions:
-                    if self.required(action.precondition) is not None:
-                        behaviour = Behaviour(cpt, () if is_free else action.precondition)
-                        self.behaviours[x].setdefault(behaviour, []).append(action)
+                possible = [
+                    a for a in actions if not a.precondition or self.required(a.precondition) is not None
+                ]
+                for precondition, own in grouped(
+                    (a, () if is_free else a.precondition) for a in possible
+                ).items():
+                    self.behaviours[x][Behaviour(cpt, precondition)] = own
 
     def usual(self, x: Variable) -> Diagram:
         return usual_cpt(x, self._cpts[x], len(self.mdp.actions))
@@ -101,34 +107,13 @@ def _required(precondition: Condition) -> dict[Variable, int] | None:
 def _causes(diagram: Diagram, numbers: list[float]) -> Iterator[Cause]:
     """The variables that a function depends on, given the number in each of the diagram's slots."""
     rank = ranks(numbers, TOLERANCE)
-    for x, helpful in zip(diagram.variables, _helpful(diagram.shape.meta, tuple(map(rank.get, numbers)))):
-        if helpful:
-            yield x, min(helpful) if len(helpful) == 1 and x.arity == 2 else None
-
-
-@lru_cache(maxsize=4096)
-def _helpful(meta: MMADD, heights: tuple[int, ...]) -> list[set[int]]:
-    """For each placeholder, the branches that somewhere lead higher than the other one. Wider tests get both.
-
-    A function is monotone in a variable just if, at each node for it, one child is nowhere above the other.
-    """
-    nodes, found = meta.nodes(), [set() if arity == 2 else {0, 1} for arity in meta.arities]
-    bottom = len(meta.arities), list[int]()
-    for level, helpful in enumerate(found):
-        pairs = [] if helpful else [tuple(children) for own, children in nodes if own == level]
-        seen = set(pairs)
-        while pairs and len(helpful) < 2:
-            low, high = pair = pairs.pop()
-            if max(pair) >= 0:
-                tests = [nodes[node] if node >= 0 else bottom for node in pair]
-                top, width = min((own, len(children)) for own, children in tests)
-                below = (own[1] if own[0] == top else [node] * width for node, own in zip(pair, tests))
-                pairs += (new := {each for each in zip(*below) if each[0] != each[1]} - seen)
-                seen |= new
-            elif heights[~low] != heights[~high]:
-                helpful.add(int(heights[~high] > heights[~low]))
-        spend(len(nodes) / 8 + 3 * len(seen), DOING)
-    return found
+    heights = np.array([rank[number] for number in numbers])
+    for x in diagram.variables:
+        spend(10 + diagram.size / 8, DOING)
+        slopes = np.diff(heights[computed_table.cofactors(diagram.shape, x)[1]], axis=0)
+        rises, falls = slopes.max() > 0, slopes.min() < 0
+        if rises or falls:
+            yield x, int(rises) if x.arity == 2 and rises != falls else None
 
 
 def mean_reward(mdp: MDP) -> Any:

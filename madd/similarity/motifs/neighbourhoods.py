@@ -9,6 +9,7 @@ from madd.base.variables import Variable
 from madd.meta.diagram import Diagram
 from madd.model.dbn import along
 from madd.model.mdp import MDP
+from madd.runtime.grouping import grouped
 from madd.runtime.work import spend
 from madd.similarity.matching.splitting import in_order
 from madd.similarity.motifs.groups import Group, Moves, one_hot_groups
@@ -54,9 +55,7 @@ class Census:
     def __init__(self, mdp: MDP) -> None:
         self.influences = Influences(mdp)
         self.neighbourhoods = _neighbourhoods(self.influences)
-        bits: dict[Rule, list[float]] = {}
-        for each in self.neighbourhoods:
-            bits.setdefault(each.rule, []).append(each.bits)
+        bits = grouped((each.bits, each.rule) for each in self.neighbourhoods)
         self.weights = {x: math.fsum(own) * len(x.mechanisms) for x, own in bits.items() if x.mechanisms}
 
 

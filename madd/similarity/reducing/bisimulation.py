@@ -5,6 +5,7 @@ of the blocks, which takes a replay each and no transition matrix. An expectatio
 matrix itself has the last word.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,23 +15,107 @@ import numpy as np
 
 from madd.base.structure import Indices
 from madd.meta.circuit import Vector, offsets
+from madd.model.mdp import MDP
+from madd.model.problem import Problem
+from madd.model.states import all_states, initial_states
 from madd.runtime import limits, progress
 from madd.runtime.clock import setting_up
 from madd.runtime.work import spend
 from madd.similarity.matching.closeness import NOISE, TOLERANCE
-from madd.similarity.matching.graph import mix
-from madd.similarity.reducing.reachable import DOING, Reachable
+from madd.similarity.matching.graph import mix, sums
+from madd.solving.explicit.backups import Explicit
+from madd.statespace.explore import Exploration, dead_ends
+from madd.statespace.generator import NextStateGenerator
 
+DOING = "merging states"
+
+_BYTES_PER_ENTRY = 48  # of a sparse matrix, with the copies that making and comparing it take
+_CELLS_PER_STATE = 64  # the partial sums that a listing may hold for each state that it is allowed
 _PROBES = 3
 _CANCELLATION = 2e-15  # the share of the terms of a reward that rounding may leave of their sum
 _ENTRIES = 1 << 20  # in one piece of a transition matrix and its partial sums
+
+
+def explore(
+    mdp: MDP, generator: NextStateGenerator, most: int, depth: int | None = None
+) -> "Explored | None":
+    """The states within `depth` steps of the start, or all states if there is no start.
+
+    None if there are more than `most`, or if they have too many successors.
+    """
+    initial, variables = mdp.initial, generator.variables
+    starts = (
+        min(len(each.support) for each in initial.effects[x].values) if initial else x.arity
+        for x in variables
+    )
+    if math.prod(starts) > most:
+        return None
+    first = initial_states(initial, variables)[0] if initial else all_states([x.arity for x in variables])
+    exploration = Exploration(generator, first, depth)
+    for _ in exploration:
+        if exploration.states > most or exploration.cells > most * _CELLS_PER_STATE:
+            return None
+    return Explored(Explicit(Problem(mdp, "reward", None, 1.0, TOLERANCE), generator, exploration.backup()))
+
+
+class Explored:
+    """An explored state space. A choice is an action in a state, and `owners` has the state of each."""
+
+    def __init__(self, bellman: Explicit) -> None:
+        self.bellman, self.mdp, self.backup = bellman, bellman.problem.mdp, bellman.explored
+        self.variables, self.owners = bellman.generator.variables, self.backup.owners
+
+    def __len__(self) -> int:
+        return len(self.backup)
+
+    def known_for(self, steps: int) -> int:
+        """How many of the first states have all that can follow within so many steps explored too."""
+        return int(self.backup.layers[-1 - steps]) if self.backup.cut else len(self)
+
+    @cached_property
+    def dead_ends(self) -> Vector:
+        return dead_ends(self.bellman.generator, self.backup)
+
+    @cached_property
+    def rows(self) -> Indices:
+        """The states, with a column for every variable of the model."""
+        rows = np.zeros((len(self), len(self.mdp.variables)), np.int32)
+        rows[:, [x.number for x in self.variables]] = self.bellman.generator.layout.unpack(self.backup.states)
+        return rows
+
+    def choices(self, states: Indices, actions: Indices) -> Indices:
+        """The choice that stands for each action in a state where it applies."""
+        count, default = len(self.mdp.actions), self.bellman.generator.default
+        keys = self.owners.astype(np.int64) * count + self.backup.actions
+        found = keys.searchsorted(states * count + actions)
+        if len(default):  # an action is not listed where it is just the default one
+            absent = keys.take(found, mode="clip") != states * count + actions
+            found[absent] = keys.searchsorted(states[absent] * count + default[0])
+        return found
+
+    def entering(self, blocks: Indices, first: int, last: int) -> tuple[Any, int]:
+        """A sparse matrix of each choice's probability of entering each of these blocks, and the work done."""
+        with setting_up():
+            from scipy import sparse
+        mixture, inside = self.backup.mixture, (first <= blocks) & (blocks < last)
+        members = (np.ones(inside.sum()), blocks[inside] - first, offsets(inside))
+        cells = sparse.csr_array(members, (len(self), last - first))
+        for stage in mixture.stages:
+            entries = cells.nnz + int(np.diff(cells.indptr)[stage.sources].sum())
+            limits.reserve(_BYTES_PER_ENTRY * (entries + len(stage.sources)), DOING)
+            terms = (self.bellman.weights[stage.weights], stage.sources, stage.starts)
+            weights = sparse.csr_array(terms, (len(stage), cells.shape[0]))
+            cells = sparse.vstack((cells, weights @ cells), "csr")
+        entries = int(np.diff(cells.indptr)[mixture.outputs].sum())
+        limits.reserve(_BYTES_PER_ENTRY * (entries + len(mixture.outputs)), DOING)
+        return cells[mixture.outputs], cells.nnz + entries
 
 
 @dataclass(frozen=True, eq=False)
 class Lumped:
     """One model's share of a partition: a block for each state, and a kind for each choice."""
 
-    listing: Reachable
+    listing: Explored
     blocks: Indices
     kinds: Indices
     count: int
@@ -52,7 +137,7 @@ class Lumped:
         return np.bincount(self.blocks[states], chances, self.count)
 
 
-def refinements(listings: Sequence[Reachable], proved: bool = False) -> Iterator[list[Lumped]]:
+def refinements(listings: Sequence[Explored], proved: bool = False) -> Iterator[list[Lumped]]:
     """Ever finer partitions of all the models' states together.
 
     The last is the coarsest bisimulation if it is to be `proved`, and otherwise nearly always.
@@ -61,24 +146,20 @@ def refinements(listings: Sequence[Reachable], proved: bool = False) -> Iterator
     firsts = offsets([len(each) for each in listings])
     first_choices = offsets([len(each.owners) for each in listings])
     owners = np.concatenate([each.owners + first for each, first in zip(listings, firsts)])
-    rewards = np.concatenate([each.rewards for each in listings])
-    ends = np.concatenate([each.bellman.explored.goals for each in listings]).astype(np.int64)
+    rewards = np.concatenate([each.bellman.choice_rewards() for each in listings])
+    ends = np.concatenate([each.backup.goals for each in listings]).astype(np.int64)
     if all(each.mdp.must_act for each in listings):  # a dead end is then unlike any other end
         ends += 2 * np.concatenate([each.dead_ends for each in listings])
     endings = np.concatenate([each.bellman.start() for each in listings])
     magnitudes = np.concatenate([each.bellman.reward_magnitudes() for each in listings])
     blocks = _split(ends, endings, NOISE * np.abs(endings))
-    kinds = _split(
-        np.zeros(len(owners), np.int64), rewards, NOISE * np.abs(rewards) + _CANCELLATION * magnitudes
-    )
+    margins = NOISE * np.abs(rewards) + _CANCELLATION * magnitudes
+    kinds = _split(np.zeros(len(owners), np.int64), rewards, margins)
     random, count = np.random.default_rng(0), 0
     while True:
         progress.report(DOING, count, len(blocks))
         spend(
-            300
-            + len(blocks) / 4
-            + len(owners) / 4
-            + sum(each.bellman.explored.mixture.terms for each in listings) / 64
+            300 + (len(blocks) + len(owners)) / 4 + sum(each.backup.mixture.terms for each in listings) / 64
         )
         blocks = _by_choices(blocks, owners, kinds)
         is_stable, count = int(blocks.max()) + 1 == count, int(blocks.max()) + 1
@@ -115,17 +196,13 @@ def _split(classes: Indices, numbers: Vector, margins: Vector) -> Indices:
 
 
 def _by_choices(blocks: Indices, owners: Indices, kinds: Indices) -> Indices:
-    states, offered = _distinct(owners, kinds)
-    offers = np.zeros(len(blocks), np.uint64)
-    np.add.at(offers, states, mix(offered.astype(np.uint64)))
+    """The blocks, split by the set of kinds that each state offers."""
+    limits.reserve(48 * len(owners), DOING)
+    width = int(kinds.max(initial=0)) + 1
+    pairs = np.sort(owners.astype(np.int64) * width + kinds)  # several times as fast as np.unique
+    states, offered = np.divmod(pairs[np.diff(pairs, prepend=-1) > 0], width)
+    offers = sums(len(blocks), states, mix(offered.astype(np.uint64)))
     return np.unique(mix(blocks.astype(np.uint64), offers), return_inverse=True)[1]
-
-
-def _distinct(firsts: Indices, seconds: Indices) -> tuple[Indices, Indices]:
-    limits.reserve(48 * len(firsts), DOING)
-    width = int(seconds.max(initial=0)) + 1
-    pairs = np.sort(firsts.astype(np.int64) * width + seconds)  # several times as fast as np.unique
-    return np.divmod(pairs[np.diff(pairs, prepend=-1) > 0], width)
 
 
 def transitions(lumps: Sequence[Lumped]) -> Iterator[Any]:
@@ -135,7 +212,7 @@ def transitions(lumps: Sequence[Lumped]) -> Iterator[Any]:
     """
     with setting_up():
         from scipy.sparse import vstack
-    rows = sum(each.listing.bellman.explored.mixture.cells + len(each.kinds) for each in lumps)
+    rows = sum(each.listing.backup.mixture.cells + len(each.kinds) for each in lumps)
     room, first, count = max(_ENTRIES, 2 * rows), 0, lumps[0].count
     width = room // rows
     while first < count:
@@ -156,9 +233,7 @@ def _by_transitions(lumps: Sequence[Lumped], kinds: Indices) -> Indices | None:
         spend(500 + piece.nnz / 8)
         rows, columns = (abs(piece - piece[leaders[kinds]]) > 2 * TOLERANCE * piece).nonzero()
         if len(rows):  # those that stray from their leader stay together if they do so alike
-            places = np.unique(kinds[rows].astype(np.int64) * piece.shape[1] + columns, return_inverse=True)[
-                1
-            ]
+            _, places = np.unique(kinds[rows].astype(int) * piece.shape[1] + columns, return_inverse=True)
             chances = np.asarray(piece[rows, columns]).ravel()
             marks = np.where(marks, mix(marks), marks)
             np.add.at(marks, rows, mix(_split(places, chances, TOLERANCE * chances).astype(np.uint64)))

@@ -1,9 +1,9 @@
 """Maps of states and actions between two models, over which policies and values are carried."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TypeVar
 
 import numpy as np
@@ -34,6 +34,8 @@ class StateImage:
 
 
 class Bridge(ABC):
+    """A map of the states and actions of one model to those of another, which keeps what they do."""
+
     source: MDP
     target: MDP
 
@@ -62,27 +64,35 @@ class Bridge(ABC):
         names = Renaming.by_name(self.source.variables, function.variables)
         if names is None:
             raise InputError(f"expected a policy or values of '{self.source.name}', found other variables")
-        mine, theirs = function.horizon, self.target.horizon
-        numbers = None
-        if isinstance(function, Policy):
-            number = {action.name: i for i, action in enumerate(self.source.actions)}
-            numbers = np.array([number[self.source.action(name).name] for name in function.actions], np.intp)
+        target = self.target
+        if isinstance(function, ValueFunction):
+            return ValueFunction(
+                target.variables, target.horizon, partial(_Carried, self, function, names, None)
+            )
+        numbers = _numbers(self.source, [self.source.action(name).name for name in function.actions])
+        at_step = partial(_Carried, self, function, names, numbers)
+        return Policy(target.variables, target.action_names, target.horizon, at_step)
 
-        def at_step(step: int) -> StateFunction:
-            own = 0 if mine is None or theirs is None else max(0, mine - theirs + step)
-            return _Carried(self, function.at_step(own), names, numbers)
 
-        if isinstance(function, Policy):
-            return Policy(self.target.variables, [a.name for a in self.target.actions], theirs, at_step)
-        return ValueFunction(self.target.variables, theirs, at_step)
+def _numbers(mdp: MDP, actions: Iterable[str | None]) -> Indices:
+    number: dict[str | None, int] = {name: i for i, name in enumerate(mdp.action_names)}
+    return np.array([number.get(name, NO_ACTION) for name in actions], np.intp)
 
 
 @dataclass(frozen=True)
 class _Carried:
+    """One step of a policy or of values, on the states of the bridge's target."""
+
     bridge: Bridge
-    function: StateFunction
+    whole: Policy | ValueFunction
     names: Renaming  # from the source to the function's variables, which may be in another order
     numbers: Indices | None  # of a policy's actions in the source
+    step: int
+
+    @property
+    def function(self) -> StateFunction:
+        mine, theirs = self.whole.horizon, self.bridge.target.horizon
+        return self.whole.at_step(0 if mine is None or theirs is None else max(0, mine - theirs + self.step))
 
     @property
     def columns(self) -> Sequence[Variable] | None:
@@ -90,9 +100,7 @@ class _Carried:
 
     def at(self, states: Indices) -> Vector:
         rows, known = self.bridge.back.states(states)
-        found = np.where(
-            known, self.function.at(_moved(self.names, rows, np.zeros(rows.shape[1], int))), np.nan
-        )
+        found = np.where(known, self.function.at(_moved(self.names, rows, [0] * rows.shape[1])), np.nan)
         if self.numbers is not None:
             acting = np.flatnonzero(found > NO_ACTION)
             actions = self.numbers[found[acting].astype(np.intp)]
@@ -103,8 +111,8 @@ class _Carried:
         return self.bridge.diagram(self)
 
 
-def _moved(renaming: Renaming, rows: Indices, elsewhere: Indices) -> Indices:
-    images = np.tile(elsewhere, (len(rows), 1))
+def _moved(renaming: Renaming, rows: Indices, elsewhere: Iterable[int]) -> Indices:
+    images = np.tile(np.fromiter(elsewhere, int), (len(rows), 1))
     for x, y in renaming.variables.items():
         images[:, y.number] = np.take(renaming.positions[x], rows[:, x.number])
     return images
@@ -131,6 +139,14 @@ class Renamed(Bridge):
         variables = {x: target.variable(y) for x, y in pairs.items()}
         return cls(source, target, Renaming(variables, {x: found.positions[x] for x in pairs}, there), back)
 
+    @classmethod
+    def by_name(cls, source: MDP, target: MDP, kept_for: Mapping[str, str] | None = None) -> "Renamed":
+        """Onto a model with some of the source's variables, and with the action that is `kept_for` each."""
+        variables = {source.variable(y.name): y for y in target.variables}
+        positions = {x: tuple(map(y.position, x.values)) for x, y in variables.items()}
+        same = {name: name for name in target.action_names}
+        return cls(source, target, Renaming(variables, positions, kept_for or same), same)
+
     @cached_property
     def back(self) -> "Renamed":
         inverse = self.renaming.inverse
@@ -144,16 +160,15 @@ class Renamed(Bridge):
         return {y: y.position(start[y]) if start else 0 for y in self.target.variables}
 
     @cached_property
-    def _numbers(self) -> Indices:
-        number = {action.name: i for i, action in enumerate(self.target.actions)}
-        images = (self.renaming.actions.get(action.name) for action in self.source.actions)
-        return np.array([NO_ACTION if image is None else number[image] for image in images], np.intp)
+    def numbers(self) -> Indices:
+        """The number of each action's image."""
+        return _numbers(self.target, map(self.renaming.actions.get, self.source.action_names))
 
     def states(self, rows: Indices) -> tuple[Indices, Vector]:
-        return _moved(self.renaming, rows, np.array([*self.resting.values()], int)), np.ones(len(rows), bool)
+        return _moved(self.renaming, rows, self.resting.values()), np.ones(len(rows), bool)
 
     def actions(self, rows: Indices, actions: Indices, images: Indices) -> Indices:
-        return self._numbers[actions]
+        return self.numbers[actions]
 
     def columns(self, carried: _Carried) -> Sequence[Variable] | None:
         own, images = carried.function.columns, self.renaming.variables
@@ -165,7 +180,7 @@ class Renamed(Bridge):
         diagram = self.renaming.diagram(own.restrict(idle))
         if carried.numbers is None:
             return diagram
-        numbers = self._numbers[carried.numbers].tolist()
+        numbers = self.numbers[carried.numbers].tolist()
         return diagram.map(lambda i: i if i is None or i == NO_ACTION else numbers[int(i)])
 
 
@@ -190,7 +205,7 @@ class Merged(Bridge):
     def _offers(self) -> tuple[Indices, Indices]:
         keys = self._keys(self.there.listing.owners, self.there.kinds)
         keys, first = np.unique(keys, return_index=True)
-        return keys, self.there.listing.bellman.explored.actions[first]
+        return keys, self.there.listing.backup.actions[first]
 
     def _keys(self, states: Indices, kinds: Indices) -> Indices:
         return states.astype(np.int64) * (int(self.there.kinds.max(initial=0)) + 1) + kinds
@@ -205,21 +220,21 @@ class Merged(Bridge):
         here, there = self.here.listing, self.there.listing
         rows, found = here.rows[:most], []
         for state, (row, image) in enumerate(zip(rows, self.states(rows)[0])):
-            own = here.bellman.explored.actions[here.owners == state].astype(np.intp)
+            own = here.backup.actions[here.owners == state].astype(np.intp)
             images = self.actions(np.tile(row, (len(own), 1)), own, np.tile(image, (len(own), 1)))
             actions = {self.source.actions[a].name: self.target.actions[b].name for a, b in zip(own, images)}
             names = (
-                brief(here.bellman.generator.variables, row),
-                brief(there.bellman.generator.variables, image),
+                brief(here.variables, row),
+                brief(there.variables, image),
             )
             found.append(StateImage(*names, actions))
         return found
 
     def columns(self, carried: _Carried) -> Sequence[Variable]:
-        return self.there.listing.bellman.generator.variables
+        return self.there.listing.variables
 
     def diagram(self, carried: _Carried) -> Diagram:
         listing = self.there.listing
-        variables, numbers = listing.bellman.generator.variables, carried.at(listing.rows)
+        variables, numbers = listing.variables, carried.at(listing.rows)
         solved = ~np.isnan(numbers)
         return from_rows(variables, listing.rows[solved][:, [x.number for x in variables]], numbers[solved])

@@ -7,9 +7,8 @@ from madd.base.variables import Variable
 from madd.model.dbn import DBN
 from madd.model.mdp import MDP
 from madd.runtime.text import counted
-from madd.similarity.matching.aligning import renamed
 from madd.similarity.matching.form import Form, Part, without_noise
-from madd.similarity.matching.renaming import Renaming, key_of, labelling
+from madd.similarity.matching.renaming import Prover, Renaming, labelling, renamed
 from madd.similarity.matching.splitting import marginal
 
 
@@ -28,7 +27,11 @@ class Reduction:
         dropped = tuple(x for x in stripped.variables if x not in relevant)
         if dropped:
             stripped = _strip(stripped, dropped)
-            form = Form.of(_without(stripped, dropped), form.tolerance)
+            rest = {
+                x: Variable(x, x.values, i)
+                for i, x in enumerate(filter(relevant.__contains__, stripped.variables))
+            }
+            form = Form.of(renamed(stripped, Renaming.by_position(rest)), form.tolerance)
         kept_for = _duplicates(form)
         kept = [i for i, action in enumerate(stripped.actions) if kept_for.get(action.name) == action.name]
         if len(kept) < len(stripped.actions):
@@ -38,10 +41,7 @@ class Reduction:
         return cls(stripped, form, dropped, kept_for)
 
     @property
-    def changes(self) -> bool:
-        return bool(self.dropped) or len(self.small.mdp.actions) < len(self.stripped.actions)
-
-    def steps(self) -> list[str]:
+    def steps(self) -> tuple[str, ...]:
         """What was done, in words."""
         kept = len(self.small.mdp.actions)
         counts = (
@@ -49,12 +49,12 @@ class Reduction:
             (len(self.kept_for) - kept, "duplicate action", "merged"),
             (len(self.stripped.actions) - len(self.kept_for), "impossible action", "dropped"),
         )
-        return [f"{counted(count, what)} {done}" for count, what, done in counts if count]
+        return tuple(f"{counted(count, what)} {done}" for count, what, done in counts if count)
 
 
 def _relevant(form: Form) -> set[Variable]:
     """Unlike the solver's test, this one sees through terms that cancel and draws that go unused."""
-    parts = form.parts()
+    parts = form.parts
     relevant = {x for part in parts if not part.subjects for x in part.diagram.variables}
     tables: dict[Variable, list[Part]] = {}
     for part in parts:
@@ -89,21 +89,8 @@ def _strip(mdp: MDP, dropped: tuple[Variable, ...]) -> MDP:
     )
 
 
-def _without(stripped: MDP, dropped: tuple[Variable, ...]) -> MDP:
-    gone = set(dropped)
-    kept = [x for x in stripped.variables if x not in gone]
-    variables = {x: Variable(x, x.values, i) for i, x in enumerate(kept)}
-    return renamed(stripped, Renaming.by_position(variables))
-
-
 def _duplicates(form: Form) -> dict[str, str]:
-    label, numbers = labelling(form), dict[Hashable, int]()
-    first, kept_for = dict[tuple[int, ...], str](), dict[str, str]()
-    number = {part: numbers.setdefault(key_of(part, label), len(numbers)) for part in form.parts()}
-    never = {part for part in number if part.role == "precondition" and not any(part.diagram.values)}
-    for action, parts in zip(form.mdp.actions, form.owned):
-        if never.isdisjoint(parts):
-            kept_for[action.name] = first.setdefault(
-                tuple(sorted(map(number.__getitem__, parts))), action.name
-            )
-    return kept_for
+    never = {part for part in form.parts if part.role == "precondition" and not any(part.diagram.values)}
+    first: dict[Hashable, str] = {}
+    actions = zip(form.mdp.action_names, form.owned, Prover(form, labelling(form)).bags)
+    return {name: first.setdefault(bag, name) for name, parts, bag in actions if never.isdisjoint(parts)}

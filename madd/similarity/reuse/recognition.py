@@ -12,6 +12,8 @@ from functools import cache, partial
 from itertools import chain, islice, takewhile, tee
 from typing import TypeVar
 
+from madd.base.structure import Indices
+from madd.meta.circuit import Vector
 from madd.meta.knowledge_base.cache import Key, Memory
 from madd.meta.knowledge_base.validation import Damaged, Fit, require
 from madd.model.mdp import MDP
@@ -19,10 +21,10 @@ from madd.model.problem import Problem
 from madd.runtime import limits, work
 from madd.runtime.clock import Stopwatch
 from madd.runtime.errors import InputError
-from madd.similarity.matching import align, fingerprint
 from madd.similarity.matching.form import Form
 from madd.similarity.matching.graph import Graph
-from madd.similarity.reuse.reordered import restored
+from madd.similarity.reducing.maps import Renamed
+from madd.similarity.reuse.aligning import align
 from madd.similarity.reuse.skeleton import Skeleton
 from madd.solving.portfolio import DEFAULT, Method, answer
 from madd.solving.solution import Solution
@@ -85,7 +87,26 @@ def solve_with(kb: Memory, problem: Problem, method: Method) -> Solution:
     if kb.counts.computed > before:  # a known outline is under the wider keys already
         shelves.add(Acquaintance(skeleton, seconds), preparing, keys=1 if precedent else None)
     # A simulated policy goes by names alone, so the order is nothing to it.
-    return solution if mdp is problem.mdp or solution.episodes else restored(solution, problem)
+    return solution if mdp is problem.mdp or solution.episodes else _restored(solution, problem)
+
+
+def _restored(solution: Solution, problem: Problem) -> Solution:
+    """The solution of the reordered problem, as one of the problem itself."""
+    bridge = Renamed.by_name(solution.mdp, problem.mdp)
+    return replace(
+        solution,
+        problem=problem,
+        policy=bridge.carry(solution.policy),
+        table=solution.table and bridge.carry(solution.table),
+        bias=solution.bias and bridge.carry(solution.bias),
+        lookahead=solution.lookahead and partial(_q_values, bridge.back, solution.lookahead),
+    )
+
+
+def _q_values(
+    to_solved: Renamed, solved: Callable[[Indices, int], Vector], states: Indices, step: int
+) -> Vector:
+    return solved(to_solved.states(states)[0], step)[:, to_solved.numbers]
 
 
 def _keys(mdp: MDP, skeleton: Skeleton) -> Iterator[Key]:
@@ -93,7 +114,7 @@ def _keys(mdp: MDP, skeleton: Skeleton) -> Iterator[Key]:
     if written := _attempt(lambda: Graph(Form.as_written(mdp)).fingerprint, _PATIENCE):
         yield "model", written, skeleton.ties
         yield "model", written
-    if normal := _attempt(lambda: fingerprint(mdp), _GLANCE):
+    if normal := _attempt(lambda: Graph(Form.of(mdp)).fingerprint, _GLANCE):
         yield "model", normal, "normal"
 
 

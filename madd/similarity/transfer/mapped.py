@@ -18,9 +18,9 @@ from madd.runtime.errors import InputError
 from madd.runtime.results import Result, plain
 from madd.similarity.deciding.profile import Profile, pays_at_horizon
 from madd.similarity.deciding.verdicts import Finding
-from madd.similarity.matching import align
 from madd.similarity.matching.closeness import TOLERANCE
 from madd.similarity.reducing.maps import Bridge, Renamed
+from madd.similarity.reuse.aligning import align
 from madd.similarity.reuse.recognition import solve_with
 from madd.solving.evaluation import evaluate
 from madd.solving.explicit.compiling import compile_backup

@@ -1,27 +1,25 @@
-"""Putting a model in another's order, so that solving it finds the other's abstract results."""
+"""Putting a model in another's order and spelling, so that solving it finds the other's abstract results."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 
 from madd.base.variables import Variable
 from madd.meta.diagram import Diagram
 from madd.model.dbn import DBN, is_auxiliary
-from madd.model.mdp import MDP, Action
+from madd.model.mdp import MDP, Action, Sum
 from madd.runtime.work import SECOND, attempt
 from madd.similarity.matching.form import Form, private
 from madd.similarity.matching.graph import Graph
-from madd.similarity.matching.renaming import Renaming, key_of, labelling
-from madd.similarity.matching.reward_rewriting import amounts, repaid
+from madd.similarity.matching.renaming import Renaming, key_of, labelling, renamed
 from madd.similarity.matching.search import find_mapping
 
 _NOISE = 1e-14  # probabilities that differ by this share of their size do so by how a file printed them
+Changes = Mapping[tuple[Variable, ...], Diagram]  # what to add to a reward, by the variables that it tests
 
-
-def fingerprint(mdp: MDP) -> bytes:
-    """A digest of the model's shapes, whatever its names, order and numbers. Unlike models may share one."""
-    return Graph(Form.of(mdp)).fingerprint
+_NOTHING = Diagram.constant(0)
+_GROWTH = 100  # of the terms; larger ones cancel, and their rounding would drown the reward
 
 
 def align(mdp: MDP, like: MDP, budget: float = 10.0) -> MDP | None:
@@ -37,12 +35,12 @@ def _align(mdp: MDP, like: MDP) -> MDP | None:
     for form in (Form.as_written, Form.of):
         source, target = Graph(form(mdp)), Graph(form(like))
         if found := find_mapping(source, target, True) or find_mapping(source, target, False):
-            result = arranged(mdp, like, found)
+            result = _arranged(mdp, like, found)
             return _respelt(result, like) if source.form.is_normal and not mdp.parameters else result
     return None
 
 
-def arranged(mdp: MDP, like: MDP, mapping: Renaming) -> MDP:
+def _arranged(mdp: MDP, like: MDP, mapping: Renaming) -> MDP:
     """The model in the order of its image under the mapping."""
     back = mapping.inverse
     variables = {
@@ -84,43 +82,6 @@ def arranged(mdp: MDP, like: MDP, mapping: Renaming) -> MDP:
     )
 
 
-def renamed(mdp: MDP, renaming: Renaming) -> MDP:
-    """The model over the images of its variables, whose ranks give their order. The others must go untested."""
-    diagram, table = cache(renaming.diagram), cache(renaming.table)
-
-    def each(diagrams: Iterable[Diagram]) -> tuple[Diagram, ...]:
-        return tuple(map(diagram, diagrams))
-
-    def network(old: DBN) -> DBN:
-        return DBN(
-            {
-                renaming.variables[x]: table(x, own)
-                for x, own in old.effects.items()
-                if x in renaming.variables
-            },
-            {x: diagram(own) for x, own in old.draws.items()},
-        )
-
-    return replace(
-        mdp,
-        variables=tuple(sorted(renaming.variables.values(), key=lambda y: y.rank)),
-        actions=tuple(
-            Action(
-                renaming.actions.get(a.name, a.name),
-                network(a.transition),
-                each(a.precondition),
-                each(a.reward),
-            )
-            for a in mdp.actions
-        ),
-        reward=each(mdp.reward),
-        final_reward=each(mdp.final_reward),
-        goal=mdp.goal and each(mdp.goal),
-        terminal=None if mdp.terminal is None else diagram(mdp.terminal),
-        initial=mdp.initial and network(mdp.initial),
-    )
-
-
 def _following(terms: Sequence[Diagram], models: Sequence[Diagram]) -> tuple[Diagram, ...]:
     """The terms, in the order in which the models have their structures."""
     if len(terms) < 2:
@@ -147,14 +108,14 @@ def _respelt(mdp: MDP, like: MDP) -> MDP:
     label = labelling(mine, theirs)
 
     def keys(form: Form) -> list[Counter[tuple[str, object]]]:
-        known = {part: (part.role, key_of(part, label)) for part in form.parts()}
+        known = {part: (part.role, key_of(part, label)) for part in form.parts}
         return [Counter(map(known.__getitem__, parts)) for parts in form.owned]
 
     if not (mine.is_normal and theirs.is_normal):
         return mdp
     unlike = [{role for role, _ in (a - b) + (b - a)} for a, b in zip(keys(mine), keys(theirs))]
-    paying = repaid(twin, theirs, mine) or mdp
-    ends_alike = amounts(mine, "final reward") == amounts(theirs, "final reward")
+    paying = _with_rewards(twin, theirs, mine) or mdp
+    ends_alike = _amounts(mine, "final reward") == _amounts(theirs, "final reward")
     return replace(
         mdp,
         actions=tuple(
@@ -189,3 +150,55 @@ def _padded(network: DBN, like: Action) -> DBN:
     if not like.precondition or network.draws or like.transition.draws:
         return network
     return DBN({x: padded(own, theirs[x]) if x in theirs else own for x, own in network.effects.items()})
+
+
+def _with_rewards(mdp: MDP, old: Form, new: Form) -> MDP | None:
+    """The model of the `old` normal form with the rewards of the `new`, if its terms can keep their shapes."""
+    minus = cache(Diagram.__sub__)
+
+    def less(a: Changes, b: Changes) -> Changes:
+        gaps = {scope: minus(a.get(scope, _NOTHING), b.get(scope, _NOTHING)) for scope in {**a, **b}}
+        return {scope: gap for scope, gap in gaps.items() if any(gap.values)}
+
+    changes = list(map(less, _amounts(new, "reward"), _amounts(old, "reward")[:-1]))
+    # The state's terms take what they can of the change to the action that has the fewest of its own.
+    plainest = min(zip(mdp.actions, changes), key=lambda pair: len(pair[0].reward))[1]
+    reward, left = _absorbed(mdp.reward, plainest)
+    shared, actions = less(plainest, left), []
+    for action, own in zip(mdp.actions, changes):
+        terms, left = _absorbed(action.reward, less(own, shared))
+        if left:
+            return None
+        actions.append(replace(action, reward=terms))
+    result = replace(mdp, reward=reward, actions=tuple(actions))
+    return result if _size(result) <= _GROWTH * _size(new.mdp) else None
+
+
+def _amounts(form: Form, role: str) -> list[Changes]:
+    """The parts of each action's reward in the normal form, and last those of the model as a whole."""
+    numbers = cache(lambda part: part.diagram.map(lambda leaf: leaf[0][1] if leaf else 0))
+    return [{p.diagram.variables: numbers(p) for p in parts if p.role == role} for parts in form.owned]
+
+
+def _size(mdp: MDP) -> float:
+    """The size of the terms that a step adds up, to which the rounding of its reward is relative."""
+    largest = cache(lambda term: float(max(map(abs, term.values))))
+    own = (sum(map(largest, action.reward)) for action in mdp.actions)
+    return sum(map(largest, mdp.reward)) + max(own, default=0)
+
+
+def _absorbed(terms: Sum, changes: Changes) -> tuple[Sum, Changes]:
+    """The terms, with each change added to the smallest that keeps its shape, and the changes that fit none."""
+    result, left = list(terms), {}
+    by_size = sorted(range(len(terms)), key=lambda i: terms[i].size)
+    for scope, change in changes.items():
+        for i in by_size:
+            if (
+                set(scope) <= set(terms[i].variables)
+                and (total := result[i] + change).shape == terms[i].shape
+            ):
+                result[i] = total
+                break
+        else:
+            left[scope] = change
+    return tuple(result), left
