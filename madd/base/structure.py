@@ -31,12 +31,14 @@ def branch_order(arity: int) -> Sequence[int]:
 
 
 class MMADD:
-    """A third-order diagram: the shape alone, with placeholders for variables and slots for values.
+    """The shape of a diagram with neither its values nor its variables' names: a third-order diagram.
+
+    `MADD.split` makes one. Its leaves are numbered slots, and its variables are numbered placeholders, with so
+    many values as `arities` says. Two are equal if they have the same shape.
 
     Node i tests placeholder `levels[i]`, and its children, one per value, start at `children[starts[i]]`.
-    A child is an earlier node, or `~slot`. Every placeholder is tested, in rising order along each path.
-    Nodes are numbered as a depth-first walk leaves them, and slots as it meets them. So the root is
-    last, and two structures have the same shape just when their arrays are equal.
+    A child is an earlier node, or `~slot`. Every placeholder is tested, in rising order along each path. Nodes are
+    numbered as a depth-first walk leaves them, and slots as it meets them, so equal shapes have equal arrays.
     """
 
     def __init__(self, arities: Iterable[int], levels: Any, children: Any, home: Home | None = None) -> None:
@@ -47,10 +49,12 @@ class MMADD:
 
     @property
     def root(self) -> int:
+        """The number of the root, which is the last node; or -1, the only slot, for a constant."""
         return len(self.levels) - 1
 
     @cached_property
     def slots(self) -> int:
+        """The number of slots."""
         return -int(self.children.min(initial=-1))
 
     @property
@@ -60,10 +64,12 @@ class MMADD:
 
     @property
     def nbytes(self) -> int:
+        """The memory that its arrays take."""
         return self.levels.nbytes + self.children.nbytes
 
     @cached_property
     def starts(self) -> Indices:
+        """Where each node's children start in `children`, and where the last ones end."""
         widths = np.array(self.arities, np.int64)[self.levels]
         return np.concatenate(([0], widths.cumsum()))
 
@@ -119,7 +125,7 @@ class MMADD:
     def sketch(
         self, names: Sequence[Variable], leaf: Callable[[int], str] = lambda slot: f"v{slot + 1}"
     ) -> str:
-        """The diagram as nested conditionals if that fits a line, else its dimensions."""
+        """One line of conditionals, with `names` for placeholders and `leaf(slot)` for slots; or else its size."""
         summary = f"{len(self.levels):,} nodes and {self.slots:,} leaves over {len(names)} variables"
         if len(self.children) > 40:
             return summary
@@ -137,7 +143,11 @@ class MMADD:
 
 
 class MADD:
-    """A second-order diagram: a shape over named variables, standing for every function of that shape."""
+    """The shape of a diagram without its values: a second-order diagram, whose leaves are numbered slots.
+
+    `ADD.split` makes one, and `bind` fills it again. It tests the `variables`, from the root down, in the way
+    that the MMADD `meta` says. Two are equal if they have the same shape over the same variables.
+    """
 
     __slots__ = ("home", "meta", "variables")
 
@@ -148,10 +158,12 @@ class MADD:
 
     @property
     def slots(self) -> int:
+        """The number of slots."""
         return self.meta.slots
 
     @property
     def size(self) -> int:
+        """The number of nodes, leaves included."""
         return self.meta.size
 
     def split(self) -> tuple[MMADD, tuple[Variable, ...]]:
@@ -207,7 +219,7 @@ class MADD:
         return positions
 
     def fold(self, leaves: Iterable[Result], test: Callable[[Variable, list[Result]], Result]) -> Result:
-        """The root's result, given each slot's, if a node's is `test(its variable, its children's results)`."""
+        """The root's result, if the slots' are `leaves` and a node's is `test(variable, its children's results)`."""
         slots = list(leaves)
         inner: list[Result] = []
         for level, children in self.meta.nodes():

@@ -24,14 +24,14 @@ class Role(Enum):
 
 
 class Variable(str):
-    """A name that also knows its values, its role, and its `number` (`index` is a method of all text).
+    """A variable: its `name`, and the finite list of its `values`, which are False and True by default.
 
-    A state variable's number is its column in a state, and its next value has the same. An action variable has
-    that of the state variable which it precedes. Auxiliary variables are numbered apart, and tested last.
-    `tie` orders variables of one role and number. `rank` is the sort key that follows: lower is nearer the root.
+    It is a string that equals its name, so a mapping from variables can be read and written with text. It does
+    not equal a variable with other values. Diagrams refer to a value by its position in `values`.
 
-    It is equal to its plain name, so any mapping from variables can be read and written with text, but not to
-    a variable with other values. Diagrams refer to a value by its index in `values`.
+    The `number` of a state variable is its place in the model, and its next value has the same. An action variable
+    has that of the state variable which it precedes. Diagrams test variables in the order of `rank`: by number,
+    then by `role`, then by `tie`. Auxiliary variables are numbered apart, and tested last.
     """
 
     name: str
@@ -75,10 +75,12 @@ class Variable(str):
 
     @property
     def arity(self) -> int:
+        """The number of values."""
         return len(self.values)
 
     @property
     def is_boolean(self) -> bool:
+        """Whether its values are False and True."""
         return self.values == BOOLEAN and self.values[1] is True
 
     @cached_property
@@ -88,6 +90,7 @@ class Variable(str):
         return numeric and all(map(operator.lt, self.values, self.values[1:]))  # type: ignore[arg-type]
 
     def require_arity_of(self, other: "Variable") -> None:
+        """Raise InputError unless the `other` variable has equally many values."""
         if self.arity != other.arity:
             raise InputError(f"'{self}' has {self.arity} values, but '{other}' has {other.arity}")
 

@@ -88,13 +88,13 @@ def regress(shape: MADD, guides: Sequence[MADD], supports: Supports) -> tuple[MA
     def check(found: Regression) -> None:
         check_placed(found.result, found.places, arities_of(metas, places).tolist())
         weights = sum(map(len, supports))
-        check_circuit(found.mixture, meta.slots, weights, found.result.slots)
-        require(weights > len(supports) or not found.mixture.stages, "sums")  # certainty needs none
+        check_circuit(found.circuit, meta.slots, weights, found.result.slots)
+        require(weights > len(supports) or not found.circuit.stages, "sums")  # certainty needs none
 
     key = ("regress", meta.digest, tuple([guide.digest for guide in metas]), places, supports)
     fit = Fit(Regression, check)
     found = cache.current().recall(key, lambda: expand.regress(meta, metas, places, supports), order, fit)
-    return _named(found, order), found.mixture
+    return _named(found, order), found.circuit
 
 
 def _check(

@@ -166,7 +166,7 @@ class Diagram(Algebra["Diagram"]):
         return Diagram(shape, np.where(test.astype(bool), a, b)).simplify()
 
     def eliminate(self, symbol: str, *variables: str) -> "Diagram":
-        """The values for all settings of the `variables`, joined by `+ * min max & |` or `^`.
+        """The values for all settings of the `variables`, joined by the `symbol`: + * min max & | or ^.
 
         A name will do for a variable that the diagram tests. Give any other as a `Variable`.
         """

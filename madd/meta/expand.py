@@ -45,11 +45,11 @@ class Regression:
 
     result: MMADD
     places: Places
-    mixture: Circuit  # a knowledge base's files find their entries by the names of these fields
+    circuit: Circuit
 
     @property
     def nbytes(self) -> int:
-        return self.result.nbytes + self.mixture.nbytes
+        return self.result.nbytes + self.circuit.nbytes
 
 
 def product(

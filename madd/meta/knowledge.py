@@ -121,7 +121,7 @@ class KnowledgeBase(Memory):
         return ABR(folded, (operand,), _homed(result.meta, names, structure.home), sources)
 
     def expand(self, operator: str, first: Any, second: Any) -> Diagram:
-        """An `operator` on two ADDs or Diagrams, before simplifying: each pair of their leaves has its own slot."""
+        """An `operator` on a `first` and a `second` ADD or Diagram, with a slot for each pair of their leaves."""
         (one, values), (other, more) = first.split(), second.split()
         return self.apply(operator, one, other).expand(values, more)
 

@@ -1,4 +1,4 @@
-"""Small Bayesian networks of diagrams: what an action does, and how the first state is drawn."""
+"""Small Bayesian networks of diagrams: what an action does, and how the first state comes about."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,17 +14,17 @@ from madd.meta.order import by_rank
 from madd.model.distribution import Distribution
 from madd.runtime.errors import InputError, naming
 
-Tables = Mapping[Variable, Diagram]  # for each variable, a diagram whose values are its Distributions
+Tables = Mapping[Variable, Diagram]  # for each variable its CPT: a diagram whose values are Distributions
 
 
 @cache
 def auxiliary_variable(number: int, arity: int) -> Variable:
-    """The auxiliary variable that a network draws `number`-th, if that has `arity` outcomes."""
+    """The auxiliary variable with this number in a network, if that has `arity` values."""
     return Variable(f"#{number}/{arity}", range(arity), number, Role.AUXILIARY)
 
 
 def primed(variable: Variable) -> Variable:
-    """A state variable's next value, for tables that are given to `DBN.of` to test."""
+    """A state variable's next value, for CPTs that are given to `DBN.of` to test."""
     return Variable(f"{variable}'", variable.values, variable.number, Role.NEXT)
 
 
@@ -33,7 +33,7 @@ def is_auxiliary(variable: Variable) -> bool:
 
 
 def unchanged(variable: Variable) -> Diagram:
-    """The table of a variable that keeps its value."""
+    """The CPT of a variable that keeps its value."""
     return Diagram.table(variable, list(Distribution.certain(0).moved(zip(range(variable.arity)))))
 
 
@@ -85,11 +85,14 @@ def _tables(given: Tables, variables: Sequence[Variable]) -> Tables:
 
 @dataclass(frozen=True)
 class DBN:
-    """A distribution over next states for each state.
+    """A dynamic Bayesian network: a distribution over next states, for each state.
 
-    First the auxiliary `draws` are made, in order; then every variable in `effects` takes its next value,
-    independently. A table may test state variables, which have their old values, and earlier auxiliary ones. The
-    i-th of them is `auxiliary_variable(i, arity)`. A variable without a table keeps its value, and costs nothing.
+    A conditional probability table (CPT) is a diagram whose values are `Distribution`s over one variable.
+
+    effects  the CPT of each state variable that may change; they take their next values independently
+    draws    the CPT of each auxiliary variable; these are sampled first, in order, and so carry correlated outcomes
+
+    A CPT may test state variables, which have their old values, and earlier auxiliary ones. `DBN.of` sets those up.
     """
 
     effects: Tables = field(default_factory=dict)
@@ -107,9 +110,10 @@ class DBN:
 
     @classmethod
     def of(cls, effects: Tables, auxiliary: Tables | None = None) -> "DBN":
-        """The network of tables that may test `primed` and auxiliary variables, in any acyclic way.
+        """The network with the CPTs `effects`, which may test next values and the variables of the CPTs `auxiliary`.
 
-        A parent that is certain, or has one child, is folded into its children; the others stay auxiliary.
+        There must be no cycle. A parent that is certain, or has one child, is folded into its children; the others
+        stay auxiliary.
         """
         given = cls(effects, auxiliary or {})
         effects, hidden = dict(given.effects), dict(given.draws)
@@ -129,7 +133,7 @@ class DBN:
 
     @classmethod
     def certain(cls, state: Mapping[Variable, Any]) -> "DBN":
-        """The network that sets these variables to these values."""
+        """The network that gives the variables of a `state` their values in it."""
         return cls({x: _certainly(x.position(value)) for x, value in state.items()})
 
     @classmethod
@@ -139,7 +143,7 @@ class DBN:
 
     @classmethod
     def from_weights(cls, variables: Sequence[Variable], factors: Iterable[Diagram]) -> tuple["DBN", Any]:
-        """The distribution over `variables` that is proportional to a product, and the product's total."""
+        """The network that sets `variables` in proportion to the product of the `factors`, and that one's total."""
         buckets: dict[Variable | None, list[Diagram]] = {}
 
         def put(factor: Diagram) -> None:
@@ -161,15 +165,16 @@ class DBN:
         return cls.of({x: effects[x] for x in variables}), total
 
     def expectation(self, diagram: Diagram) -> Diagram:
-        """The expected value, in each state, of a numeric diagram that may also test the draws."""
-        diagram = from_add(diagram, [*self.effects, *self.draws])
-        for variable, table in reversed(list(self.draws.items())):
-            if variable in diagram.variables:
-                diagram = combine(mean, table, along(variable, diagram, tuple))
-        return diagram
+        """The expected value, in each state, of a numeric diagram that may also test the auxiliary variables."""
+        return summed_out(from_add(diagram, list(self.cpts)), self.draws.items(), mean)
+
+    @property
+    def cpts(self) -> Tables:
+        """All CPTs by their variables, in an order in which they can be sampled."""
+        return {**self.draws, **self.effects}
 
     def map(self, function: Callable[[Diagram], Diagram]) -> "DBN":
-        """The network with the function applied to every table."""
+        """The network with the function applied to every CPT."""
         return DBN(
             {x: function(table) for x, table in self.effects.items()},
             {x: function(table) for x, table in self.draws.items()},
@@ -177,11 +182,23 @@ class DBN:
 
 
 def mean(distribution: Distribution, values: Sequence[Any]) -> Any:
-    """The expectation of `values[i]` when i is drawn from the distribution."""
+    """The expectation of `values[i]` when i has the distribution."""
     first = values[distribution.support[0]]
     if all(values[i] == first for i in distribution.support):
         return first
     return sum(p * values[i] for i, p in distribution.items())
+
+
+def summed_out(
+    diagram: Diagram,
+    auxiliary: Iterable[tuple[Variable, Diagram]],
+    mix: Callable[..., Any] = Distribution.mix,
+) -> Diagram:
+    """A diagram without some auxiliary variables, given with their CPTs. `mix` takes the mean of its values."""
+    for variable, cpt in reversed(list(auxiliary)):
+        if variable in diagram.variables:
+            diagram = combine(mix, cpt, along(variable, diagram, tuple))
+    return diagram
 
 
 def along(variable: Variable, diagram: Diagram, function: Callable[[list[Any]], Any]) -> Diagram:
@@ -206,7 +223,7 @@ def _proportional(weights: list[Any]) -> Distribution:
 
 
 def _fold(effects: dict[Variable, Diagram], hidden: dict[Variable, Diagram]) -> tuple[Any, Any]:
-    """Sum out the hidden variables that correlate nothing, and put the rest in an order of drawing."""
+    """Sum out the hidden variables that correlate nothing, and put the rest in an order of sampling."""
     try:
         parents = {x: [y for y in table.variables if y in hidden] for x, table in hidden.items()}
         order = list(TopologicalSorter(parents).static_order())
@@ -224,7 +241,7 @@ def _fold(effects: dict[Variable, Diagram], hidden: dict[Variable, Diagram]) -> 
     def absorb(parent: Variable, takers: list[Variable]) -> None:
         table = tables.pop(parent)
         for child in takers:
-            tables[child] = combine(Distribution.mix, table, along(parent, tables[child], tuple))
+            tables[child] = summed_out(tables[child], [(parent, table)])
         for grandparent in table.variables:
             if grandparent in hidden:
                 children[grandparent].extend(takers)

@@ -76,19 +76,21 @@ def is_deferred(owner: object, name: str) -> bool:
     return type(part) is Deferred and bool(part._recipe)
 
 
-def converted(owner: object, name: str, change: Callable[[Any], Any]) -> Any:
-    """A function of a field, which is deferred as long as the field is."""
-    if is_deferred(owner, name):
-        return Deferred(lambda: change(getattr(owner, name)))
-    return change(getattr(owner, name))
+def after(part: Any, change: Callable[[Any], Any]) -> Any:
+    """A function of a part, which is deferred if the part still is."""
+    if type(part) is Deferred and part._recipe:
+        return Deferred(lambda: change(part()))
+    return change(made(part))
 
 
 def replace(owner: Owner, **changes: Any) -> Owner:
-    """Like `dataclasses.replace`, but what is deferred stays so."""
-    given = (each.name for each in dataclasses.fields(owner) if each.init)  # type: ignore[arg-type]
-    waiting = {name: part for name in given if type(part := vars(owner).get(name)) is Deferred}
-    copy = dataclasses.replace(owner, **waiting | changes)  # type: ignore[type-var]
-    for each in dataclasses.fields(copy):  # type: ignore[arg-type]
-        if each.metadata and each.metadata["sources"].isdisjoint(changes):
-            vars(copy)[each.name] = getattr(owner, each.name)
+    """Like `dataclasses.replace`, but what is deferred stays so, and a field that is `restating` may be set."""
+    parts, fields = vars(owner), dataclasses.fields(owner)  # type: ignore[arg-type]
+    restated = {
+        each.name: changes.pop(each.name, getattr(owner, each.name))
+        for each in fields
+        if each.metadata and (each.name in changes or each.metadata["sources"].isdisjoint(changes))
+    }
+    copy = type(owner)(**{each.name: parts[each.name] for each in fields if each.init} | changes)
+    vars(copy).update(restated)
     return copy

@@ -12,9 +12,11 @@ NOISE = 1e-13  # a miss that comes from adding up doubles, and is not worth a no
 
 
 class Distribution:
-    """Positive probabilities for some positions of a variable's domain, in rising order of position.
+    """The chances of a variable's values, each of which is known by its position among them, from 0.
 
-    The constructor adds up repeated positions and drops zeros, but trusts the sum; `checked` does not.
+    It is made from `outcomes`, which are pairs of a position and a probability. Repeated positions are added up,
+    but the sum is trusted; `checked` does not trust it. `support` has the positions that are possible, in rising
+    order, and `probabilities` has their chances.
     """
 
     __slots__ = ("_hash", "probabilities", "support")
@@ -30,21 +32,23 @@ class Distribution:
     @staticmethod
     @cache
     def certain(position: int) -> "Distribution":
+        """The distribution that surely gives this `position`."""
         return Distribution([(position, 1)])
 
     @classmethod
     def uniform(cls, count: int) -> "Distribution":
+        """The distribution in which the first `count` positions are equally likely."""
         share = divide(1, count)
         return cls((position, share) for position in range(count))
 
     @classmethod
     def bernoulli(cls, probability: Number) -> "Distribution":
-        """True, which is position 1, with this probability."""
+        """The distribution of a Boolean variable that is true, which is position 1, with this `probability`."""
         return cls.checked([(0, 1 - probability), (1, probability)])
 
     @classmethod
     def checked(cls, outcomes: Iterable[tuple[int, Number]], slack: float = FLOAT_SLACK) -> "Distribution":
-        """From a user's numbers, which are rescaled if their sum misses 1 by no more than `slack`."""
+        """The distribution of `outcomes` whose sum may miss 1 by `slack`, and is rescaled. Others are refused."""
         outcomes = list(outcomes)
         known = [p for _, p in outcomes if not isinstance(p, Expression)]
         for probability in sorted(known, reverse=True):
@@ -67,7 +71,7 @@ class Distribution:
             yield each
 
     def mix(self, parts: Any) -> "Distribution":
-        """The distribution of drawing a position i from this one, and then from `parts[i]`."""
+        """The distribution of sampling a position i from this one, and then one from `parts[i]`."""
         first = parts[self.support[0]]
         if all(parts[i] == first for i in self.support[1:]):
             return first
@@ -75,12 +79,15 @@ class Distribution:
 
     @property
     def is_certain(self) -> bool:
+        """Whether only one position is possible."""
         return len(self.support) == 1
 
     def items(self) -> Iterator[tuple[int, Number]]:
+        """Each possible position with its probability."""
         return zip(self.support, self.probabilities)
 
     def probability(self, position: int) -> Number:
+        """The chance of this `position`."""
         return self.probabilities[self.support.index(position)] if position in self.support else 0
 
     def __eq__(self, other: object) -> bool:

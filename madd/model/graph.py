@@ -2,54 +2,37 @@
 
 from collections.abc import Iterable
 from functools import cache
-from typing import Any, Protocol, TypeVar
+from typing import Any
 
 from madd.base.variables import Variable
-from madd.meta.diagram import Diagram, combine
-from madd.model.dbn import DBN, along, is_auxiliary, is_unchanged, unchanged
-from madd.model.distribution import Distribution
+from madd.meta.diagram import Diagram
+from madd.model.action import Action
+from madd.model.dbn import is_auxiliary, is_unchanged, summed_out, unchanged
 from madd.runtime.clock import setting_up
 from madd.runtime.work import spend
 
-
-class Acting(Protocol):
-    """What is read of an action here."""
-
-    @property
-    def transition(self) -> DBN: ...
-
-
-Action = TypeVar("Action", bound=Acting)
 Users = dict[Diagram, list[Action]]  # the actions under which a variable has each of its CPTs
 
 
-def summed_out(cpt: Diagram, draws: Iterable[tuple[Variable, Diagram]]) -> Diagram:
-    """A CPT without the draws that it tests, given each draw with its own CPT."""
-    for draw, chances in reversed(list(draws)):
-        if draw in cpt.variables:
-            cpt = combine(Distribution.mix, chances, along(draw, cpt, tuple))
-    return cpt
-
-
-def marginal_cpts(variables: Iterable[Variable], actions: Iterable[Action]) -> dict[Variable, Users[Action]]:
-    """Each variable's CPTs with the draws summed out. Actions that leave the variable alone are not listed."""
+def marginal_cpts(variables: Iterable[Variable], actions: Iterable[Action]) -> dict[Variable, Users]:
+    """Each variable's CPTs with auxiliary variables summed out. Actions that leave it alone are not listed."""
 
     @cache
-    def marginal(x: Variable, cpt: Diagram, *draws: tuple[Variable, Diagram]) -> Diagram | None:
-        return None if is_unchanged(x, cpt := summed_out(cpt, draws)) else cpt
+    def marginal(x: Variable, cpt: Diagram, *auxiliary: tuple[Variable, Diagram]) -> Diagram | None:
+        return None if is_unchanged(x, cpt := summed_out(cpt, auxiliary)) else cpt
 
-    found: dict[Variable, Users[Action]] = {x: {} for x in variables}
+    found: dict[Variable, Users] = {x: {} for x in variables}
     for action in actions:
         network = action.transition
         spend(5 + 2 * len(network.effects), "finding dependencies")
         for x, cpt in network.effects.items():
-            is_drawn = cpt.variables and is_auxiliary(cpt.variables[-1])
-            if (own := marginal(x, cpt, *(network.draws.items() if is_drawn else ()))) is not None:
+            is_correlated = cpt.variables and is_auxiliary(cpt.variables[-1])
+            if (own := marginal(x, cpt, *(network.draws.items() if is_correlated else ()))) is not None:
                 found[x].setdefault(own, []).append(action)
     return found
 
 
-def usual_cpt(x: Variable, users: Users[Action], actions: int) -> Diagram:
+def usual_cpt(x: Variable, users: Users, actions: int) -> Diagram:
     """The CPT that most of the model's `actions` give a variable."""
     commonest = max(users, key=lambda cpt: len(users[cpt]), default=None)
     if commonest is None or len(users[commonest]) <= actions - sum(map(len, users.values())):

@@ -2,22 +2,23 @@
 
 import math
 import operator
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache, cached_property, wraps
+from functools import cache, cached_property, partial, wraps
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from madd.base.variables import Role, Variable, spell
 from madd.meta.diagram import Diagram, reduce
 from madd.meta.numbers import Number, exact, substitute
+from madd.model.action import Action, Condition, Reward, Sum
 from madd.model.dbn import DBN, from_add, is_add, is_auxiliary, rebound
-from madd.model.deferred import Deferred, converted, is_deferred, made, on_demand, replace, restating
+from madd.model.deferred import Deferred, after, is_deferred, made, on_demand, replace, restating
 from madd.model.distribution import Distribution
 from madd.model.expressions.description import Description
 from madd.model.expressions.drafts import TooLarge
 from madd.model.expressions.terms import chain
-from madd.model.graph import to_networkx
 from madd.model.matrices import Matrices
 from madd.model.provenance import Provenance
 from madd.model.query import OWN, Objective, Query
@@ -33,42 +34,18 @@ MAX_GROUND = 1_000_000  # variables, and actions, that a file may give a model
 
 DYNAMICS = ("variables", "actions", "reward", "final_reward", "goal", "terminal")
 
-Condition = tuple[Diagram, ...]  # a conjunction of diagrams with values 0 and 1
-Sum = tuple[Diagram, ...]
 Model = TypeVar("Model", bound=type)
 
 
-@dataclass(frozen=True)
-class Action:
-    """An action: where it applies, what it does, and the expected reward that it adds to the state's."""
-
-    name: str
-    transition: DBN = on_demand(DBN())
-    precondition: Condition = on_demand(())
-    reward: Sum = on_demand(())
-
-    def __repr__(self) -> str:
-        return f"Action({self.name!r}, changes {counted(len(self.transition.effects), 'variable')})"
-
-
-@dataclass(frozen=True)
-class Reward:
-    """A reward that a query can name: what a step from a `state` earns, and what `actions` add, by name."""
-
-    state: Sum = on_demand(())
-    actions: Mapping[str, Sum] = field(default_factory=dict)
+def _with_query(named: dict[str, Any], query: Query) -> dict[str, Any]:
+    """Keywords for a model, with `horizon=` and the other fields of a query moved into `query=`."""
+    asked = {name: named.pop(name) for name in named.keys() & vars(OWN).keys() - {"goal", "reward"}}
+    return named | {"query": replace(named.get("query", query), **asked)} if asked else named
 
 
 def _taking_query_fields(model: Model) -> Model:
-    """Lets the constructor, and so `dataclasses.replace`, take `horizon=` and the other fields of a query."""
     construct = vars(model)["__init__"]
-
-    @wraps(construct)
-    def init(self: Any, *parts: Any, **named: Any) -> None:
-        if asked := {name: named.pop(name) for name in named.keys() & vars(OWN).keys() - {"goal", "reward"}}:
-            named["query"] = replace(named.get("query", OWN), **asked)
-        construct(self, *parts, **named)
-
+    init = wraps(construct)(lambda *parts, **named: construct(*parts, **_with_query(named, OWN)))
     model.__init__ = init  # type: ignore[misc]
     return model
 
@@ -76,18 +53,27 @@ def _taking_query_fields(model: Model) -> Model:
 @_taking_query_fields
 @dataclass(frozen=True, eq=False)
 class MDP:
-    """A factored Markov decision process, with the `query` that is asked of it by default.
+    """A Markov decision process whose states are the settings of some variables.
 
-    A step from a state earns `reward` plus the action's reward. An episode ends in a `goal` state, which
-    earns `goal_reward`; in a `terminal` state or one where no action applies, which earn nothing; or at
-    the horizon, where the state earns `final_reward`. If the agent `must_act`, as in RDDL, a policy may not
-    risk a state where no action applies before one of the other ends. The i-th variable has number i. The
-    `initial` network gives every variable a table, and tests draws only. A query may pick one of the
-    `labels` as its goal, and one of the `rewards` in place of the model's own.
+    `load`, `Builder.build` and `from_arrays` make one. A condition is a tuple of diagrams that must all be 1,
+    and a reward is a tuple of diagrams to add up. An ADD may stand for a diagram.
 
-    Numbers are exact, or expressions over the open `parameters`, which maps each to its present value.
-    An ADD may stand for a diagram of the model or of its actions. A reader may give a `description` in terms,
-    and leave the diagrams and the list of actions to be made when they are first read.
+    variables     the state variables; the i-th has number i
+    actions       each with its precondition, reward and transition
+    reward        what a step from a state earns, besides the action's reward
+    final_reward  what a state earns at the horizon
+    goal          the condition that ends an episode and earns `goal_reward`, or None
+    terminal      a diagram that is 1 where an episode ends and earns nothing, or None
+    initial       a DBN that gives every variable its first value; with None, all states are solved
+    labels        named conditions, which a query may pick as its goal
+    rewards       named rewards, which a query may pick in place of the model's own
+    query         what is asked by default; its fields, such as `horizon=`, may be given one by one
+    parameters    the open parameters, which numbers may be expressions over, with their present values
+    must_act      whether a policy must avoid states where no action applies; otherwise an episode ends there
+    provenance    what the reader knows beyond the dynamics
+
+    A reader may also hold the dynamics as expressions (`description`), as `matrices` or as guarded `commands`.
+    The diagrams are then made only when they are first read, or when the model is pickled.
     """
 
     name: str
@@ -110,15 +96,11 @@ class MDP:
     commands: "System | None" = restating(*DYNAMICS)  # noqa: RUF009
 
     def __post_init__(self) -> None:
-        for kind, names in (
-            ("variable", [x.name for x in self.variables]),
-            ("action", [] if is_deferred(self, "actions") else [action.name for action in self.actions]),
-        ):
-            seen: set[str] = set()
-            for name in names:
-                if name in seen:
+        listed = () if is_deferred(self, "actions") else self.actions
+        for kind, things in (("variable", self.variables), ("action", listed)):
+            for name, count in Counter(each.name for each in things).items():
+                if count > 1:
                     raise InputError(f"{kind} '{name}' is declared twice")
-                seen.add(name)
         for number, variable in enumerate(self.variables):
             if (variable.role, variable.number) != (Role.STATE, number):
                 raise InputError(
@@ -141,7 +123,7 @@ class MDP:
                     raise InputError(f"the initial distribution does not settle '{variable}'")
 
     def diagram_of(self, given: Any) -> Diagram:
-        """A Diagram as it is, and an ADD as one with exact numbers over the model's own variables."""
+        """A `given` ADD as a Diagram with exact numbers over the model's own variables. A Diagram stays as it is."""
         if isinstance(given, Diagram):
             return given
         if not is_add(given):
@@ -149,26 +131,35 @@ class MDP:
         return from_add(given, [self.variable(x.name) for x in given.split()[0].variables])
 
     def _take_adds(self) -> None:
-        def each(given: Any) -> Any:
-            is_kept = type(given) is Deferred or all(isinstance(x, Diagram) for x in given or ())
-            return given if is_kept else tuple(map(self.diagram_of, given))
+        def taken(owner: object, *names: str) -> dict[str, Any]:
+            parts = ((name, vars(owner)[name]) for name in names)
+            return {
+                name: tuple(map(self.diagram_of, part))
+                for name, part in parts
+                if part and type(part) is not Deferred and not all(isinstance(x, Diagram) for x in part)
+            }
 
         def action(given: Action) -> Action:
+            changes = taken(given, "precondition", "reward")
             if not is_deferred(given, "transition") and given.transition.has_adds:
-                given = replace(
-                    given, transition=given.transition.map(lambda table: rebound(table, self._variables))
-                )
-            own = vars(given)
-            precondition, reward = each(own["precondition"]), each(own["reward"])
-            is_kept = precondition is own["precondition"] and reward is own["reward"]
-            return given if is_kept else replace(given, precondition=precondition, reward=reward)
+                changes["transition"] = given.transition.map(lambda cpt: rebound(cpt, self._variables))
+            return replace(given, **changes) if changes else given
 
         parts = vars(self)
-        parts.update({name: each(parts[name]) for name in ("reward", "final_reward", "goal")})
+        parts.update(taken(self, "reward", "final_reward", "goal"))
         if type(parts["actions"]) is not Deferred:
             parts["actions"] = tuple(map(action, self.actions))
         if type(parts["terminal"]) not in (Deferred, type(None)):
             parts["terminal"] = self.diagram_of(self.terminal)
+
+    def replace(self, **changes: Any) -> "MDP":
+        """A copy with these `changes` to its fields or to those of its query, such as `horizon=10`.
+
+        Unlike `dataclasses.replace`, this makes no diagram that has not been made yet.
+        """
+        return replace(self, **_with_query(changes, self.query))
+
+    __replace__ = replace  # for copy.replace
 
     @property
     def objective(self) -> Objective:
@@ -205,7 +196,7 @@ class MDP:
         return self
 
     def described(self, description: Description | None) -> "MDP":
-        """For readers: gives this very model its description in terms."""
+        """For readers: gives this very model its description in expressions."""
         vars(self).update(description=description)
         return self
 
@@ -247,62 +238,56 @@ class MDP:
                 "final_reward": (),
                 "goal_reward": 0,
             }
-        if changes == {"query": self.query}:
-            return self
-        posed, terms = replace(self, **changes), self.description
-        if terms and asked.goal is not None and asked.reward is None:
+        elif asked.goal is not None and (terms := self.description):
             ended = chain("or", [terms.terminal, terms.goal or 0])
-            posed.described(replace(terms, goal=terms.joined("and", changes["goal"]), terminal=ended))
-        return posed
+            changes["description"] = replace(terms, goal=terms.joined("and", changes["goal"]), terminal=ended)
+        return self if changes == {"query": self.query} else replace(self, **changes)
 
     def earning(self, step: int | None, goal_reward: Number) -> "MDP":
-        """The model in which only the goal earns at the end, and each step earns this, or with None its own."""
+        """The model that earns only `goal_reward` at the end, and `step` for each step, or with None its own."""
         changes: dict[str, Any] = {"final_reward": (), "goal_reward": goal_reward}
         terms = self.description and replace(self.description, final_reward=0)
         if step is not None:
             changes["reward"] = (Diagram.constant(step),) if step else ()
-            changes["actions"] = self._mapped(
+            changes["actions"] = self._each(
                 "actions", lambda a: replace(a, reward=()) if vars(a)["reward"] else a
             )
             terms = terms and terms.earning(lambda _: 0, reward=step)
-        return (
-            replace(self, **changes)
-            .described(terms)
-            .with_matrices(self.matrices and self.matrices.earning(step))
+        return replace(
+            self, description=terms, matrices=self.matrices and self.matrices.earning(step), **changes
         )
 
     def negated(self) -> "MDP":
         """The model with minus every reward of its own."""
         minus = cache(lambda diagram: diagram.map(operator.neg))
         negative = cache(lambda diagrams: tuple(map(minus, diagrams)))
-        terms = self.description and self.description.earning(lambda term: chain("*", [term, -1]))
-        other = replace(
+        return replace(
             self,
-            actions=self._mapped("actions", lambda a: replace(a, reward=converted(a, "reward", negative))),
-            reward=self._mapped("reward", minus),
-            final_reward=negative(self.final_reward),
+            actions=self._each("actions", lambda a: replace(a, reward=after(vars(a)["reward"], negative))),
+            reward=self._each("reward", minus),
+            final_reward=self._each("final_reward", minus),
             goal_reward=-self.goal_reward,
+            description=self.description and self.description.earning(lambda term: chain("*", [term, -1])),
+            matrices=self.matrices and self.matrices.negated(),
         )
-        return other.described(terms).with_matrices(self.matrices and self.matrices.negated())
 
-    def _mapped(self, name: str, function: Callable[[Any], Any]) -> Any:
+    def _each(self, name: str, function: Callable[[Any], Any]) -> Any:
         """A field with the function applied to each of its items, which waits if the field does."""
-        items = Deferred(lambda: tuple(map(function, getattr(self, name))))
-        return items if is_deferred(self, name) else items()
+        return after(vars(self)[name], lambda items: tuple(map(function, items)))
 
     @property
     def is_unlisted(self) -> bool:
-        """Whether the model has terms, and has not made its actions and their diagrams so far."""
+        """Whether the model has a `description`, and has not made its actions and their diagrams so far."""
         return self.description is not None and is_deferred(self, "actions")
 
     def is_listable(self, budget: float) -> bool:
-        """Whether the actions and their diagrams are there after at most this much more work."""
+        """Whether the actions and their diagrams can be made within a `budget` of counted work, as in `spend`."""
         with suppress(TooLarge):
             return work.attempt(budget, lambda: self.actions) is not None
         return False
 
     def condition(self, text: str) -> Condition:
-        """The states that a label, a Boolean variable or "VARIABLE=VALUE" describes."""
+        """The condition that a `text` names: a label, a Boolean variable, or "VARIABLE=VALUE"."""
         if text in self.labels:
             return tuple(made(self.labels[text]))
         if text in self.provenance.derived:
@@ -335,6 +320,7 @@ class MDP:
 
     @cached_property
     def action_names(self) -> tuple[str, ...]:
+        """The names of the actions, in order."""
         return tuple(action.name for action in self.actions)
 
     @cached_property
@@ -371,7 +357,7 @@ class MDP:
         for action in self.actions:
             yield from (*action.precondition, *action.reward)
         for network in (*(action.transition for action in self.actions), self.initial or DBN()):
-            yield from (*network.draws.values(), *network.effects.values())
+            yield from network.cpts.values()
 
     def to_networkx(self) -> Any:
         """The directed graph of the variables, by name, and of nodes such as ("action", name) and ("reward", 0).
@@ -379,39 +365,31 @@ class MDP:
         Nodes and edges have a `kind`. A term has its `diagram` and that one's `mmadd`, and so has a variable for
         its usual CPT. An edge from an action to a variable has the CPT that the action puts in its place.
         """
+        from madd.model.graph import to_networkx
+
         return to_networkx(self)
 
     def map(self, function: Callable[[Diagram], Diagram], lazily: bool = False) -> "MDP":
         """The model with the function applied, once, to each distinct diagram; `lazily`, when that is made."""
         once = cache(function)
 
-        def each(diagrams: tuple[Diagram, ...]) -> tuple[Diagram, ...]:
-            return tuple(map(once, diagrams))
-
-        def part(given: Any, change: Callable[[Any], Any] = each) -> Any:
-            changed = Deferred(lambda: None if made(given) is None else change(made(given)))
-            return changed if lazily and type(given) is Deferred else changed()
+        def part(given: Any, change: Callable[[Any], Any] = lambda each: tuple(map(once, each))) -> Any:
+            return after(given if lazily else made(given), lambda x: None if x is None else change(x))
 
         def action(given: Action) -> Action:
-            own = (
-                vars(given)
-                if lazily
-                else {name: getattr(given, name) for name in ("transition", "precondition", "reward")}
-            )
+            own = vars(given)
             return Action(
-                given.name,
-                part(own["transition"], lambda x: x.map(once)),
-                part(own["precondition"]),
-                part(own["reward"]),
+                given.name, network(own["transition"]), part(own["precondition"]), part(own["reward"])
             )
 
+        network = partial(part, change=lambda given: given.map(once))
         actions = Deferred(lambda: tuple(map(action, self.actions)))
         mapped = replace(
             self,
             actions=actions if lazily else actions(),
             **{name: part(vars(self)[name]) for name in ("reward", "final_reward", "goal")},
             terminal=part(vars(self)["terminal"], once),
-            initial=part(self.initial, lambda x: x.map(once)),
+            initial=network(self.initial),
             labels={name: part(label) for name, label in self.labels.items()},
             rewards={
                 name: Reward(part(vars(x)["state"]), {a: part(own) for a, own in x.actions.items()})
@@ -422,7 +400,7 @@ class MDP:
         return mapped
 
     def bind(self, values: Mapping[str, Any] | None = None) -> "MDP":
-        """The member of this class of models that has these parameter values, and else the present ones.
+        """The model in which the open parameters have these `values`, by name, or else their present ones.
 
         A value for an atom such as `P(den)` wins over one for its fluent `P`.
         """
@@ -439,7 +417,7 @@ class MDP:
         return self.closed({name: exact(value) for name, value in {**self.parameters, **values}.items()})
 
     def closed(self, given: Mapping[str, Number]) -> "MDP":
-        """As `bind`, with a checked value for every parameter."""
+        """As `bind`, `given` an exact value for every parameter."""
 
         def close(value: Any) -> Any:
             if isinstance(value, Distribution):
@@ -453,8 +431,8 @@ class MDP:
             matrices = tabulate(self.description, given)
         # Tabulating checks every probability, so the diagrams can then wait.
         closed = self.map(lambda diagram: diagram.map(close), lazily=matrices is not None)
-        vars(closed).update(goal_reward=close(self.goal_reward), parameters={})
-        return closed.with_matrices(matrices)
+        vars(closed).update(goal_reward=close(self.goal_reward), parameters={}, matrices=matrices)
+        return closed
 
     def __repr__(self) -> str:
         if self.is_listable(work.SECOND / 2):

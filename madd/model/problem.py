@@ -5,9 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from madd.meta.diagram import Diagram
 from madd.meta.numbers import exact, show
-from madd.model.commands.posing import REWARD
 from madd.model.dbn import is_auxiliary
 from madd.model.deferred import replace
 from madd.model.mdp import MDP, Sum, require_model
@@ -20,7 +18,11 @@ _STEP_REWARDS = {"goal-probability": 0, "goal-steps": -1}
 
 @dataclass(frozen=True)
 class Problem:
-    """The objective's value is `sign` times the greatest expected reward of `mdp`."""
+    """A model and a query, as an `Engine` gets them: every objective is restated as the greatest expected reward.
+
+    The value that was asked for is `sign` times the greatest expected reward of `mdp`, over `horizon` steps
+    (None for no end) under the `discount`, and is wanted to within the `tolerance`.
+    """
 
     mdp: MDP
     objective: Objective
@@ -36,7 +38,7 @@ class Problem:
 
     @classmethod
     def of(cls, mdp: MDP, query: Query = OWN) -> "Problem":
-        """The problem of a model, whose open parameters take their present values."""
+        """The problem that a `query` poses of an `mdp`, whose open parameters take their present values."""
         diagrams = () if require_model(mdp).commands or mdp.description or mdp.matrices else mdp.diagrams()
         for variable in dict.fromkeys(x for diagram in diagrams for x in diagram.variables):
             if not is_auxiliary(variable):
@@ -48,7 +50,7 @@ class Problem:
 
     @classmethod
     def of_class(cls, mdp: MDP, query: Query = OWN) -> "Problem":
-        """The problem that a query poses of a model, whose parameters stay open."""
+        """The problem that a `query` poses of an `mdp`, whose parameters stay open."""
         tolerance = query.tolerance or min(DEFAULT_TOLERANCE, mdp.query.tolerance or math.inf)
         own, mdp = mdp.query, mdp.asking(query)
         asked = query.over((mdp.query if mdp.commands else own).over(OWN))  # a property may have set the rest
@@ -87,10 +89,12 @@ class Problem:
 
     @property
     def sign(self) -> int:
+        """-1 if the least value is asked for, else 1."""
         return -1 if (self.objective in COSTS) != self.is_opposite else 1
 
     @property
     def direction(self) -> str:
+        """Which value is asked for: "least" or "greatest"."""
         return "least" if self.sign < 0 else "greatest"
 
     @property
@@ -145,8 +149,11 @@ class Problem:
         if (matrices := self.mdp.matrices) and len(rewards := matrices.rewards):
             low, high = _extremes([rewards.min(), rewards.max()])
             return low - matrices.reward_error, high + matrices.reward_error
-        if self.mdp.commands and (found := self.mdp.commands.reward_range(REWARD)):
-            return found
+        if self.mdp.commands:
+            from madd.model.commands.posing import REWARD  # other models need none of that package
+
+            if found := self.mdp.commands.reward_range(REWARD):
+                return found
         if not (self.mdp.is_unlisted and self.mdp.description):
             return self._listed_range
         _, (low, high), *own = self.mdp.description.reward_ranges
@@ -160,11 +167,7 @@ class Problem:
 
     def first_bounds(self) -> tuple[float, float]:
         """Bounds on every state's expected reward that take no solving."""
-        ends = (
-            0,
-            *_range((Diagram.constant(self.mdp.goal_reward),)),
-            *_range(self.mdp.final_reward),
-        )
+        ends = (0, *_extremes([self.mdp.goal_reward]), *_range(self.mdp.final_reward))
         low, high = self.reward_range
         if self.objective == "average-reward":  # an episode that has ended earns nothing
             return min(low, 0), max(high, 0)

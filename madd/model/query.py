@@ -21,7 +21,10 @@ MAX_HORIZON = 10**15
 
 @dataclass(frozen=True, kw_only=True)
 class Query:
-    """A question about a model. What it leaves as None comes from the model's own query.
+    """A question about a model, such as `Query(goal="done", horizon=20)`.
+
+    Every function that takes `query=` also takes these fields as keywords. What is left as None comes from the
+    model's own query.
 
     property   of a PRISM or JANI model: its name, or a text such as 'Pmax=? [ F "done" ]'
     objective  "reward", "average-reward", "goal-probability", "goal-steps" or "goal-cost"

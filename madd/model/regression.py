@@ -28,9 +28,9 @@ class Regressor:
     def __call__(self, shape: MADD) -> tuple[MADD, Circuit]:
         """The structure of the expectation, and the circuit from the given structure's slots to its own."""
         shape, circuit = self._through(shape, self._network.effects)
-        for draw, table in reversed(list(self._network.draws.items())):
-            if draw in shape.variables:
-                shape, further = self._through(shape, {draw: table})
+        for auxiliary, table in reversed(list(self._network.draws.items())):
+            if auxiliary in shape.variables:
+                shape, further = self._through(shape, {auxiliary: table})
                 circuit = circuit.then(further)
         return shape, circuit
 

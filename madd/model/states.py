@@ -81,7 +81,7 @@ def all_states(arities: Sequence[int]) -> Indices:
 def initial_states(network: DBN, variables: Sequence[Variable]) -> tuple[Indices, Vector]:
     """The values of these variables that an initial network can give, with their probabilities.
 
-    A state comes once for each way of drawing it. Probabilities are floats, or expressions if any is open.
+    A state comes once for each way of sampling it. Probabilities are floats, or expressions if any is open.
     """
     columns = [*variables, *network.draws]
     tables = {**network.draws, **{variable: network.effects[variable] for variable in variables}}

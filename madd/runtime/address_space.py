@@ -13,7 +13,7 @@ from contextvars import ContextVar
 
 from madd.runtime.errors import MemoryLimit
 from madd.runtime.interpreter import holding
-from madd.runtime.system import addressable_bytes, cores, use_one_heap
+from madd.runtime.system import addressable_bytes, cores, memory_in_use, use_one_heap
 
 _MEGABYTE = 2**20
 _SPARE = 48 * _MEGABYTE  # for what is mapped unasked: a small library, a thread's stack, a buffer of OpenBLAS
@@ -29,9 +29,7 @@ _is_guarded = ContextVar("is_guarded", default=False)
 def bytes_left() -> float:
     if (bound := addressable_bytes()) == math.inf:
         return bound
-    import psutil
-
-    return min(0.9 * bound, bound - _SPARE) - psutil.Process().memory_info().vms
+    return min(0.9 * bound, bound - _SPARE) - memory_in_use()[0]
 
 
 def exhausted(when: str) -> MemoryLimit:

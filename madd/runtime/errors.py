@@ -28,7 +28,7 @@ class Place:
 
 
 class InputError(MaddError, ValueError):
-    """Bad or unsupported input. The command line exits with status 2."""
+    """Bad or unsupported input, with the `reason` and any `place` in a file. The command line exits with status 2."""
 
     def __init__(self, reason: str, place: Place | None = None) -> None:
         super().__init__(reason, place)
@@ -39,7 +39,7 @@ class InputError(MaddError, ValueError):
         return f"{self.place}: {self.reason}" if self.place else self.reason
 
     def at(self, place: Place) -> "InputError":
-        """This error, placed there unless it already knows better."""
+        """This error, at the `place` unless it already knows better."""
         self.place = self.place or place
         return self
 

@@ -2,7 +2,6 @@
 
 import ctypes
 import math
-import os
 from collections.abc import Callable, Generator, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
@@ -10,9 +9,8 @@ from dataclasses import dataclass, replace
 from functools import cache
 from numbers import Real
 from time import monotonic
-from typing import Any
 
-from madd.runtime import address_space, cgroups
+from madd.runtime import address_space, cgroups, system
 from madd.runtime.errors import InputError, MemoryLimit, TimeLimit
 from madd.runtime.interpreter import holding
 
@@ -40,29 +38,20 @@ _budget: ContextVar[_Budget] = ContextVar("budget", default=_unlimited)
 
 def resident() -> int:
     """The bytes of memory that this process occupies."""
-    return int(_process(os.getpid()).memory_info().rss)
-
-
-@cache
-def _process(number: int) -> Any:
-    import psutil
-
-    return psutil.Process(number)
+    return system.memory_in_use()[1]
 
 
 @cache
 def _default_ceiling() -> float:
-    import psutil
-
-    return DEFAULT_SHARE * min(psutil.virtual_memory().total, cgroups.memory_limit())
+    return DEFAULT_SHARE * min(system.installed_bytes(), cgroups.memory_limit())
 
 
 @contextmanager
 def limits(seconds: float | None = None, megabytes: float | None = None) -> Iterator[None]:
-    """Bound the time that a block may take and the memory that it may add to the process.
+    """A `with` block that may take so many `seconds`, and add so many `megabytes` to the process's memory.
 
-    Work past a bound raises TimeLimit or MemoryLimit. Nested blocks obey the tighter bound.
-    With no bound on memory, the process may fill three quarters of the machine, or of its control group.
+    Work past a limit raises TimeLimit or MemoryLimit. None sets no limit, and nested blocks obey the tighter one.
+    With no limit on memory, the process may fill three quarters of the machine, or of its container.
     """
     for name, bound in (("time", seconds), ("memory", megabytes)):
         if bound is not None and not (isinstance(bound, Real) and float(bound) >= 0):

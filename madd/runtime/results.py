@@ -53,7 +53,7 @@ class Tabular:
         raise NotImplementedError
 
     def to_frame(self, *which: Any, **named: Any) -> Any:
-        """`columns`, with the same arguments, as a pandas DataFrame."""
+        """The table as a pandas DataFrame. The arguments `which` and `named` are those of `columns`."""
         try:
             import pandas
         except ModuleNotFoundError as error:
@@ -64,7 +64,7 @@ class Tabular:
         return pandas.DataFrame(self.columns(*which, **named))
 
     def to_csv(self, path: PathLike, *which: Any, **named: Any) -> None:
-        """Write `columns`, with the same arguments."""
+        """Write the table to the CSV file at `path`. The arguments `which` and `named` are those of `columns`."""
         table = self.columns(*which, **named)
         write_csv(path, chain([list(table)], zip(*table.values())))
 

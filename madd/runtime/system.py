@@ -2,6 +2,7 @@
 
 import ctypes
 import math
+import mmap
 import os
 import sys
 import threading
@@ -15,6 +16,28 @@ at_fork: Callable[..., None] = getattr(os, "register_at_fork", lambda **_: None)
 def cores() -> int:
     """The number of processors that this process may use."""
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+def memory_in_use() -> tuple[int, int]:
+    """The bytes that this process has mapped, and those that it occupies."""
+    try:
+        with open("/proc/self/statm", "rb", buffering=0) as file:
+            mapped, resident = file.read().split()[:2]
+    except OSError:
+        import psutil  # which takes as long to load as a small solve does
+
+        info = psutil.Process().memory_info()
+        return info.vms, info.rss
+    return int(mapped) * mmap.PAGESIZE, int(resident) * mmap.PAGESIZE
+
+
+def installed_bytes() -> int:
+    """The memory of the machine."""
+    if sys.platform == "linux":
+        return os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE
+    import psutil
+
+    return psutil.virtual_memory().total
 
 
 def addressable_bytes() -> float:

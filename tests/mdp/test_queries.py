@@ -133,3 +133,11 @@ def test_the_printed_value_is_within_the_printed_bound(tmp_path, command):
 
 def test_a_comparison_has_the_notes_of_its_models():
     assert madd.compare(walk().noting("assumed"), walk()).notes == ("walk: assumed",)
+
+
+def test_a_changed_copy_of_a_model_makes_no_diagrams():
+    mdp = madd.load("ippc2011:SysAdmin:1")
+    short = mdp.replace(horizon=2, name="short")
+    assert (short.name, short.horizon, mdp.horizon) == ("short", 2, 40)
+    assert short.is_unlisted and mdp.is_unlisted
+    assert madd.solve(short).value == madd.solve(mdp, horizon=2).value

@@ -93,7 +93,7 @@ class ADD(Algebra["ADD"]):
         return ADD(self.manager, self._encoding.ite(self._node, f, g))
 
     def eliminate(self, symbol: str, *variables: Name) -> "ADD":
-        """The values for all settings of the `variables`, tested or not, joined by `+ * min max & |` or `^`."""
+        """The values for all settings of the `variables`, joined by the `symbol`: + * min max & | or ^."""
         if symbol not in FOLDS:
             raise unknown("associative operator", symbol, FOLDS)
         return ADD(
@@ -105,11 +105,11 @@ class ADD(Algebra["ADD"]):
         return (self * other).sum_out(*variables)
 
     def restrict(self, assignment: Assignment | None = None, /, **named: Any) -> "ADD":
-        """The function of the other variables, with those of a mapping or of keywords fixed at their values."""
+        """The function of the other variables, with those of an `assignment`, or `named` as keywords, fixed."""
         return ADD(self.manager, self._encoding.restrict(self._node, self._literals(assignment, named)))
 
     def compose(self, replacements: Assignment | None = None, /, **named: Any) -> "ADD":
-        """The ADD in which each variable of a mapping or of keywords is replaced, all at once.
+        """The ADD with `replacements` for variables, all at once. They may also be `named` as keywords.
 
         A replacement is a value of the variable, or an ADD that takes only values of the variable's own ADD.
         """
@@ -121,7 +121,7 @@ class ADD(Algebra["ADD"]):
         return ADD(self.manager, self._encoding.compose(self._node, addresses))
 
     def rename(self, variables: Assignment | None = None, /, **named: Name) -> "ADD":
-        """The ADD in which each variable of a mapping or of keywords is replaced by another, all at once.
+        """The ADD in which the `variables` of a mapping, or those `named` as keywords, give way to others.
 
         The two must have equally many values, which are matched by position.
         """

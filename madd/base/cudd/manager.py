@@ -103,7 +103,7 @@ class Manager:
         return self.bind(*arrays.from_numpy(_floats(array), axes))
 
     def from_bdd(self, function: Any) -> ADD:
-        """The ADD of 0 and 1 for a BDD of the package dd. Variables that are new here are declared as Boolean."""
+        """The ADD of 0 and 1 for a `function` that is a BDD of the package dd. New variables are Boolean."""
         return self.bind(*bdds.from_bdd(function, self.order))
 
     def load(self, path: PathLike) -> ADD:

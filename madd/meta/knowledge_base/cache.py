@@ -92,10 +92,10 @@ class _Kept:
 
 
 class Memory:
-    """Remembers results by key, and forgets the least recently used ones to stay within `max_bytes`.
+    """Remembers results by `key`, and forgets the least recently used ones to stay within `max_bytes`.
 
-    If there is an archive, it gets the results that come with the `seconds` they took, and answers the
-    questions that come with a `fit` to check the answer by.
+    If there is a file, it gets the results that come with the `seconds` they took, and answers the questions that
+    come with a `fit` to check the answer by. The `names` of the variables decide the order at which a reuse counts.
     """
 
     def __init__(self, max_bytes: int) -> None:
@@ -111,7 +111,7 @@ class Memory:
         return len(self._entries)
 
     def find(self, key: Key, names: Hashable = None, fit: Fit | None = None) -> Any:
-        """The result stored under the key, or None. `names` only decides the order at which it counts."""
+        """For engines: the result under a `key` that passes the `fit`, or None. Counts a use for the `names`."""
         kept = self._entries.get(key) or self._load(key, fit)
         if kept is None:
             return None
@@ -128,18 +128,19 @@ class Memory:
         return kept.result
 
     def peek(self, key: Key, fit: Fit | None = None) -> Any:
-        """The result stored under the key, or None, without counting a use."""
+        """As `find` with this `key` and `fit`, without counting a use."""
         kept = self._entries.get(key) or self._load(key, fit)
         return kept and kept.result
 
     def store(self, key: Key, result: Any, names: Hashable = None, seconds: float | None = None) -> None:
+        """For engines: keep under a `key` the `result` that took so many `seconds` for these `names`."""
         self.keep(key, result, names, seconds)
         self._meet(key)
         with _lock:
             self.counts.computed += 1
 
     def keep(self, key: Key, result: Any, names: Hashable = None, seconds: float | None = None) -> None:
-        """Store something without counting it as computed."""
+        """As `store` with this `key`, `result`, `names` and `seconds`, without counting it as computed."""
         self._hold(key, result, names)
         if self._archive and seconds is not None:
             self._archive.save(key, result, names, seconds)
@@ -147,7 +148,7 @@ class Memory:
     def recall(
         self, key: Key, compute: Callable[[], Result], names: Hashable = None, fit: Fit | None = None
     ) -> Result:
-        """The result stored under the key, computed first if need be. The key must hold all it relies on."""
+        """`find` with these `names` and `fit`, or else `compute` and store. The `key` must hold all it relies on."""
         spend(_LOOK_UP)
         result: Result | None = self.find(key, names, fit)
         if result is None:

@@ -25,6 +25,7 @@ Take = Callable[..., Indices]
 
 _TYPES = {each.str: each for each in (np.dtype(code).newbyteorder("<") for code in "?bBhHiIqQ")}
 _SCALARS = (bool, int, float, str)
+_STORED_AS = {"circuit": "mixture"}  # the names of fields in version 1
 _OWN_POOL = 1 << 14  # items
 _AMPLE = 4 * limits.MEGABYTE  # a pool above this is only packed if there is memory to spare
 _WORD = 8  # bytes; every pool starts at a multiple
@@ -44,7 +45,7 @@ def signature(kind: Any) -> str:
     """The names of a record's fields, all the way down. Entries of another signature are never looked at."""
     if get_origin(kind) in (tuple, UnionType):
         return signature(get_args(kind)[0])
-    return "".join(f"{name}({signature(hint)})" for name, hint in _fields(kind).items())
+    return "".join(f"{_STORED_AS.get(name, name)}({signature(hint)})" for name, hint in _fields(kind).items())
 
 
 def encode(result: Any, label: str) -> list[Bytes]:
