@@ -27,7 +27,7 @@ from madd.model.expressions.terms import (
     values_of,
 )
 from madd.model.expressions.translator import Translator, possible
-from madd.model.expressions.undefined import Undefined
+from madd.model.expressions.values import Undefined
 from madd.model.mdp import MDP
 from madd.model.states import state_of
 from madd.runtime.errors import InputError

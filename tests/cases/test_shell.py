@@ -13,7 +13,7 @@ import pytest
 
 import madd
 from madd.formats.examples import locate
-from madd.formats.rddl.competitions import competition_files
+from madd.formats.rddl import competition_files
 from madd.runtime import cgroups, files, limits
 from tests.cases import FILES
 from tests.support import answer, run

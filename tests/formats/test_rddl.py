@@ -232,7 +232,7 @@ def test_an_impossible_probability_in_unreachable_states_is_no_error(read):
 
 
 def test_a_gap_that_may_be_reachable_is_refused_unless_an_invariant_excludes_it(read, monkeypatch):
-    monkeypatch.setattr("madd.formats.rddl.undefined.MAX_CHOICES", 0)
+    monkeypatch.setattr("madd.formats.rddl.faults.MAX_CHOICES", 0)
     with pytest.raises(InputError, match=r"model.rddl:6:12.*too hard to show unreachable"):
         read(reward="1 / (p - 1)")
     assert solve(read(reward="1 / (p - 1)", sections="state-invariants { ~p; };")).value == -3
@@ -294,7 +294,7 @@ def test_an_episode_ends_where_it_breaks_an_invariant(read):
 
 
 def test_an_invariant_is_enforced_beyond_the_reach_of_the_search(read, monkeypatch):
-    monkeypatch.setattr("madd.formats.rddl.invariants.MAX_CHOICES", 0)
+    monkeypatch.setattr("madd.formats.rddl.faults.MAX_INVARIANT_CHOICES", 0)
     mdp = read(cpfs="p' = true; q' = p;", reward="1", sections="state-invariants { ~(p ^ q); };")
     assert solve(mdp).value == 2
 
@@ -323,7 +323,7 @@ def test_an_invariant_on_very_many_atoms_is_enforced(read):
 
 @pytest.mark.parametrize("broken", [0, 7, 15])
 def test_invariants_that_fit_into_no_one_diagram_are_all_enforced(read, monkeypatch, broken):
-    monkeypatch.setattr("madd.formats.rddl.invariants.MAX_CHOICES", 0)
+    monkeypatch.setattr("madd.formats.rddl.faults.MAX_INVARIANT_CHOICES", 0)
     mdp = read(
         fluents=ON + NEXT,
         cpfs=f"p' = true; q' = q; on'(?t) = p ^ (?t == t{broken} | ?t == t{broken + 16});",

@@ -170,11 +170,9 @@ def test_two_non_fluents_blocks_of_one_name_are_refused(tmp_path):
         load(path)
 
 
-def test_tokens_are_read_alike_wherever_a_batch_of_them_ends(tmp_path, monkeypatch):
-    settings = "init-state { }; non-fluents { }; discount = 1; init-state { q; };"
-    for batch in range(4, 12):
-        monkeypatch.setattr("madd.formats.rddl.parser._BATCH", batch)
-        assert reading(tmp_path)(settings=settings).initial_state == {"p": False, "q": True}
+def test_empty_sections_are_read_among_others(tmp_path):
+    settings = "init-state { }; non-fluents { // none\n }; discount = 1; init-state { q; };"
+    assert reading(tmp_path)(settings=settings).initial_state == {"p": False, "q": True}
 
 
 def test_threads_parse_at_once_and_keep_their_errors_apart(tmp_path):

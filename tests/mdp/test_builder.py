@@ -139,7 +139,7 @@ def test_undefined_values_do_no_harm_where_they_are_not_used():
         (lambda m, x, c: m.action("a", [(0.5, {x: 0}), (0.4, {x: 1})]), "action 'a': .* sum of 0.9"),
         (lambda m, x, c: m.action("a", [(0.5, {}), (0.4, {})]), "action 'a': .* sum of 0.9"),
         (lambda m, x, c: m.action("a", {x: m.chance(m.parameter("p", 2))}), "action 'a': variable 'x': .* 2"),
-        (lambda m, x, c: m.action("a", reward=1 / x), "action 'a': its reward: '/' .* where x is 0"),
+        (lambda m, x, c: m.action("a", reward=1 / x), "action 'a': its reward: 1 / 0 .* where x is 0"),
         (lambda m, x, c: m.action("a", reward=c), "action 'a': its reward: expected a number"),
         (lambda m, x, c: m.action("a", {"y": 1}), "action 'a': unknown variable 'y'"),
         (lambda m, x, c: m.action("a", {x: x.next}), "action 'a': the next values of x"),

@@ -12,7 +12,15 @@ from madd.formats.rddl.instance import NUMERIC, Fluent, Instance, Objects, arity
 from madd.formats.rddl.syntax import COMPARISONS, Node, Word, bracket_advice
 from madd.meta.numbers import Expression, divide, exact, substitute
 from madd.model.distribution import FLOAT_SLACK
-from madd.model.expressions.functions import DISCRETE_SLACK, FUNCTIONS, PICKS, discrete, if_positive, named
+from madd.model.expressions.functions import (
+    DISCRETE_SLACK,
+    FUNCTIONS,
+    PICKS,
+    discrete,
+    divided,
+    if_positive,
+    named,
+)
 from madd.model.expressions.tails import unbounded
 from madd.model.expressions.terms import (
     Call,
@@ -206,17 +214,8 @@ class Expressions:
         _, arity, result = FUNCTIONS[word]
         if len(codes) != arity:
             raise word.error(f"'{word}' takes {arity} argument{'s' * (arity != 1)}, found {len(codes)}")
-        function = self._call(word)
-        if word != "/":
-            return lambda binding: call(function, *[code(binding) for code in codes]), result or widest
-
-        def quotient(binding: Binding) -> Any:  # as a product where it can be, so that sums stay apart
-            above, below = codes[0](binding), codes[1](binding)
-            if type(above) is Term and type(below) is not Term and below != 0:
-                return chain("*", (above, call(function, 1, below)))
-            return call(function, above, below)
-
-        return quotient, "real"
+        apply = partial(divided if word == "/" else call, self._call(word))
+        return lambda binding: apply(*[code(binding) for code in codes]), result or widest
 
     def _unbounded(self, node: Node, codes: list[Code]) -> Typed:
         law, place, self.has_tails = LAWS[node.word], cache(lambda: node.word.place), True

@@ -1,6 +1,5 @@
 """An instance as ground terms: one for each state atom's next value, the reward, and the constraints."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -59,11 +58,10 @@ class Grounding:
         for kind in _ROLES:
             require_few(sum(map(instance.count, instance.of_kind(f"{kind}-fluent"))), f"ground {kind} atoms")
             for fluent in instance.of_kind(f"{kind}-fluent"):
+                values = _TYPES.get(fluent.type, "any")
                 for objects in instance.groundings(fluent):
                     limits.check("grounding")
-                    self._atoms[fluent, objects] = atom(
-                        kind, Atom(fluent, objects), _TYPES.get(fluent.type, "any")
-                    )
+                    self._atoms[fluent, objects] = atom(kind, Atom(fluent, objects), values)
         self.actions = [x for x in self._atoms.values() if x.operator == "action"]
         self.ordered = self._order()
         self.states = [x for x in self.ordered if x.operator == "state"]
@@ -84,11 +82,8 @@ class Grounding:
 
         def key(term: Term) -> Any:
             limits.check("grounding")
-            pairs = sorted(
-                zip(term.tag.fluent.parameters, term.tag.objects),
-                key=lambda pair: rank[pair[0]],
-                reverse=True,
-            )
+            fluent, objects = term.tag.fluent, term.tag.objects
+            pairs = sorted(zip(fluent.parameters, objects), key=lambda pair: rank[pair[0]], reverse=True)
             return [(rank[type_name], types[type_name][name]) for type_name, name in pairs]
 
         return sorted(self._atoms.values(), key=key)
@@ -159,14 +154,6 @@ class Grounding:
         node = self.instance.domain.sections["reward"]
         return self._expressions.expect(node, {}, "real")({})
 
-    def is_static(self, node: Node) -> bool:
-        fluents = (
-            self.instance.fluents.get(each.word.removesuffix("'"))
-            for each in node.walk()
-            if each.kind == "name"
-        )
-        return all(fluent is None or fluent.kind == "non-fluent" for fluent in fluents)
-
     def condition(self, node: Node, may_test_actions: bool = True) -> Any:
         for each in node.walk():
             if each.kind == "name" and each.word[-1] == "'":
@@ -178,17 +165,14 @@ class Grounding:
             raise node.word.error("a condition on states cannot mention an action")
         return term
 
-    def conjuncts(self, nodes: list[Node], may_test_actions: bool = True) -> Iterator[Any]:
-        """The conjuncts of those conditions that mention a state or an action."""
-        for node in nodes:
-            if not self.is_static(node):
-                yield from operands("and", self.condition(node, may_test_actions))
+    def conjuncts(self, nodes: list[Node], may_test_actions: bool = True) -> dict[Any, Word]:
+        """The conjuncts of those conditions that mention a state or an action, each with its condition's word."""
+        varying = (node for node in nodes if not self.instance.is_static(node))
+        return {
+            x: node.word for node in varying for x in operands("and", self.condition(node, may_test_actions))
+        }
 
     @cached_property
     def initially(self) -> Function:
         """From a term to its value in the first state, where no action is taken."""
         return substitution({x: x.tag.default for x in self.ordered})
-
-    def check_initially(self, invariant: Node) -> None:
-        if any(self.initially(part) != 1 for part in self.conjuncts([invariant], False)):
-            raise invariant.word.error("the initial state breaks this invariant")

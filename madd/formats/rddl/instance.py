@@ -8,7 +8,7 @@ from itertools import product
 from typing import Any
 
 from madd.base.variables import spell
-from madd.formats.rddl.syntax import Block, Word
+from madd.formats.rddl.syntax import Block, Node, Word
 from madd.formats.request import Request
 from madd.meta.numbers import Expression, Number, exact, show
 from madd.model.mdp import MAX_GROUND
@@ -53,7 +53,13 @@ class Instance:
         self.fluents: dict[str, Fluent] = {}
         self.parameters: dict[str, Number] = {}  # the open ones, with their present values
         self.wholes: dict[str, tuple[str, ...]] = {}  # the atoms that are open in place of a fluent
+        self.uneven: dict[str, Number] = {}  # the numeric non-fluents whose atoms differ, and a finite value
         self.notes: dict[str, None] = {}
+        self.constraints: list[Node] = domain.listed("constraints") + domain.listed("preconds")
+        self.invariants, self.endings = domain.listed("invariants"), domain.listed("terminals")
+        if isinstance(horizon := instance.sections.get("horizon", "pos-inf"), Node):
+            horizon, self.endings = "pos-inf", [*self.endings, horizon]
+        self.horizon = None if horizon == "pos-inf" else int(horizon)
         self._declare_types(blocks)
         unnamed = "" if non_fluents else ", and the instance names no non-fluents"
         self._empty = {
@@ -82,6 +88,11 @@ class Instance:
 
     def of_kind(self, *kinds: str) -> list[Fluent]:
         return [fluent for fluent in self.fluents.values() if fluent.kind in kinds]
+
+    def is_static(self, node: Node) -> bool:
+        """Whether an expression mentions no fluents but non-fluents."""
+        names = (each.word.removesuffix("'") for each in node.walk() if each.kind == "name")
+        return all(self.fluents[name].kind == "non-fluent" for name in names if name in self.fluents)
 
     def count(self, fluent: Fluent) -> int:
         """The number of its ground atoms."""
@@ -218,21 +229,17 @@ class Instance:
             values.append(fluent.default)
         return list(dict.fromkeys(values))
 
-    def uneven(self) -> dict[str, Number]:
-        """The numeric non-fluents whose atoms differ, each with a finite value that one of them has."""
-        numeric = (each for each in self.of_kind("non-fluent") if each.type in ("int", "real"))
-        return {
-            str(fluent.name): next((x for x in values if x not in (None, *_INFINITE.values())), 0)
-            for fluent in numeric
-            if len(values := self.values(fluent, fluent.single)) > 1
-        }
-
     def leave_open(self, names: tuple[str, ...]) -> None:
         """Make these non-fluents symbolic, and keep every atom's value as that of its parameter.
 
         A whole name stands for the atoms that are not named singly, here or in a setting. If their values
         differ, each of them is a parameter.
         """
+        for fluent in self.of_kind("non-fluent"):
+            if fluent.type in ("int", "real") and len(values := self.values(fluent, fluent.single)) > 1:
+                self.uneven[str(fluent.name)] = next(
+                    (x for x in values if x not in (None, *_INFINITE.values())), 0
+                )
         settings = {name: self._setting(name) for name in names}
         for name, (fluent, objects) in sorted(settings.items(), key=lambda item: item[1][1] is None):
             if fluent.type not in ("int", "real"):

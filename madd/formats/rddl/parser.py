@@ -19,8 +19,11 @@ from madd.runtime import limits
 from madd.runtime.clock import setting_up
 from madd.runtime.errors import InputError
 
+_SPACE = r"(?:[\s\ufeff\u200b]+|//.*)*+"
+_EMPTY = rf"(?:init-state|non-fluents|objects){_SPACE}\{{{_SPACE}\}}{_SPACE};"  # which the grammar lacks
 _TOKEN = re.compile(
-    r"""(?:[\s\ufeff\u200b]+|//.*)*+(?:
+    rf"{_SPACE}(?:{_EMPTY}{_SPACE})*+"
+    r"""(?:
         (?:\$(?![\w-]+\s*\[))?  # $c1 is the object c1, but $f[...] calls Python
         (?P<IDENT>[A-Za-z](?:[A-Za-z0-9_-]*[A-Za-z0-9])?'?)
       | (?P<VAR>\?[A-Za-z0-9_-]*[A-Za-z0-9])
@@ -33,10 +36,6 @@ _TOKEN = re.compile(
 _KINDS = {"IDENT": "a name", "VAR": "a ?variable", "ENUM_VAL": "an @value"} | dict.fromkeys(
     ("INTEGER", "DOUBLE"), "a number"
 )
-_IRREGULAR = {"symbol", "INTEGER", "DOUBLE", "SEMI"}
-_MAY_BE_EMPTY = ("INIT_STATE", "NON_FLUENTS", "OBJECTS")
-_BATCH = 64  # few enough tokens that they are gone before the garbage collector counts them as old
-_LOOK_BACK = 3  # tokens that a later one may still change
 _building = threading.Lock()
 
 
@@ -48,57 +47,38 @@ class _Token:
 
 
 class _Lexer:
-    """The tokens of a text, with forms that RDDL allows and the grammar lacks put into the grammar's."""
+    """The tokens of a text, as the parser asks for them."""
 
     last: Word  # the one that the parser took last
 
     def __init__(self, source: Source, spelt: dict[str, str]) -> None:
-        self._tokens: list[_Token] = []  # those that have been scanned, and not yet handed on
         self.token = partial(next, self._scan(source, spelt), None)
 
     def _scan(self, source: Source, spelt: dict[str, str]) -> Iterator[_Token]:
-        tokens = self._tokens
-        for match in _TOKEN.finditer(source.text):
-            kind = str(match.lastgroup)
-            word = Word(match[kind])
-            word.source, word.offset = source, match.start(kind)
-            kind = spelt.get(word, kind)
-            if kind not in _IRREGULAR:
-                tokens.append(_Token(kind, word, word))
-            elif word:
-                self._add(kind, word)
-            if len(tokens) > _BATCH or not word:
+        earlier = previous = ""  # the kinds of the last two tokens
+        for number, match in enumerate(_TOKEN.finditer(source.text)):
+            if not number & 0xFF:
                 limits.check("reading RDDL")
-                ready = tokens[:-_LOOK_BACK] if word else tokens[:]
-                del tokens[: len(ready)]
-                for token in ready:
-                    self.last = token.word
-                    yield token
+            kind = str(match.lastgroup)
+            if not (word := Word(match[kind])):
+                return
+            word.source, word.offset = source, match.start(kind)
+            kind, self.last = spelt.get(word, kind), word
+            if kind == "symbol":
+                raise word.error(f"expected RDDL, found the character {word!r}")
+            if kind in ("INTEGER", "DOUBLE"):
+                # The grammar has no whole discount.
+                yield _Token("DOUBLE" if earlier == "DISCOUNT" else kind, _number(word), word)
+            else:
+                yield _Token(kind, word, word)
+            earlier, previous = previous, kind
 
-    def _add(self, kind: str, word: Word) -> None:
-        tokens = self._tokens
-        value: Any = word
-        if kind == "symbol":
-            raise word.error(f"expected RDDL, found the character {word!r}")
-        if kind in ("INTEGER", "DOUBLE"):
-            try:
-                value = exact(word) if kind == "DOUBLE" or len(word) > 18 else int(word)
-            except InputError as error:
-                raise error.at(word.place) from None
-            if self._ends_with("DISCOUNT", "ASSIGN_EQUAL"):
-                kind = "DOUBLE"
-        elif self._ends_with("LCURLY", "RCURLY") and tokens[-3:][0].type in _MAY_BE_EMPTY:
-            del tokens[-3:]
-            return
-        tokens.append(_Token(kind, value, word))
 
-    def _ends_with(self, *kinds: str) -> bool:
-        tokens = self._tokens
-        return (
-            bool(tokens)
-            and tokens[-1].type == kinds[-1]
-            and kinds == tuple(t.type for t in tokens[-len(kinds) :])
-        )
+def _number(word: Word) -> Any:
+    try:
+        return int(word) if word.isdigit() and len(word) < 19 else exact(word)
+    except InputError as error:
+        raise error.at(word.place) from None
 
 
 def parse(text: str, file: str) -> list[Block]:

@@ -1,11 +1,12 @@
 """Finds the blocks that make up an instance, in one file or several, and reads them as a model."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 
 from madd.formats.domains import find_domain
-from madd.formats.rddl.competitions import competition_files
 from madd.formats.rddl.instance import Instance
 from madd.formats.rddl.parser import parse
 from madd.formats.rddl.syntax import Block, Word
@@ -17,6 +18,31 @@ from madd.runtime.files import read_text
 from madd.runtime.notes import tell
 
 
+def competition_files(name: str) -> tuple[Path, Path]:
+    """The domain file and the instance file of a `name` like `ippc2011:SysAdmin:1`, as rddlrepository ships them."""
+    parts = [part.strip() for part in name.split(":")]
+    if len(parts) != 3:
+        raise InputError(f"expected a competition instance like ippc2011:SysAdmin:1, found '{name}'")
+    spec = find_spec("rddlrepository")  # finds its folder without importing it
+    assert spec is not None and spec.origin is not None
+    year = _pick("competition", parts[0], (Path(spec.origin).parent / "archive" / "competitions").iterdir())
+    folder = _pick(f"domain of {year.name}", parts[1], year.iterdir())
+    paths = (folder / "MDP" if (folder / "MDP").is_dir() else folder).rglob("instance*.rddl")
+    instances = {re.sub(r"^instance_?", "", path.stem): path for path in paths}
+    if (instance := instances.get(parts[2].lower())) is None:
+        numbers = ", ".join(sorted(instances, key=lambda number: (len(number), number)))
+        raise InputError(f"{folder.name} has no instance '{parts[2]}'; expected one of {numbers}")
+    return instance.with_name("domain.rddl"), instance
+
+
+def _pick(kind: str, name: str, paths: Iterable[Path]) -> Path:
+    folders = sorted(path for path in paths if path.is_dir() and not path.name.startswith("_"))
+    for folder in folders:
+        if folder.name.lower() == name.lower():
+            return folder
+    raise unknown(kind, name, (folder.name for folder in folders))
+
+
 def read_competition(name: str, request: Request) -> MDP:
     domain, path = competition_files(name)
     return read(read_text(path), path, replace(request, domain=request.domain or domain))
@@ -25,7 +51,8 @@ def read_competition(name: str, request: Request) -> MDP:
 def read(text: str, path: Path, request: Request) -> MDP:
     blocks = parse(text, str(path))
     block = _instance_block(blocks, request.problem, path)
-    wanted = _reference(block, "domain")
+    if (wanted := block.sections.get("domain")) is None:
+        raise block.name.error(f"instance '{block.name}' names no domain")
     if "domain" not in request.taken:
         file, note = request.domain, None
         if file is None and not any(each.kind == "domain" for each in blocks):
@@ -47,8 +74,7 @@ def read(text: str, path: Path, request: Request) -> MDP:
             f"non-fluents '{non_fluents.name}' name domain '{named}', but serve '{domain.name}' here"
         )
     instance = Instance(domain, block, non_fluents)
-    for note in notes:
-        instance.note(note)
+    instance.notes |= dict.fromkeys(notes)
     return translate(instance, request)
 
 
@@ -77,13 +103,6 @@ def _instance_block(blocks: list[Block], name: str | None, path: Path) -> Block:
     return instances[name or next(iter(instances))]
 
 
-def _reference(block: Block, section: str) -> Word:
-    if section not in block.sections:
-        raise block.name.error(f"instance '{block.name}' names no {section}")
-    word: Word = block.sections[section]
-    return word
-
-
 def _domain_block(blocks: list[Block], wanted: Word, file: Path) -> Block:
     domains = [block for block in blocks if block.kind == "domain"]
     matches = [block for block in domains if block.name == wanted] or domains
@@ -104,7 +123,7 @@ def _non_fluents_block(instance: Block, own: list[Block], beside: list[Block]) -
                     f"'{block.name}'; add 'non-fluents = {block.name};' to the instance"
                 )
         return None
-    wanted = _reference(instance, "non_fluents")
+    wanted = instance.sections["non_fluents"]
     known = _by_name("non-fluents", beside) | _by_name("non-fluents", own)
     if wanted not in known:
         raise unknown("non-fluents block", wanted, known, wanted.place)

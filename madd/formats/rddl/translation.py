@@ -1,113 +1,117 @@
-"""From a ground instance to the factored model."""
+"""From an instance to the model, whose diagrams are made only when they are needed."""
 
-from madd.formats.rddl.diagrams import Outline, with_bounds, with_diagrams
-from madd.formats.rddl.facts import Facts
+from contextlib import suppress
+
+from madd.formats.rddl.diagrams import with_diagrams
 from madd.formats.rddl.grounding import Grounding
 from madd.formats.rddl.instance import Instance
-from madd.formats.rddl.parameters import adjustable
-from madd.formats.rddl.syntax import Node
+from madd.formats.rddl.integers import MAX_ROUNDS
 from madd.formats.rddl.task import GroundTask
 from madd.formats.request import Request
-from madd.model.dbn import DBN
-from madd.model.deferred import Deferred, replace
-from madd.model.expressions.description import Description
-from madd.model.expressions.drafts import Drafts, TooLarge
+from madd.model.deferred import Deferred, later, replace
+from madd.model.expressions.drafts import MAX_WORK, Drafts, TooLarge
 from madd.model.expressions.expansion import Expansion
-from madd.model.expressions.translator import Translator
 from madd.model.mdp import MDP
-from madd.model.provenance import Provenance
-from madd.model.query import Query
-from madd.runtime import limits, work
-from madd.runtime.errors import placed
+from madd.runtime import work
+from madd.runtime.errors import InputError, placed
 
-_BYTES_PER_VARIABLE = 500  # in the initial state, and in an action's table of effects
-_CHECKING = 0.05  # of the work allowed for diagrams, the share that may go into sparing them
-_EARLY = work.SECOND / 2
+_CHECKING = MAX_WORK / 20  # for the small diagrams that may spare a model all others
+_EARLY = work.SECOND / 2  # for the diagrams of a model that may have a fault
+_ROUNDS = (4, 16, 64)  # of growth, after which unbounded integers are tried with the values that they have
 
 
 def translate(instance: Instance, request: Request) -> MDP:
     instance.override(request)
-    grounding, domain, block = Grounding(instance), instance.domain, instance.block
-    constraints, invariants = (
-        domain.listed("constraints") + domain.listed("preconds"),
-        domain.listed("invariants"),
-    )
-    for node in filter(grounding.is_static, constraints + invariants):
+    grounding = Grounding(instance)
+    for node in filter(instance.is_static, instance.constraints + instance.invariants):
         if grounding.condition(node) != 1:
             raise node.word.error("the non-fluents break this constraint")
-    uneven = instance.uneven()
     instance.leave_open(request.leave_open)
     grounding.define()
-    horizon, endings = block.sections.get("horizon", "pos-inf"), domain.listed("terminals")
-    if isinstance(horizon, Node):
-        horizon, endings = "pos-inf", [*endings, horizon]
-    horizon = None if horizon == "pos-inf" else int(horizon)
-    varying = [x for x in constraints + invariants + endings if not grounding.is_static(x)]
-
-    def outline(description: Description) -> MDP:
-        limits.reserve(_BYTES_PER_VARIABLE * len(description.states), "building the model")
-        return MDP(
-            str(block.name),
-            tuple(description.states.values()),
-            (),
-            initial=DBN.certain({x: atom.tag.default for atom, x in description.states.items()}),
-            query=Query(horizon=horizon, discount=block.sections.get("discount", 1)),
-            parameters=instance.parameters,
-            must_act=True,
-            provenance=Provenance(
-                notes=tuple(instance.notes),
-                facts=Facts(instance),
-                adjustable=adjustable(instance, varying),
-                uneven=uneven,
-                wholes=instance.wholes,
-            ),
-        )
-
-    with placed(block.name.place):
-        return _model(GroundTask(grounding, constraints, invariants, endings), horizon, outline)
+    with placed(instance.block.name.place):
+        return _model(GroundTask(grounding))
 
 
-def _model(task: GroundTask, horizon: int | None, outline: Outline) -> MDP:
-    """The model, whose diagrams wait until they are read.
-
-    They are made now if they decide its variables or its invariants, or if they may soon show a fault in the file.
-    """
+def _model(task: GroundTask) -> MDP:
+    """The diagrams are made now if they decide the variables or the invariants, or may soon show a fault."""
     description, refusal = task.description(), None
-    translator = Translator(description.variables, Drafts(share=_CHECKING))
-    expansion = Expansion(description, Drafts())
-    place = task.grounding.instance.block.name.place
+    expansion, place = Expansion(description.variables, Drafts()), task.instance.block.name.place
+    with expansion.drafts.within(_CHECKING):
+        is_bounded = task.is_plainly_bounded(description, expansion)
+        is_defined = is_bounded and task.is_plainly_defined(description, expansion)
 
     def expanded() -> MDP:
         with placed(place):
             if refusal:
                 raise refusal
-            return with_diagrams(task, expansion, (lambda _: bare) if is_defined else outline)
+            return with_diagrams(task, description, expansion, outline)
 
-    is_defined = False
+    outline = task.outline(description)
     try:
-        if not task.is_plainly_bounded(description, translator):
-            description = task.with_invariants(description)
-            return with_bounds(task, horizon, outline)
-        is_defined = task.is_plainly_defined(description, translator)
+        if not is_bounded:
+            return _with_bounds(task)
         if not is_defined and (found := work.attempt(_EARLY, expanded)):
             return found
     except TooLarge as error:
-        if task.ranges.growing:
+        if task.integers.growing:
             raise
         refusal = TooLarge(error.reason, error.place)
-    bare, whole = outline(description), Deferred(expanded)
-    read = replace(bare.provenance, causes=Deferred(lambda: whole().provenance.causes))
-    if not is_defined:
-        doubt, defined = (
-            Deferred(lambda: whole().provenance.doubt),
-            Deferred(lambda: whole().provenance.defined),
-        )
-        read = replace(read, doubt=doubt)
+    whole, terms = Deferred(expanded), description if is_bounded else task.with_invariants(description)
+    read = replace(
+        outline.provenance,
+        notes=tuple(task.instance.notes),
+        causes=later(lambda: whole().provenance.causes),
+        doubt=None if is_defined else later(lambda: whole().provenance.doubt),
+    )
     mdp = replace(
-        bare,
-        actions=Deferred(lambda: whole().actions),
-        reward=Deferred(lambda: whole().reward),
-        terminal=None if description.terminal == 0 else Deferred(lambda: whole().terminal),
+        outline,
+        actions=later(lambda: whole().actions),
+        reward=later(lambda: whole().reward),
+        terminal=None if terms.terminal == 0 else later(lambda: whole().terminal),
         provenance=read,
-    ).described(description)
-    return mdp if is_defined else mdp.as_read(defined=defined)
+    ).described(terms)
+    return mdp if is_defined else mdp.as_read(defined=later(lambda: whole().provenance.defined))
+
+
+def _with_bounds(task: GroundTask) -> MDP:
+    """The model in which integers keep within their bounds, or else the one in which some spill over them."""
+    integers = task.integers
+    try:
+        mdp = _with_values(task)
+        if not (integers.exceeded and mdp.provenance.doubt):
+            return mdp
+    except InputError as error:
+        if not integers.exceeded or isinstance(error, TooLarge):
+            raise
+    return _with_values(GroundTask(task.grounding, integers.exceeded | integers.spilling))
+
+
+def _with_values(task: GroundTask) -> MDP:
+    """The model on the first values of its unbounded integers that prove enough.
+
+    Taken alone, an integer may seem to grow for ever, though other fluents or the horizon stop it.
+    """
+
+    def model() -> MDP:
+        description = task.description()
+        expansion = Expansion(description.variables, drafts)
+        return with_diagrams(task, description, expansion, task.outline(description))
+
+    integers, horizon, drafts, done = task.integers, task.instance.horizon, Drafts(), 0
+    moves = task.moves(drafts)
+    for rounds in sorted({*_ROUNDS, min(horizon or MAX_ROUNDS, MAX_ROUNDS)}):
+        unfinished, done = integers.grow(moves, rounds - done, drafts), rounds
+        try:
+            mdp = model()
+        except InputError as error:
+            # With all values that the horizon allows at hand, the fault is another.
+            if unfinished is None or (done == horizon and not isinstance(error, TooLarge)):
+                raise
+            continue
+        if unfinished and mdp.provenance.doubt:  # a few more values may serve every horizon
+            with suppress(InputError):
+                if integers.grow(moves, MAX_ROUNDS - done, Drafts(share=0.005)) is None:
+                    return model()
+        return mdp
+    assert unfinished is not None
+    raise integers.refusal(unfinished)

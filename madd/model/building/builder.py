@@ -10,15 +10,8 @@ from madd.base.variables import BOOLEAN, Variable
 from madd.meta.diagram import Diagram
 from madd.meta.numbers import Expression, exact
 from madd.model.building.distributions import MAX_VALUES, discrete, from_scipy
-from madd.model.building.elaboration import Declarations, DeclaredAction, Elaboration, Outcomes
-from madd.model.building.quantities import (
-    Foreign,
-    Quantity,
-    StateVariable,
-    numeric,
-    term_of,
-    truth,
-)
+from madd.model.building.elaboration import Declarations, Elaboration, Outcomes, Rewards
+from madd.model.building.quantities import Foreign, Quantity, StateVariable, numeric, term_of, truth
 from madd.model.dbn import is_add
 from madd.model.expressions.terms import lookup, substitution, subterms
 from madd.model.mdp import MDP
@@ -44,16 +37,19 @@ class Builder:
         discount: Any = 1,
         objective: Objective | None = None,
     ) -> None:
-        """The objective is goal-probability for a model with a goal and no rewards, and otherwise reward."""
+        """An empty model of this `name`, with a `horizon` in steps, or none, and a `discount` for each step.
+
+        Unless given, the `objective` is goal-probability for a model with a goal and no rewards, and else reward.
+        """
         self.name, self.horizon, self.discount, self.objective = name, horizon, discount, objective
         self._declared = Declarations()
 
     def boolean(self, name: str, initial: Any = None) -> StateVariable:
-        """A variable that is false or true."""
+        """A new variable of this `name` that is false or true, and may have an `initial` value."""
         return self.enumerated(name, BOOLEAN, initial)
 
     def integer(self, name: str, low: int, high: int, initial: Any = None) -> StateVariable:
-        """A variable from `low` to `high`, both included."""
+        """A new variable of this `name` from `low` to `high`, both included, which may have an `initial` value."""
         if not (isinstance(low, Integral) and isinstance(high, Integral) and 0 <= high - low < MAX_VALUES):
             raise InputError(
                 f"variable '{name}': expected a range of 1 to {MAX_VALUES:,} integers, found {low!r} to {high!r}"
@@ -61,7 +57,7 @@ class Builder:
         return self.enumerated(name, range(low, high + 1), initial)
 
     def enumerated(self, name: str, values: Iterable[Hashable], initial: Any = None) -> StateVariable:
-        """A variable that takes one of these values."""
+        """A new variable of this `name` that takes one of these `values`, and may have an `initial` one."""
         known = self._declared.variables
         if not isinstance(name, str) or not name or name[0] == "#" or name[-1] == "'":
             raise InputError(f"expected a variable's name, without a leading # or a final ', found {name!r}")
@@ -75,7 +71,7 @@ class Builder:
         return known[name]
 
     def parameter(self, name: str, value: Any) -> Quantity:
-        """A number for probabilities and rewards that stays open in the model, with its present value."""
+        """A number for probabilities and rewards that has this `value` now, and that `bind` can change by `name`."""
         if name in self._declared.parameters:
             raise InputError(f"parameter '{name}' is declared twice")
         with naming(f"parameter '{name}'"):
@@ -83,7 +79,7 @@ class Builder:
         return Quantity(Expression.parameter(name))
 
     def chance(self, probability: Any) -> Quantity:
-        """A condition that holds with this probability, drawn anew in each step.
+        """A condition that holds with this `probability`, drawn anew in each step.
 
         Each call is independent of the others. Effects that use the result of one call are correlated.
         """
@@ -96,7 +92,7 @@ class Builder:
         or a discrete distribution of SciPy. That may be a family, such as `binom`, with expressions as its `shape`.
         """
         if hasattr(outcomes, "support") and hasattr(outcomes, "mean"):
-            self._declared.has_laws = True
+            self._declared.has_tails = True
             return Quantity(from_scipy(outcomes, [self._own(numeric(each)) for each in shape]))
         if shape:
             raise InputError("only a family of SciPy's distributions takes parameters")
@@ -112,7 +108,7 @@ class Builder:
         return Quantity(lookup(which, dict(enumerate(values)), last))
 
     def uniform(self, values: Iterable[Any]) -> Quantity:
-        """One of the values, each as likely as the others. See `chance`."""
+        """One of the `values`, each as likely as the others, which is drawn as by `chance`."""
         values = list(values)
         return self.choice([(Quantity(1) / len(values), value) for value in values])
 
@@ -126,7 +122,7 @@ class Builder:
         cost: Any = 0,
         rewards: Mapping[str, Any] | None = None,
     ) -> None:
-        """An action that applies `when` a condition holds, and adds `reward - cost` to the step's reward.
+        """Add an action of this `name`. It applies `when` a condition holds, and earns its `reward` less its `cost`.
 
         `effects` maps variables to their next values, or lists outcomes as (probability, such a mapping).
         `rewards` has what it adds to named rewards.
@@ -140,19 +136,19 @@ class Builder:
             with naming("its precondition"):
                 applies = self._plain(truth(when))
             with naming("its reward"):
-                earned: dict[Any, Any] = {None: self._own((Quantity(numeric(reward)) - cost).term)}
-                earned |= {
-                    _name("a reward", key): self._own(numeric(x)) for key, x in (rewards or {}).items()
-                }
-            self._declared.actions[name] = DeclaredAction(outcomes, applies, earned)
+                earned: Rewards = {None: self._own((Quantity(numeric(reward)) - cost).term)}
+                for key, amount in (rewards or {}).items():
+                    earned[_name("a reward", key)] = self._own(numeric(amount))
+                    self._declared.rewards.setdefault(key, [])
+            self._declared.actions[name] = outcomes, applies, earned
 
     def always(self, effects: Effects) -> None:
-        """Effects of every action, for the variables to which the action itself gives no value."""
+        """Add `effects` to every action, for the variables to which the action itself gives no value."""
         with naming("the common effects"):
             _extend(self._declared.common, self._outcomes(effects).merged({}))
 
     def initial(self, start: Effects | Quantity) -> None:
-        """First values, written as effects; or an expression to which each state's probability is proportional."""
+        """Set the `start`: first values, written as effects; or an expression that weighs each state's chance."""
         with naming("the initial state"):
             if isinstance(start, Quantity | Diagram) or is_add(start):
                 self._declared.weights.append(self._plain(numeric(start)))
@@ -160,17 +156,17 @@ class Builder:
                 _extend(self._declared.first, self._outcomes(start).merged({}))
 
     def reward(self, amount: Any, name: str | None = None) -> None:
-        """Add to what every step earns; with a `name`, to another reward, which a query can ask for."""
+        """Add an `amount` to what every step earns; with a `name`, to another reward, which a query can ask for."""
         with naming("the reward" if name is None else f"reward '{_name('a reward', name)}'"):
             self._declared.rewards.setdefault(name, []).append(self._own(numeric(amount)))
 
     def final_reward(self, amount: Any) -> None:
-        """Add to what the state at the horizon earns."""
+        """Add an `amount` to what the state at the horizon earns."""
         with naming("the final reward"):
             self._declared.final_reward.append(self._plain(numeric(amount)))
 
     def goal(self, condition: Any, reward: Any = 0) -> None:
-        """Episodes succeed where the condition holds, and then earn the reward."""
+        """Episodes succeed where the `condition` holds, and then earn the `reward`."""
         if self._declared.goal is not None:
             raise InputError("the model has a goal already; join conditions with & or |")
         with naming("the goal's reward"):
@@ -179,12 +175,12 @@ class Builder:
             self._declared.goal = self._plain(truth(condition))
 
     def terminal(self, condition: Any) -> None:
-        """Episodes also end, with no reward, where the condition holds."""
+        """Episodes also end, with no reward, where the `condition` holds."""
         with naming("the terminal condition"):
             self._declared.terminal.append(self._plain(truth(condition)))
 
     def label(self, name: str, condition: Any) -> None:
-        """A name for the states where the condition holds, which a query can take as its goal."""
+        """Give a `name` to the states where the `condition` holds, which a query can take as its goal."""
         if _name("a label", name) in self._declared.labels:
             raise InputError(f"label '{name}' is declared twice")
         with naming(f"label '{name}'"):
@@ -199,7 +195,7 @@ class Builder:
         if self.horizon is not None and not isinstance(self.horizon, Integral):
             raise InputError(f"expected a horizon of zero or more whole steps, found {self.horizon!r:.40}")
         query = Query(objective=self.objective, horizon=self.horizon, discount=discount)
-        return Elaboration(self._declared.finite()).model(self.name, query)
+        return Elaboration(self._declared).model(self.name, query)
 
     def _own(self, term: Any) -> Any:
         """The term, in which the variables of ADDs are this builder's. It must have no other builder's."""

@@ -14,8 +14,7 @@ from madd.model.distribution import Distribution
 from madd.model.expressions.functions import named
 from madd.model.expressions.tails import Law, unbounded
 from madd.model.expressions.terms import Call, auxiliary, call
-from madd.model.expressions.undefined import Undefined
-from madd.model.expressions.values import lifted, mixture
+from madd.model.expressions.values import Undefined, lifted, mixture
 from madd.runtime.errors import InputError, UndefinedValue
 
 MAX_VALUES = 10**6

@@ -3,19 +3,19 @@
 import operator
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from decimal import Decimal
-from functools import cache, cached_property, lru_cache
+from functools import cache, cached_property, lru_cache, partial
 from numbers import Real
 from typing import Any
 
 import numpy as np
 from gmpy2 import mpq
 
-from madd.base.variables import Role, Variable
-from madd.meta import numbers
+from madd.base.variables import Role, Variable, spell
 from madd.meta.diagram import Diagram
-from madd.meta.numbers import Expression, exact, fraction, quotient, show
+from madd.meta.numbers import Expression, exact, fraction, show
 from madd.model.dbn import is_add, primed
 from madd.model.expressions.drafts import UNLIMITED, Drafts
+from madd.model.expressions.functions import divided, named
 from madd.model.expressions.ranges import enclosures
 from madd.model.expressions.tails import MAX_OUTCOMES
 from madd.model.expressions.terms import (
@@ -39,13 +39,13 @@ from madd.model.expressions.terms import (
     values_of,
 )
 from madd.model.expressions.translator import Translator, possible
-from madd.model.expressions.undefined import Undefined
-from madd.model.expressions.values import Function, lifted
+from madd.model.expressions.values import Function, Undefined, lifted
 from madd.runtime.errors import InputError, unknown
 from madd.runtime.grouping import several
 from madd.runtime.interpreter import rare_collections
 
 _NUMBERS = (float, Real, Decimal, np.bool_)
+_POW = named("pow")
 _NO_ENTRY = Undefined("the table given to map has no entry for the value")
 
 
@@ -98,10 +98,8 @@ def _bounded(terms: Sequence[Any]) -> tuple[list[Any], dict[Term, Term]]:
             return term
         low, high, is_whole, *_ = bounds(term)
         if is_whole and high - low < MAX_OUTCOMES:
-            values = range(int(low), int(high) + 1)
-            parts[stand_in := atom_of(Variable(f"#part{len(parts)}", values, len(parts), Role.AUXILIARY))] = (
-                term
-            )
+            part = Variable(f"#part{len(parts)}", range(int(low), int(high) + 1), len(parts), Role.AUXILIARY)
+            parts[stand_in := atom_of(part)] = term
             return stand_in
         if term.operator == "unbounded":
             raise InputError(
@@ -146,55 +144,30 @@ def truth(given: Any) -> Any:
     return relation("==", term, 1)
 
 
-def _guarded(symbol: str, function: Function) -> Function:
-    def at(*values: Any) -> Any:
-        try:
-            return function(*values)
-        except ArithmeticError:
-            return Undefined(f"'{symbol}' is undefined for {' and '.join(map(show, values))}")
-
-    return lifted(at)
-
-
-def _calling(name: str, symbol: str, function: Function) -> Function:
-    def at(*values: Any) -> Any:
-        if symbol in ("//", "%") and Expression in map(type, values):
-            raise InputError(f"'{symbol}' does not take a parameter; use a plain number")
-        return function(*values)
-
-    named = Call(name, _guarded(symbol, at), "number")
-    return lambda *parts: call(named, *parts)
-
-
-def _power(a: Any, b: Any) -> Any:
-    whole = not isinstance(a, Expression) and not isinstance(b, Expression) and b % 1 == 0
-    return mpq(a) ** int(b) if whole else numbers.call("pow", a, b)
-
-
-def _divided(a: Any, b: Any) -> Any:
-    """Dividing by a constant is multiplying, which keeps the summands of a reward apart."""
-    return chain("*", [a, quotient(1, b)]) if is_number(b) and b != 0 else _quotient(a, b)
-
-
-_quotient, _raised = _calling("/", "/", quotient), _calling("pow", "**", _power)
-_ARITHMETIC: dict[str, Function] = {
-    "-": lambda a, b: chain("+", [a, chain("*", [b, -1])]),
-    "/": _divided,
-    "//": _calling("div", "//", lambda a, b: int(a // b)),
-    "%": _calling("mod", "%", operator.mod),
-    "**": lambda a, b: chain("*", [a] * b) if type(b) is int and 0 < b <= 4 else _raised(a, b),
-    "abs": _calling("abs", "abs", abs),
-    **{symbol: lambda *parts, s=symbol: chain(s, parts) for symbol in ("+", "*", "min", "max")},
-    **{symbol: lambda *parts, s=symbol: relation(s, *parts) for symbol in ("<", "<=", ">", ">=")},
-}
-
-
-def _arithmetic(symbol: str, order: int = 1) -> Callable[..., "Quantity"]:
+def _arithmetic(symbol: str, make: Function, order: int = 1) -> Callable[..., "Quantity"]:
     def method(*operands: Any) -> "Quantity":
-        terms = [numeric(each, f"'{symbol}' expects numbers or conditions") for each in operands[::order]]
-        return Quantity(_ARITHMETIC[symbol](*terms))
+        return Quantity(
+            make(*(numeric(x, f"'{symbol}' expects numbers or conditions") for x in operands[::order]))
+        )
 
     return method
+
+
+def _both_ways(symbol: str, make: Function) -> tuple[Callable[..., "Quantity"], ...]:
+    return _arithmetic(symbol, make), _arithmetic(symbol, make, -1)
+
+
+def _chained(symbol: str) -> Callable[..., "Quantity"]:
+    return _arithmetic(symbol, lambda *parts: chain(symbol, parts))
+
+
+def _power(base: Any, exponent: Any) -> Any:
+    """A low power is a product, whose bounds are known."""
+    return (
+        chain("*", [base] * exponent)
+        if type(exponent) is int and 0 < exponent <= 4
+        else call(_POW, base, exponent)
+    )
 
 
 class Quantity:
@@ -235,27 +208,35 @@ class Quantity:
         return Quantity(relation("!=", truth(self), truth(other)))
 
     __rand__, __ror__, __rxor__ = __and__, __or__, __xor__
-    __add__ = __radd__ = _arithmetic("+")
-    __mul__ = __rmul__ = _arithmetic("*")
-    __sub__, __rsub__ = _arithmetic("-"), _arithmetic("-", -1)
-    __truediv__, __rtruediv__ = _arithmetic("/"), _arithmetic("/", -1)
-    __floordiv__, __rfloordiv__ = _arithmetic("//"), _arithmetic("//", -1)
-    __mod__, __rmod__ = _arithmetic("%"), _arithmetic("%", -1)
-    __pow__, __rpow__ = _arithmetic("**"), _arithmetic("**", -1)
-    __lt__, __le__, __gt__, __ge__ = map(_arithmetic, ("<", "<=", ">", ">="))
-    __abs__, minimum, maximum = map(_arithmetic, ("abs", "min", "max"))
+    __add__ = __radd__ = _chained("+")
+    __mul__ = __rmul__ = _chained("*")
+    __sub__, __rsub__ = _both_ways("-", lambda a, b: chain("+", [a, chain("*", [b, -1])]))
+    __truediv__, __rtruediv__ = _both_ways("/", partial(divided, named("/")))
+    __floordiv__, __rfloordiv__ = _both_ways("//", partial(call, named("div")))
+    __mod__, __rmod__ = _both_ways("%", partial(call, named("mod")))
+    __pow__, __rpow__ = _both_ways("**", _power)
+    __lt__, __le__, __gt__, __ge__ = (_arithmetic(x, partial(relation, x)) for x in ("<", "<=", ">", ">="))
+    __abs__ = _arithmetic("abs", partial(call, named("abs")))
     __hash__ = object.__hash__  # so that variables can be the keys of effects
+
+    def minimum(self, other: Any) -> "Quantity":
+        """The lesser of this quantity and the `other`."""
+        return _chained("min")(self, other)
+
+    def maximum(self, other: Any) -> "Quantity":
+        """The greater of this quantity and the `other`."""
+        return _chained("max")(self, other)
 
     def clip(self, low: Any, high: Any) -> "Quantity":
         """The nearest value from `low` to `high`."""
         return self.maximum(low).minimum(high)
 
     def isin(self, values: Iterable[Any]) -> "Quantity":
-        """The condition that it has one of these values."""
+        """The condition that it has one of these `values`."""
         return self._looked_up(dict.fromkeys(several(values), 1), 0)
 
     def map(self, table: Mapping[Any, Any]) -> "Quantity":
-        """What the table gives for its value: a constant or another quantity."""
+        """What the `table` gives for its value: a constant or another quantity."""
         return self._looked_up(table, _NO_ENTRY)
 
     def _looked_up(self, table: Mapping[Any, Any], otherwise: Any) -> "Quantity":
@@ -305,13 +286,18 @@ class StateVariable(Quantity):
     def domain(self) -> frozenset[Any]:
         return frozenset(self.values)
 
+    @cached_property
+    def confined(self) -> Call:
+        """The function that is 0 on its values, and undefined on all others."""
+        listed = [spell(value) for value in self.variable.values]
+        wanted = ", ".join(listed if len(listed) <= 6 else [*listed[:3], "...", listed[-1]])
+        reason = f"expected one of {wanted}, found "
+        return Call("", lifted(lambda x: 0 if x in self.domain else Undefined(reason + show(x))))
+
     def _comparable(self, other: Any) -> Any:
         term = term_of(other)
-        if (
-            type(term) is not Term
-            and not (is_number(term) and is_number(self.values[0]))
-            and term not in self.domain
-        ):
+        are_numbers = is_number(term) and is_number(self.values[0])
+        if type(term) is not Term and not are_numbers and term not in self.domain:
             raise unknown(f"value of {self.variable}", term, self.variable.values)
         return term
 
@@ -320,21 +306,26 @@ class StateVariable(Quantity):
 
 
 def where(condition: Any, then: Any, otherwise: Any) -> Quantity:
-    """`then` where the condition holds, and `otherwise` elsewhere."""
+    """The quantity that is `then` where the `condition` holds, and `otherwise` elsewhere."""
     return Quantity(cases([truth(condition), term_of(then), term_of(otherwise)]))
 
 
 def apply(function: Callable[..., Any], *arguments: Any) -> Quantity:
-    """Any Python function of some quantities. It is called at once, for each combination of their values."""
+    """The quantity that a Python `function` computes from the values of some quantities, its `arguments`.
 
+    The function is called at once, for each combination of those values.
+    """
+
+    @lifted
     @cache
-    def at(*values: Any) -> Any:
-        return value_of(function(*(fraction(value) if isinstance(value, mpq) else value for value in values)))
+    def guarded(*values: Any) -> Any:
+        try:
+            return value_of(function(*(fraction(x) if isinstance(x, mpq) else x for x in values)))
+        except ArithmeticError:
+            name = getattr(function, "__name__", "the function")
+            return Undefined(f"'{name}' is undefined for {' and '.join(map(show, values))}")
 
-    guarded, given = (
-        _guarded(getattr(function, "__name__", "the function"), at),
-        list(map(term_of, arguments)),
-    )
+    given = list(map(term_of, arguments))
     with rare_collections():
         if len(given) == 1:  # the table is then over the argument's values, and not over all of its variables
             *keys, last = values_taken(given[0]) or [_NO_ENTRY]

@@ -13,7 +13,6 @@ from madd.model.commands.system import SLACK, Command, Synchronisation, System, 
 from madd.model.dbn import DBN
 from madd.model.deferred import Deferred
 from madd.model.distribution import Distribution
-from madd.model.expressions.description import Description
 from madd.model.expressions.drafts import Drafts
 from madd.model.expressions.expansion import Expansion
 from madd.model.expressions.functions import named
@@ -29,8 +28,7 @@ from madd.model.expressions.terms import (
     subterms,
 )
 from madd.model.expressions.translator import Translator
-from madd.model.expressions.undefined import Undefined, is_partial
-from madd.model.expressions.values import mixture
+from madd.model.expressions.values import Undefined, is_partial, mixture
 from madd.model.mdp import Action, Condition, Sum
 from madd.runtime import work
 from madd.runtime.errors import InputError
@@ -47,24 +45,20 @@ class Networks:
 
     def __init__(self, system: System, verify: Callable[[], object]) -> None:
         self._system, self.verify, self._overlaps = system, verify, Overlaps()
-        self._draw, self._drafts = cache(self._drawn), Drafts()
+        self._draw = cache(self._drawn)
 
     @cached_property
-    def _translator(self) -> Translator:
-        return Translator(self._system.states, self._drafts)
-
-    @cached_property
-    def _expansion(self) -> Expansion:
-        return Expansion(Description(self._system.states, ()), self._drafts)
+    def _translator(self) -> Expansion:
+        return Expansion(self._system.states, Drafts())
 
     def condition(self, term: Any) -> Condition:
-        return self._checked(self._expansion.condition(term))
+        return self._checked(self._translator.condition(term))
 
     def diagram(self, term: Any) -> Diagram:
-        return (*self._checked(self._expansion.truth(term, 0)), Diagram.constant(0))[0]
+        return (*self._checked(self._translator.truth(term, 0)), Diagram.constant(0))[0]
 
     def sum(self, term: Any) -> Sum:
-        return self._expansion.merged("+", self._checked(self._expansion.reward(term))) if term != 0 else ()
+        return self._translator.merged("+", self._checked(self._translator.reward(term))) if term != 0 else ()
 
     def _checked(self, part: Any) -> tuple[Diagram, ...]:
         if part.gaps:

@@ -21,14 +21,14 @@ class Operator:
     """An action; or, with the empty name, one action for each assignment to the action atoms.
 
     `precondition` is a conjunction. `effects` has the next values of the state atoms that may change.
-    `place` says where a file has an atom's effect, the conjunct of some number, or the "reward".
+    `place` says where a file has an atom's effect, or the "reward".
     """
 
     name: str
     precondition: tuple[Any, ...] = ()
     effects: Mapping[Term, Any] = field(default_factory=dict)
     reward: Any = 0
-    place: Callable[[Term | int | str], Place | None] = lambda _: None
+    place: Callable[[Term | str], Place | None] = lambda _: None
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple
 
 from gmpy2 import is_square, isqrt, mpq
@@ -11,12 +11,13 @@ from gmpy2 import is_square, isqrt, mpq
 from madd.meta import numbers
 from madd.meta.numbers import Expression, Number, quotient, show
 from madd.model.distribution import FLOAT_SLACK, Distribution, rounding_slack
-from madd.model.expressions.terms import Call, Type
-from madd.model.expressions.values import Function, Lottery, guarded, mixture
+from madd.model.expressions.terms import Call, Term, Type, call, chain
+from madd.model.expressions.values import Function, Lottery, Undefined, lifted, mixture
 from madd.runtime.errors import InputError, Place, UndefinedValue
 
 MAX_TRIALS = 1000
-MAX_EXACT_POWER = 1000
+MAX_EXACT_BITS = 64_000  # of a power
+_REMEMBERED = 4096  # results of one call
 DISCRETE_SLACK = 1.001e-5  # how far pyRDDLGym lets the probabilities of a Discrete miss a sum of 1
 
 
@@ -77,9 +78,10 @@ def in_floats(function: Function, symbolic: str | None = None) -> Function:
 
 
 def _power(base: Number, exponent: Number) -> Number:
-    whole = _is_rational(exponent) and exponent % 1 == 0 and abs(exponent) < MAX_EXACT_POWER
-    if whole and _is_rational(base) and abs(base) < 2**64:
-        return base ** int(exponent) if exponent >= 0 else quotient(1, base ** int(-exponent))
+    if _is_rational(base) and _is_rational(exponent) and exponent % 1 == 0:
+        bits = abs(exponent) * max(abs(base.numerator), base.denominator).bit_length()
+        if bits < MAX_EXACT_BITS:
+            return base ** int(exponent) if exponent >= 0 else quotient(1, base ** int(-exponent))
     return in_floats(math.pow, "pow")(base, exponent)
 
 
@@ -166,8 +168,34 @@ def named(
     A `function` takes the place of the table's, or computes something under a name that is in neither table.
     """
     labels = tuple(labels)
-    function = function or (partial(PICKS[name], labels) if name in PICKS else FUNCTIONS[name].function)
+    compute = function or (partial(PICKS[name], labels) if name in PICKS else FUNCTIONS[name].function)
     where = cache(place) if callable(place) else lambda: place
-    safe = cache(guarded(function, name, where, {} if parameters is None else parameters))
+
+    def guarded(*operands: Any) -> Any:
+        if parameters and Expression in map(type, operands):
+            closed = guarded(*numbers.substitute(operands, parameters))
+            if type(closed) is Undefined:
+                return closed
+        try:
+            return compute(*operands)
+        except UndefinedValue as error:
+            return Undefined(f"{name}: {error.reason}", where())
+        except InputError as error:
+            error.place = error.place or where()
+            raise
+        except (ArithmeticError, ValueError, TypeError):
+            shown = [show(operand) for operand in operands]
+            written = f"{name}[{', '.join(shown)}]" if name.isalpha() else f" {name} ".join(shown)
+            return Undefined(f"{written} is undefined", where())
+
     kind: Type = "any" if name in PICKS else "bool" if name == "Bernoulli" else "number"
-    return Call(str(name), safe, kind, is_random or name in _RANDOM, labels)
+    return Call(
+        str(name), lru_cache(_REMEMBERED)(lifted(guarded)), kind, is_random or name in _RANDOM, labels
+    )
+
+
+def divided(division: Call, above: Any, below: Any) -> Any:
+    """A quotient of terms. Dividing by a constant is multiplying, which keeps the summands of a reward apart."""
+    if type(above) is Term and type(below) is not Term and below != 0:
+        return chain("*", (above, call(division, 1, below)))
+    return call(division, above, below)

@@ -2,19 +2,41 @@
 
 import math
 import operator
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
 from gmpy2 import mpfr
 
-from madd.meta import numbers
-from madd.meta.numbers import Expression, Number, show
+from madd.meta.diagram import Diagram
+from madd.meta.numbers import Number
 from madd.meta.operators import OPERATORS
-from madd.model.expressions.undefined import Undefined as Undefined
-from madd.runtime.errors import InputError, Place, UndefinedValue
+from madd.runtime.errors import Place
 
 Function = Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class Undefined:
+    """The result of a division by zero or the like. It is an error only where it decides something."""
+
+    reason: str
+    place: Place | None = None
+
+
+def is_partial(diagram: Diagram) -> bool:
+    return Undefined in map(type, diagram.values)
+
+
+def patched(diagram: Diagram, stand_in: Any) -> Diagram:
+    """The diagram with a stand-in where it is undefined."""
+    return diagram.map(lambda value: stand_in if type(value) is Undefined else value)
+
+
+def gaps_of(diagram: Diagram) -> tuple[Diagram, ...]:
+    """If the diagram is undefined somewhere, one that is Undefined just there, and else 0."""
+    return (diagram.map(lambda x: x if type(x) is Undefined else 0),) if is_partial(diagram) else ()
 
 
 class Lottery:
@@ -78,31 +100,6 @@ def choose(test: Any, then: Any, otherwise: Any) -> Any:
 
 def expected(value: Any) -> Any:
     return _plain(sum(x * p for x, p in value.chances.items())) if type(value) is Lottery else value
-
-
-def guarded(
-    function: Function, name: str, place: Callable[[], Place | None], present: Mapping[str, Number]
-) -> Function:
-    """The lifted function, which is undefined where it fails with open parameters at their present values."""
-
-    def apply(*operands: Any) -> Any:
-        if Expression in map(type, operands):
-            closed = apply(*numbers.substitute(operands, present))
-            if type(closed) is Undefined:
-                return closed
-        try:
-            return function(*operands)
-        except UndefinedValue as error:
-            return Undefined(f"{name}: {error.reason}", place())
-        except InputError as error:
-            error.place = error.place or place()
-            raise
-        except (ArithmeticError, ValueError, TypeError):
-            shown = [show(operand) for operand in operands]
-            call = f"{name}[{', '.join(shown)}]" if name.isalpha() else f" {name} ".join(shown)
-            return Undefined(f"{call} is undefined", place())
-
-    return lifted(apply)
 
 
 _SPECIAL = {Lottery, Undefined}

@@ -19,8 +19,7 @@ from madd.model.expressions.drafts import UNLIMITED, Drafts
 from madd.model.expressions.functions import named
 from madd.model.expressions.terms import Term, branches, call, chain, substitution, subterms, values_of
 from madd.model.expressions.translator import Translator
-from madd.model.expressions.undefined import Undefined
-from madd.model.expressions.values import CHAINS, TESTS, Function, outcomes
+from madd.model.expressions.values import CHAINS, TESTS, Function, Undefined, outcomes
 from madd.model.problem import Problem
 from madd.policies.lookahead.aggregate import completed, failure_of
 from madd.policies.lookahead.programs import ONE, ZERO, Assembler, Cell, Marginal, Program

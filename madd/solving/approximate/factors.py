@@ -21,7 +21,7 @@ from madd.model.expressions.drafts import Drafts
 from madd.model.expressions.rewards import summands
 from madd.model.expressions.terms import chain, subterms
 from madd.model.expressions.translator import Translator
-from madd.model.expressions.undefined import patched
+from madd.model.expressions.values import patched
 from madd.model.mdp import MDP
 from madd.runtime import work
 

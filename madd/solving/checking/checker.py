@@ -19,7 +19,7 @@ from madd.meta.rows import from_rows
 from madd.model.checked.model import CommandModel
 from madd.model.commands.properties import Filter, Measure, Property, operators
 from madd.model.expressions.terms import Term, embedded, substitution, subterms
-from madd.model.expressions.undefined import Undefined
+from madd.model.expressions.values import Undefined
 from madd.model.mdp import MDP
 from madd.model.query import DEFAULT_TOLERANCE, Query
 from madd.model.states import initial_states

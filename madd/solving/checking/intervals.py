@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from madd.meta.numbers import Number, mpq
 from madd.model.expressions.terms import Term, memoised, rebuilt
-from madd.model.expressions.undefined import Undefined
+from madd.model.expressions.values import Undefined
 
 _MONOTONE = ("/", "pow", "floor", "ceil", "ln", "log", "exp", "sgn")  # in each operand, on either side of 0
 

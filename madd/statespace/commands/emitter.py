@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 
 from madd.model.expressions.ranges import ranges
 from madd.model.expressions.terms import Term, cases, memoised, relation
-from madd.model.expressions.undefined import Undefined
-from madd.model.expressions.values import CHAINS, TESTS, Function
+from madd.model.expressions.values import CHAINS, TESTS, Function, Undefined
 from madd.statespace.commands.memo import Memo, Table
 
 UNDEFINED = -1  # in place of a truth value

@@ -12,7 +12,7 @@ from madd.model.commands.posing import REWARD
 from madd.model.commands.system import Command
 from madd.model.expressions.functions import named
 from madd.model.expressions.terms import Term, call, chain
-from madd.model.expressions.undefined import Undefined
+from madd.model.expressions.values import Undefined
 from madd.statespace.commands.emitter import UNDEFINED, Emitter, Field, Operand
 from madd.statespace.commands.loops import FAULT, IMPOSSIBLE, NO_ENTRY
 from madd.statespace.commands.memo import Memo

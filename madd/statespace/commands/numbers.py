@@ -4,8 +4,7 @@ from collections.abc import Mapping
 
 from madd.meta.numbers import Expression, Number, divide, substitute
 from madd.model.commands.system import SLACK
-from madd.model.expressions.undefined import Undefined
-from madd.model.expressions.values import CHAINS
+from madd.model.expressions.values import CHAINS, Undefined
 from madd.model.problem import require_floats
 from madd.statespace.commands.loops import FAULT, IMPOSSIBLE
 from madd.statespace.commands.memo import Table

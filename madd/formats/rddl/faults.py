@@ -1,8 +1,14 @@
-"""Searching for a way from the first state to a gap: a place where the model is undefined."""
+"""Whether the first state can lead to a broken invariant, or to a gap: a place where the model is undefined.
+
+Models rely on what cannot happen: a probability that sums over an agent's positions passes 1 only if the
+agent is in two places, and a counter passes its bound only after the horizon. So a gap is an error only if it
+can be reached in time.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
+from operator import attrgetter
 
 import numpy as np
 
@@ -10,6 +16,7 @@ from madd.base.structure import Indices
 from madd.base.variables import Variable, spell
 from madd.meta.diagram import Diagram, reduce
 from madd.model.dbn import DBN
+from madd.model.deferred import made
 from madd.model.distribution import Distribution
 from madd.model.mdp import MDP, Action, Condition
 from madd.model.provenance import Doubt
@@ -24,16 +31,80 @@ from madd.statespace.sources import generator_of
 Gaps = Mapping[str, Sequence[Diagram]]  # for each action, diagrams that are Undefined where it is, and else 0
 Wanted = dict[Diagram, None]  # some gaps, in an order that no hash seed changes
 
+MAX_CHOICES = 5_000_000  # pairs of a state and an action, in the search for a gap
+MAX_INVARIANT_CHOICES = 100_000  # in the search that spares a model the test of invariants that always hold
+MAX_JOINED = 100_000  # the product of the sizes of two invariants' diagrams that are made one
 MAX_MEGABYTES = 1000
 _CHOICES_PER_MOVE = 20  # what preparing a move counts for
 _CHOICES_PER_PIECE = 200  # what even the smallest piece of a search counts for
+
+
+def settle(mdp: MDP, gaps: Gaps, breaches: Sequence[Diagram]) -> MDP:
+    """The model, if it surely reaches no gap within its horizon."""
+    search, doubts = _Search(mdp, gaps, MAX_CHOICES), []
+    for cone, wanted in search.cones():
+        doubt = search.doubt(cone, wanted)
+        if doubt and (doubt.is_certain or not search.is_ruled_out(wanted, breaches)):
+            doubts.append(doubt)
+    if doubts:
+        mdp = replace(mdp, provenance=replace(mdp.provenance, doubt=min(doubts, key=attrgetter("steps"))))
+    if doubts or breaches or mdp.terminal is not None:
+        outside = cache(lambda gap: ~search.indicator(gap))
+        mdp.as_read(defined={name: tuple(map(outside, own)) for name, own in gaps.items()})
+    return mdp
+
+
+def enforce_invariants(mdp: MDP, breaches: Mapping[Diagram, bool], inside: Condition) -> MDP:
+    """The model in which no action applies where an invariant is broken, so that policies must keep them.
+
+    `breaches` are like gaps, and Undefined where an invariant fails. Each says whether an action bears on it. No
+    policy can profit from one on which none does, so that ends the episode, as in pyRDDLGym.
+
+    One diagram for all of those can be exponentially larger than they are, so any that do not fit into `terminal`
+    become preconditions too. So do the conditions that integers are `inside` their bounds: the logic goes on from
+    terminal states, and must not count on from a value that stands for many.
+    """
+    search = _Search(mdp, dict.fromkeys(mdp.action_names, tuple(breaches)), MAX_INVARIANT_CHOICES)
+    endings, barred = [] if mdp.terminal is None else [mdp.terminal], list[Diagram]()
+    notes, sources = dict[bool, str](), list[tuple[Diagram, str]]()
+    for cone, wanted in search.cones():
+        is_searched = search.budget >= len(mdp.actions)
+        doubt = search.doubt(cone, wanted) if is_searched else None
+        if is_searched and doubt is None:
+            continue
+        is_steered = any(map(breaches.get, wanted))
+        if doubt and doubt.is_certain:
+            rule = "policies must avoid that" if is_steered else "episodes end there"
+            notes.setdefault(is_steered, f"{doubt.error}; {rule}")
+        for breach in wanted:
+            limits.check("enforcing the invariants")
+            broken, group = search.indicator(breach), barred if breaches[breach] else endings
+            sources.append((~broken, f"the invariant at {next(filter(None, breach.values)).place}"))
+            if group and group[-1].size * broken.size <= MAX_JOINED:
+                group[-1] |= broken
+            else:
+                group.append(broken)
+    if not endings and not barred:
+        return mdp
+    actions, read = mdp.actions, mdp.provenance
+    if kept := (*inside, *(~each for each in (*barred, *endings[1:]))):
+        limits.reserve(8 * (len(kept) + len(sources)) * len(actions), "enforcing the invariants")
+        actions = tuple(replace(each, precondition=each.precondition + kept) for each in actions)
+        read = replace(read, causes={name: [*sources, *own] for name, own in made(read.causes).items()})
+    return replace(
+        mdp,
+        actions=actions,
+        terminal=endings[0] if endings else None,
+        must_act=bool(barred) or mdp.may_get_stuck,
+        provenance=read,
+    ).noting(*notes.values())
 
 
 class _Stopped(Exception):
     """Ends a search, with the error for the gap that it found, if any."""
 
 
-class Search:
+class _Search:
     """Breadth-first searches of the model's states as seen through some variables, within one budget."""
 
     def __init__(self, mdp: MDP, gaps: Gaps, budget: int) -> None:
@@ -43,6 +114,7 @@ class Search:
         for action in mdp.actions:
             for x, table in (*action.transition.effects.items(), *action.transition.draws.items()):
                 self._parents.setdefault(x, set()).update(table.variables)
+        self._endings = () if mdp.terminal is None else (mdp.terminal,)
         conditions = {part for action in mdp.actions for part in action.precondition}
         self._tested = {x for part in (*conditions, *self._endings) for x in part.variables}
 
@@ -61,10 +133,6 @@ class Search:
             return rough
         exact = self._find(wanted, self._closure(cone | self._tested))
         return exact and exact._replace(steps=max(rough.steps, exact.steps))
-
-    @property
-    def _endings(self) -> Condition:
-        return () if self._mdp.terminal is None else (self._mdp.terminal,)
 
     def _closure(self, variables: Iterable[Variable]) -> frozenset[Variable]:
         """The variables, and all that influence them."""
