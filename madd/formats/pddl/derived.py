@@ -55,7 +55,9 @@ def derive(
         for used in subterms(body):
             users[used].append(x)
     manager = Manager()
-    found = {x: manager.variable(variable.name) for x, variable in variables.items() if x in users}
+    found: dict[Term, Any] = {
+        x: manager.variable(variable.name) for x, variable in variables.items() if x in users
+    }
     found |= dict.fromkeys(bodies, manager.constant(0))
 
     def holds(term: Any) -> Any:
