@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from functools import cache
+from itertools import count
 from numbers import Real
 from typing import Any
 
@@ -15,8 +16,9 @@ from madd.base.structure import CONSTANT, MADD, MMADD, Node, branch_order, trace
 from madd.base.variables import Variable
 from madd.meta import computed_table, numbers
 from madd.meta.circuit import Vector
-from madd.meta.operators import batched, fold, folding, objects, operator_named, vector
+from madd.meta.operators import DOING, batched, fold, folding, objects, operator_named, vector
 from madd.meta.order import by_rank
+from madd.runtime import limits
 from madd.runtime.errors import InputError, UndefinedValue
 from madd.runtime.grouping import in_pairs
 
@@ -45,7 +47,7 @@ class Diagram(Algebra["Diagram"]):
     @classmethod
     def of(cls, shape: MADD, values: Iterable[Any]) -> "Diagram":
         """The simplified diagram that holds these `values`, as they are, in the slots of the `shape`."""
-        return cls(shape, objects(values)).simplify()
+        return cls(shape, objects(limits.watched(values, shape.meta.slots, DOING))).simplify()
 
     @classmethod
     def from_add(cls, f: Any) -> "Diagram":
@@ -120,7 +122,7 @@ class Diagram(Algebra["Diagram"]):
         if values.dtype == object:
             seen: dict[Hashable, int] = {}
             keys = values.tolist() if values.ndim == 1 else map(tuple, values.tolist())
-            labels = np.array([seen.setdefault(key, slot) for slot, key in enumerate(keys)])
+            labels = np.array(list(map(seen.setdefault, limits.watched(keys, len(values), DOING), count())))
             distinct = len(seen)
         else:
             if np.isnan(values).any():

@@ -10,7 +10,10 @@ import numpy as np
 from madd.base.algebra import FOLDS
 from madd.meta import numbers
 from madd.meta.circuit import Vector
+from madd.runtime import limits
 from madd.runtime.errors import InputError, UndefinedValue, unknown
+
+DOING = "operating on exact values"
 
 
 def objects(values: Iterable[Any]) -> Vector:
@@ -51,8 +54,10 @@ class LeafOperator:
 
     def __call__(self, a: Vector, b: Vector) -> Vector:
         if a.dtype == object or b.dtype == object:
+            a, b = (a, b) if a.shape == b.shape else np.broadcast_arrays(a, b)
+            results = map(self.on_objects, a.ravel().tolist(), b.ravel().tolist())
             try:
-                return np.frompyfunc(self.on_objects, 2, 1)(a, b)
+                return objects(limits.watched(results, a.size, DOING)).reshape(a.shape)
             except TypeError as error:
                 raise InputError(f"'{self.symbol}' needs numbers: {error}") from None
         a, b = a.astype(float, copy=False), b.astype(float, copy=False)  # narrower types would overflow

@@ -2,13 +2,14 @@
 
 import ctypes
 import math
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import cache
 from numbers import Real
 from time import monotonic
+from typing import TypeVar
 
 from madd.runtime import address_space, cgroups, system
 from madd.runtime.errors import InputError, MemoryLimit, TimeLimit
@@ -17,6 +18,9 @@ from madd.runtime.interpreter import holding
 MEGABYTE = 2**20
 DEFAULT_SHARE = 0.75  # of the memory of the machine, or of the process's control group
 _MEASURE_EVERY = 0.01  # seconds; asking the system for the resident size costs microseconds
+_MANY = 2**16  # items
+
+Item = TypeVar("Item")
 
 
 class CalledOff(Exception):
@@ -122,6 +126,16 @@ def reserve(size: float, doing: str = "") -> None:
     check(doing)
     if size > MEGABYTE:
         _require(size, doing)
+
+
+def watched(items: Iterable[Item], count: int, doing: str) -> Iterable[Item]:
+    """So many items, for a loop in C. If they are many, the limits are checked as they are taken."""
+
+    def checked(item: Item) -> Item:
+        check(doing)
+        return item
+
+    return map(checked, items) if count > _MANY else items
 
 
 def _require(size: float, doing: str) -> None:

@@ -288,3 +288,10 @@ def test_an_abr_can_be_sent_to_another_process():
     shape = madd.Diagram.indicator(madd.Variable("p")).shape
     abr = pickle.loads(pickle.dumps(madd.KnowledgeBase().apply("+", shape, shape)))
     assert abr([1, 2], [10, 20]).tolist() == [11, 22]
+
+
+def test_an_operator_on_many_exact_values_obeys_the_limits():
+    many = madd.Diagram.table(madd.Variable("x", range(70_000)), range(70_000))
+    for work in (lambda: many + many, lambda: many.map(abs), many.simplify):
+        with pytest.raises(madd.TimeLimit), madd.limits(seconds=0):
+            work()

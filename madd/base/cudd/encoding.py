@@ -71,9 +71,10 @@ class Encoding(Operations):
         return sorted(fields, key=lambda field: self.ranked(field).rank)
 
     def _below(self, field: EncodedVariable, position: int) -> Node:
+        """1 on the patterns that spell a lower position."""
         node = self.zero
         for bit, one in reversed(field.spell(position).items()):
-            node = self.branch(bit, node, self.one) if one else self.branch(bit, self.zero, node)
+            node = self.ite(self.bit(bit), *((node, self.one) if one else (self.zero, node)))
         return node
 
     def ranked(self, field: EncodedVariable) -> Variable:
@@ -154,36 +155,37 @@ class Encoding(Operations):
             fields = [self.declare(variable) for variable in shape.variables]
             if meta.arities != tuple(field.variable.arity for field in fields):
                 raise InputError("the structure's tests do not fit the domains of its variables")
+            if len(set(fields)) < len(fields) or not is_ordered(meta):
+                return shape.fold(map(self.constant, values.tolist()), self._select)
+            # It is built on its bits in this manager's order, where some may stand in for others until the end.
+            wanted = [bit for field in fields for bit in field.bits]
+            stand_ins = dict(zip(wanted, sorted(wanted, key=self.level)))
             _claim, claimed = self.claim()
-            leaves = self.make_many(claimed, self.cudd.Cudd_addConst, values)[
-                ::-1
-            ]  # ~slot counts from the end
-            places = [self._level(field) for field in fields]
-            if places == sorted(set(places)) and is_ordered(meta):
-                addresses = np.concatenate((np.zeros(len(meta.levels), np.int64), leaves))
-                for level, nodes, children in layers(meta):
-                    addresses[nodes] = self._tests(claimed, fields[level], addresses[children])
-                return self.hold(int(addresses[meta.root]))
-            built = [self.zero] * len(meta.levels) + [self.hold(leaf) for leaf in leaves.tolist()]
-            for node, (level, branches) in enumerate(meta.nodes()):
-                built[node] = self._select(fields[level], [built[child] for child in branches])
-            return built[meta.root]
+            leaves = self.make_many(claimed, self.cudd.Cudd_addConst, values)
+            addresses = np.concatenate((np.zeros(len(meta.levels), np.int64), leaves[::-1]))  # by child
+            for level, nodes, children in layers(meta):
+                bits = [stand_ins[bit] for bit in fields[level].bits]
+                addresses[nodes] = self._tests(claimed, bits, addresses[children])
+            f = self.hold(int(addresses[meta.root]))
+            moved = {stand_in: self.bits[bit] for bit, stand_in in stand_ins.items() if bit != stand_in}
+            return self.compose(f, moved) if moved else f
 
-    def _tests(self, claimed: list[int], field: EncodedVariable, rows: Addresses) -> Addresses:
-        """A test of the variable above each row of children, which all lie below it in the order."""
-        column = rows[:, np.minimum(np.arange(1 << len(field.bits)), rows.shape[1] - 1)].ravel()
-        for bit in reversed(field.bits):
+    def _tests(self, claimed: list[int], bits: list[int], rows: Addresses) -> Addresses:
+        """A test of a variable's bits above each row of children, which all lie below them in the order."""
+        column = rows[:, np.minimum(np.arange(1 << len(bits)), rows.shape[1] - 1)].ravel()
+        for bit in reversed(bits):
             then, column = column[1::2], column[::2].copy()
             differ = np.flatnonzero(then != column)
             tests = np.full(len(differ), bit), then[differ], column[differ]
             column[differ] = self.make_many(claimed, self.cudd.cuddUniqueInter, *tests)
         return column
 
-    def _select(self, field: EncodedVariable, branches: list[Node]) -> Node:
+    def _select(self, variable: Variable, branches: list[Node]) -> Node:
         """The function that agrees with the i-th branch at the variable's i-th value."""
-        branches = branches + branches[-1:] * ((1 << len(field.bits)) - len(branches))
-        for bit in reversed(field.bits):
-            branches = [self.branch(bit, f, g) for f, g in zip(branches[1::2], branches[::2])]
+        bits = self.variables[variable].bits
+        branches += branches[-1:] * ((1 << len(bits)) - len(branches))
+        for test in map(self.bit, reversed(bits)):
+            branches = [self.ite(test, f, g) for f, g in zip(branches[1::2], branches[::2])]
         return branches[0]
 
 

@@ -51,7 +51,7 @@ class Manager:
         encoding = self._encoding
         field = encoding.declare(variable)
         if variable.values == BOOLEAN:
-            return VariableADD(self, encoding.hold(encoding.bits[field.bits.start]), field)
+            return VariableADD(self, encoding.bit(field.bits.start), field)
         numbers = variable.values if all(map(is_number, variable.values)) else range(variable.arity)
         return VariableADD(self, self.table(variable, numbers)._node, field)
 

@@ -60,6 +60,9 @@ class Operations(Runner):
             self.make(self.bits, self.cudd.Cudd_addIthVar, bits)
         return bits
 
+    def bit(self, number: int) -> Node:
+        return self.hold(self.bits[number])
+
     def level(self, bit: int) -> int:
         with self.lock:
             self.settle()
@@ -130,10 +133,6 @@ class Operations(Runner):
             test, f, g = self.negation(test), g, f
         node = self.run(self.cudd.Cudd_addIte, self.table, test.address, f.address, g.address)
         return node.within(max(f.bound, g.bound), f.is_boolean and g.is_boolean)
-
-    def branch(self, bit: int, f: Node, g: Node) -> Node:
-        """`ite` for the test of a bit. The caller sets the bound."""
-        return self.run(self.cudd.Cudd_addIte, self.table, self.bits[bit], f.address, g.address)
 
     def _cube(self, literals: Mapping[int, int]) -> Node:
         bits = sorted(literals, key=self.level) if len(literals) > 8 else literals
