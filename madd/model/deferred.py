@@ -3,6 +3,7 @@
 import dataclasses
 import threading
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar, cast
 
 from madd.runtime.interpreter import rare_collections, room_on_the_stack
@@ -13,11 +14,12 @@ _making = threading.RLock()  # the parts of one model share their translator
 
 
 class Deferred:
-    """The value of `make(*terms)`, which is computed once. It is pickled as that value."""
+    """The value of `make(*terms)`, which is computed once. It is pickled as that value, unless it `is_portable`."""
 
-    __slots__ = ("_recipe", "_value")
+    __slots__ = ("_is_portable", "_recipe", "_value")
 
-    def __init__(self, make: Callable[..., Any], *terms: Any) -> None:
+    def __init__(self, make: Callable[..., Any], *terms: Any, is_portable: bool = False) -> None:
+        self._is_portable = is_portable
         self._recipe: tuple[Any, ...] = (make, *terms)
         self._value: Any = None
 
@@ -29,6 +31,8 @@ class Deferred:
         return self._value
 
     def __reduce__(self) -> tuple[Any, ...]:
+        if self._recipe and self._is_portable:
+            return partial(Deferred, is_portable=True), self._recipe
         return made, (self(),)
 
 

@@ -1,3 +1,5 @@
+import pickle
+
 import gymnasium
 import numpy as np
 import pytest
@@ -6,6 +8,7 @@ from scipy.sparse import coo_matrix, csr_array
 import madd
 from madd.model.building.arrays import from_arrays
 from madd.model.building.toy_text import from_gymnasium
+from madd.model.deferred import is_deferred
 from madd.solving.evaluation import evaluate
 
 RANDOM = np.random.default_rng(0)
@@ -113,3 +116,9 @@ def test_bad_tables_are_refused(table):
 def test_rewards_may_be_a_numpy_matrix_and_a_policy_whole_floats():
     mdp = madd.from_arrays([np.eye(2), np.eye(2)], np.matrix([[1, 3], [0, 2]]), 0.5, initial=0)
     assert madd.evaluate(mdp, np.ones(2)).value == pytest.approx(6)
+
+
+def test_a_flat_model_is_pickled_without_making_its_diagrams():
+    copy = pickle.loads(pickle.dumps(mdp := from_arrays(P, R)))
+    assert all(is_deferred(action, "transition") for action in (*mdp.actions, *copy.actions))
+    assert copy.actions == mdp.actions

@@ -108,3 +108,12 @@ def test_an_array_gives_the_probabilities_of_0_1_2(kind):
 def test_mistakes_are_named(declare, message):
     with pytest.raises(madd.InputError, match=message):
         one_step(declare, 0)
+
+
+@pytest.mark.parametrize("moves", [False, True])
+def test_a_reward_that_grows_with_a_draw_of_infinite_mean_is_refused(moves):
+    model = madd.Builder(discount=0.9)
+    x, draw = model.integer("x", 0, 10), model.choice(stats.zipf(1.5))
+    model.action("a", {x: draw.minimum(10)} if moves else {}, reward=draw)
+    with pytest.raises(madd.InputError, match="'zipf' has no finite mean, and a reward grows with it"):
+        model.build()

@@ -1,7 +1,6 @@
 """Flat models, as one variable with a value for each state. They stay floats until a diagram is needed."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +8,7 @@ from scipy.sparse import csr_array, issparse
 
 from madd.base.structure import Indices
 from madd.base.variables import Variable
-from madd.meta.circuit import Vector, offsets
+from madd.meta.circuit import Vector
 from madd.meta.diagram import Diagram
 from madd.meta.numbers import exact
 from madd.model.building.rationals import action_of, indicator
@@ -30,20 +29,15 @@ _PIECE = 2**15  # entries that are converted at a time, so that no second copy o
 
 
 class _Choices(NamedTuple):
-    """As in Matrices. Each choice comes from a row of the user's matrices, counted through all of them."""
+    """Pairs of a state and an action, in order. Each has a row of the user's matrices, counted through all of them."""
 
-    starts: Indices
+    states: Indices
     actions: Indices
     rewards: Vector
     origins: Indices
 
     def only(self, kept: Vector) -> "_Choices":
-        if kept.all():
-            return self
-        return _Choices(offsets(kept)[self.starts].astype(INDEX), *(each[kept] for each in self[1:]))
-
-    def states(self, choices: Any) -> Indices:
-        return self.starts.searchsorted(choices, "right") - 1
+        return self if kept.all() else _Choices(*(each[kept] for each in self))
 
 
 def from_arrays(
@@ -70,72 +64,63 @@ def from_arrays(
 
     `initial` is a state or S probabilities, `goal` and `terminal` list states, and `applicable` is a mask of
     shape (S, A). `states` and `actions` give names in place of numbers. A reward of -inf says that the action
-    does not apply there.
+    does not apply there. The model has this `name`, `discount`, and `horizon` in steps.
     """
     by_pairs = s_indices is not None or a_indices is not None
-    if not by_pairs and not _is_stack(transitions):
+    if not by_pairs and _axes(transitions) < 3:
         raise InputError(
             "expected transitions of shape (A, S, S), a sequence of A matrices, or one with s_indices and a_indices"
         )
     with naming("the transitions"):
         sources = [_matrix(each) for each in ([transitions] if by_pairs else transitions)]
-    size = sources[0].shape[by_pairs]
+    size, names = sources[0].shape[by_pairs], [] if actions is None else list(map(str, actions))
     variable = Variable(VARIABLE, range(size) if states is None else states)
     choices = _paired(sources[0], rewards, s_indices, a_indices) if by_pairs else None
-    count = (
-        len(sources)
-        if choices is None
-        else max(int(choices.actions.max()) + 1, len(() if actions is None else actions))
-    )
-    names = [str(each) for each in (range(count) if actions is None else actions)]
+    count = max(int(choices.actions.max()) + 1, len(names)) if choices else len(sources)
+    names = names or list(map(str, range(count)))
     if (variable.arity, len(names)) != (size, count):
         raise InputError(
             f"expected {size} states and {count} actions, found names for {variable.arity} and {len(names)}"
         )
     choices = choices or _stacked(sources, rewards, names)
     if applicable is not None:
-        if (mask := _numbers(applicable)).shape != (size, count):
-            raise InputError(
-                f"the mask of applicable actions: expected the shape {size, count}, found {mask.shape}"
-            )
-        choices = choices.only(
-            mask[np.repeat(np.arange(size), np.diff(choices.starts)), choices.actions] != 0
-        )
+        with naming("the mask of applicable actions"):
+            if (mask := _numbers(applicable)).shape != (size, count):
+                raise InputError(f"expected the shape {size, count}, found {mask.shape}")
+        choices = choices.only(mask[choices.states, choices.actions] != 0)
     in_goal, in_terminal = (_among(variable, () if each is None else each) for each in (goal, terminal))
     rescalings, notes = Rescalings(), list[str]()
     with naming("the rewards"):
         choices = _unbarred(choices, variable, in_goal | in_terminal, notes)
     with naming("the initial state"):
-        start = (
-            None
-            if initial is None
-            else DBN({variable: Diagram.constant(_start(variable, initial, rescalings))})
-        )
-    whole = replace(_matrices(sources, choices, variable, names, rescalings), goals=in_goal)
+        start = None if initial is None else _start(variable, initial, rescalings)
+
+    def check(origin: int, chances: Vector) -> None:
+        choice = (choices.origins == origin).argmax()
+        action, state = names[choices.actions[choice]], variable.values[choices.states[choice]]
+        with naming(f"action '{action}': state {state}"):
+            _checked(
+                chances, max(map(_slack, sources)), f"for action '{action}' in state {state}", rescalings
+            )
+
+    matrices = _matrices(sources, choices, in_goal, check)
     return MDP(
         name,
         (variable,),
-        tuple(action_of(whole, variable, i, x) for i, x in enumerate(names)),
+        tuple(action_of(matrices, variable, i, x) for i, x in enumerate(names)),
         goal=None if goal is None else later(lambda: (indicator(variable, in_goal),)),
         terminal=None if terminal is None else later(indicator, variable, in_terminal),
         initial=start,
         query=Query(horizon=horizon, discount=discount),
         provenance=Provenance((*rescalings.notes, *notes)),
-    ).with_matrices(whole.ending(in_goal | in_terminal))
+    ).with_matrices(matrices.ending(in_goal | in_terminal))
 
 
-def _is_stack(given: Any) -> bool:
-    """Whether this is a matrix for each action."""
-    is_sequence = isinstance(given, list | tuple) or (isinstance(given, np.ndarray) and given.ndim > 0)
-    if not is_sequence or not len(given):
-        return False
-    if isinstance(given, np.ndarray) and given.dtype != object:
-        return given.ndim == 3
-    first = given[0]
-    nested = (
-        isinstance(first, list | tuple) and len(first) and isinstance(first[0], list | tuple | np.ndarray)
-    )
-    return bool(nested) or getattr(first, "ndim", 0) == 2
+def _axes(given: Any) -> int:
+    """How deep the first number lies, in lists, arrays and sparse matrices."""
+    if isinstance(given, list | tuple) or (type(given) is np.ndarray and given.ndim):
+        return 1 + _axes(given[0]) if len(given) else 0
+    return getattr(given, "ndim", 0)
 
 
 def _numbers(given: Any) -> Vector:
@@ -190,46 +175,40 @@ def _stacked(sources: Sequence[Any], rewards: Any, names: Sequence[str]) -> _Cho
             )
     with naming("the rewards"):
         earned = np.broadcast_to(_expected_rewards(rewards, sources), (size, count)).ravel()
-    actions, states = np.arange(count, dtype=INDEX), np.arange(size + 1, dtype=INDEX)
-    return _Choices(
-        states * count, np.tile(actions, size), earned, (states[:-1, None] + size * actions).ravel()
-    )
+    states, actions = np.divmod(np.arange(size * count, dtype=INDEX), count)
+    return _Choices(states, actions, earned, states + size * actions)
 
 
 def _paired(source: Any, rewards: Any, s_indices: Any, a_indices: Any) -> _Choices:
     count, size = source.shape
-    columns = {"s_indices": s_indices, "a_indices": a_indices, "the rewards": rewards}
-    for subject, given in columns.items():
+
+    def column(subject: str, given: Any, end: int | None = None) -> Vector:
         with naming(subject):
-            if given is None or (column := _numbers(given)).shape != (count,) or not count:
+            if given is None or (found := _numbers(given)).shape != (count,) or not count:
                 raise InputError(f"expected {count} numbers, one for each row of the transitions")
-            if subject != "the rewards":
-                end = size if subject == "s_indices" else MAX_GROUND
-                for wrong in column[~((column >= 0) & (column < end) & (column % 1 == 0))][:1]:
-                    raise InputError(f"expected whole numbers from 0 to {end - 1}, found {wrong}")
-    states, actions = (_numbers(each).astype(INDEX) for each in (s_indices, a_indices))
+            if end is None:
+                return _doubles(found)
+            for wrong in found[~((found >= 0) & (found < end) & (found % 1 == 0))][:1]:
+                raise InputError(f"expected whole numbers from 0 to {end - 1}, found {wrong}")
+            return found.astype(INDEX)
+
+    states, actions = column("s_indices", s_indices, size), column("a_indices", a_indices, MAX_GROUND)
     order = np.lexsort((actions, states)).astype(INDEX)
     states, actions = states[order], actions[order]
     for i in np.flatnonzero((states[1:] == states[:-1]) & (actions[1:] == actions[:-1]))[:1]:
         raise InputError(f"the pair of state {states[i]} and action {actions[i]} is listed twice")
-    starts = states.searchsorted(np.arange(size + 1, dtype=INDEX)).astype(INDEX)
-    return _Choices(starts, actions, _doubles(_numbers(rewards)[order]), order)
+    return _Choices(states, actions, column("the rewards", rewards)[order], order)
 
 
 def _expected_rewards(given: Any, sources: Sequence[Any]) -> Vector:
     """A row for each state, and a column for each action or one for all."""
     size, count = sources[0].shape[0], len(sources)
-    if _is_stack(given):
+    if _axes(given) >= 3:
         layers = [_matrix(each) for each in given]
-        found: tuple[int, ...] = (
-            len(layers),
-            *next((m.shape for m in layers if m.shape != (size, size)), (size, size)),
-        )
-        if found == (count, size, size):
-            means = (
-                np.concatenate([_means(*each) for each in _pieces(*pair)]) for pair in zip(sources, layers)
-            )
-            return np.column_stack(list(means))
+        shape = next((each.shape for each in layers if each.shape != (size, size)), (size, size))
+        if (found := (len(layers), *shape)) == (count, size, size):
+            means = [_means(*pieces) for pair in zip(sources, layers) for pieces in _pieces(*pair)]
+            return np.concatenate(means).reshape(count, size).T
     else:
         found = (given if issparse(given) else _numbers(given)).shape
         if found in ((size,), (size, 1), (1, size), (size, count)):
@@ -252,7 +231,8 @@ def _unbarred(choices: _Choices, variable: Variable, ended: Vector, notes: list[
     kept = choices.only(choices.rewards != -np.inf)
     if kept is not choices:
         # To end the episode there would make the worst of states worth 0.
-        for state in np.flatnonzero(~ended & (np.diff(choices.starts) > 0) & (np.diff(kept.starts) == 0))[:1]:
+        is_stuck = ~ended & (np.bincount(kept.states, minlength=variable.arity) == 0)
+        for state in choices.states[is_stuck[choices.states]][:1]:
             raise InputError(
                 f"state {variable.values[state]}: every action has the reward -inf, so none applies; "
                 "give one a finite reward, or list the state as terminal"
@@ -260,9 +240,7 @@ def _unbarred(choices: _Choices, variable: Variable, ended: Vector, notes: list[
         notes.append("an action does not apply where its reward is -inf")
     for reward in kept.rewards[~np.isfinite(kept.rewards)][:1]:
         exact(reward)  # which refuses it
-    for state in kept.states(
-        np.flatnonzero(np.repeat(ended, np.diff(kept.starts)) & (kept.rewards != 0))[:1]
-    ):
+    for state in kept.states[ended[kept.states] & (kept.rewards != 0)][:1]:
         notes.append(
             f"episodes end before they earn the reward of a goal or terminal state, such as {variable.values[state]}"
         )
@@ -270,57 +248,49 @@ def _unbarred(choices: _Choices, variable: Variable, ended: Vector, notes: list[
 
 
 def _matrices(
-    sources: Sequence[Any],
-    choices: _Choices,
-    variable: Variable,
-    names: Sequence[str],
-    rescalings: Rescalings,
+    sources: Sequence[Any], choices: _Choices, goals: Vector, check: Callable[[int, Vector], None]
 ) -> Matrices:
-    """The rows that the choices come from, checked and rescaled."""
+    """The rows that the choices come from, rescaled. Floats pick the worst ones, for an exact `check`."""
     wanted = np.zeros(sum(each.shape[0] for each in sources), bool)
     wanted[choices.origins] = True
     room = sum(each.nnz if issparse(each) else int(np.count_nonzero(each)) for each in sources)
     limits.reserve(12 * room if room < 2**31 else np.inf, _DOING)
     successors, probabilities = np.empty(room, INDEX), np.empty(room)
     indptr, seen, done, worst = np.zeros(len(choices.origins) + 1, INDEX), 0, 0, 0.0
-
-    def check(piece: csr_array, row: int, origin: int, slack: float) -> None:
-        choice = int((choices.origins == origin).argmax())
-        action, state = names[choices.actions[choice]], variable.values[choices.states(choice)]
-        with naming(f"action '{action}': state {state}"):
-            _checked(piece[[row]].data, slack, f"for action '{action}' in state {state}", rescalings)
-
-    for source in sources:
-        for (piece,) in _pieces(source):
-            own, seen = seen + np.flatnonzero(wanted[seen : seen + piece.shape[0]]), seen + piece.shape[0]
-            piece = piece if len(own) == piece.shape[0] else piece[wanted[seen - piece.shape[0] : seen]]
-            if not len(own):
-                continue
-            # Floats pick the row that is furthest from a distribution, and exact numbers judge it.
-            positive = piece.maximum(0) if piece.data.min(initial=0) < 0 else piece
-            positive.eliminate_zeros()
-            sizes = np.diff(positive.indptr)
-            sums = row_sums(np.append(positive.data, 0), positive.indptr[:-1]) * (sizes > 0)
-            misses = abs(sums - 1)
-            if not misses.max() <= worst:
-                check(piece, row := int(misses.argmax()), own[row], _slack(source))
-                worst = misses.max()
-            if piece.data.min() < -FLOAT_SLACK:
-                row = int(piece.indptr.searchsorted(piece.data.argmin(), "right")) - 1
-                check(piece, row, own[row], _slack(source))
-            entries = slice(indptr[done], indptr[done] + positive.nnz)
-            successors[entries] = positive.indices
-            probabilities[entries] = positive.data / np.repeat(np.where(misses > 2 * EPSILON, sums, 1), sizes)
-            indptr[done + 1 : done + 1 + len(own)] = entries.start + positive.indptr[1:]
-            done += len(own)
-    rows = wanted.cumsum(dtype=INDEX)[choices.origins] - 1
-    roundoff = 4 * EPSILON + summing_error(int(np.diff(indptr).max(initial=0)))
-    reward_error = EPSILON * max(-choices.rewards.min(initial=0), choices.rewards.max(initial=0))
-    matrix, nowhere = (
-        (indptr, successors[: indptr[-1]], probabilities[: indptr[-1]]),
-        np.zeros(variable.arity),
+    for (piece,) in (each for source in sources for each in _pieces(source)):
+        first, seen = seen, seen + piece.shape[0]
+        if not len(own := np.flatnonzero(wanted[first:seen])):
+            continue
+        piece = piece if len(own) == seen - first else piece[own]
+        if piece.data.min(initial=0) < 0:
+            row = piece.indptr.searchsorted(piece.data.argmin(), "right") - 1
+            check(first + own[row], piece[[row]].data)
+            piece = piece.maximum(0)
+            piece.eliminate_zeros()
+        sizes = np.diff(piece.indptr)
+        sums = row_sums(np.append(piece.data, 0), piece.indptr[:-1]) * (sizes > 0)
+        misses = abs(sums - 1)
+        if not misses[row := misses.argmax()] <= worst:
+            check(first + own[row], piece[[row]].data)
+            worst = misses[row]
+        entries = slice(indptr[done], indptr[done] + piece.nnz)
+        successors[entries] = piece.indices
+        probabilities[entries] = piece.data / np.repeat(np.where(misses > 2 * EPSILON, sums, 1), sizes)
+        indptr[done + 1 : done + 1 + len(own)] = entries.start + piece.indptr[1:]
+        done += len(own)
+    return Matrices(
+        choices.states.searchsorted(np.arange(len(goals) + 1, dtype=INDEX)).astype(INDEX),
+        choices.actions,
+        choices.rewards,
+        wanted.cumsum(dtype=INDEX)[choices.origins] - 1,
+        indptr,
+        successors[: indptr[-1]],
+        probabilities[: indptr[-1]],
+        goals,
+        np.zeros(len(goals)),
+        roundoff=4 * EPSILON + summing_error(int(np.diff(indptr).max(initial=0))),
+        reward_error=EPSILON * float(abs(choices.rewards).max(initial=0)),
     )
-    return Matrices(*choices[:3], rows, *matrix, nowhere != 0, nowhere, roundoff, float(reward_error))
 
 
 def _slack(given: Any) -> float:
@@ -333,17 +303,11 @@ def _checked(chances: Vector, slack: float, where: str, rescalings: Rescalings) 
     return Distribution.checked(enumerate(numbers), slack)
 
 
-def _position(variable: Variable, state: Any) -> int:
-    """A state that is its own number needs no index of all the names."""
-    is_own = type(state) is int and 0 <= state < variable.arity and variable.values[state] == state
-    return state if is_own else variable.position(state)
-
-
-def _start(variable: Variable, initial: Any, rescalings: Rescalings) -> Distribution:
-    if not isinstance(initial, list | np.ndarray) and (
-        not isinstance(initial, tuple) or initial in variable.values
+def _start(variable: Variable, initial: Any, rescalings: Rescalings) -> DBN:
+    if not isinstance(initial, list | tuple | np.ndarray) or (
+        type(initial) is tuple and initial in variable.values
     ):
-        return Distribution.certain(_position(variable, initial))
+        return DBN.certain({variable: initial})
     chances = _numbers(initial)
     if chances.shape != (variable.arity,):
         raise InputError(
@@ -351,7 +315,8 @@ def _start(variable: Variable, initial: Any, rescalings: Rescalings) -> Distribu
         )
     possible = np.flatnonzero(chances)
     outcomes = _checked(_doubles(chances[possible]), _slack(chances), "for the initial state", rescalings)
-    return next(outcomes.moved([tuple(possible[list(outcomes.support)].tolist())]))
+    (moved,) = outcomes.moved([tuple(possible[list(outcomes.support)].tolist())])
+    return DBN({variable: Diagram.constant(moved)})
 
 
 def _among(variable: Variable, states: Iterable[Any]) -> Vector:
@@ -360,5 +325,5 @@ def _among(variable: Variable, states: Iterable[Any]) -> Vector:
     if len(listed) == variable.arity and all(isinstance(each, bool | np.bool_) for each in listed):
         return np.array(listed)
     mask = np.zeros(variable.arity, bool)
-    mask[[_position(variable, state) for state in listed]] = True
+    mask[list(map(variable.position, listed))] = True
     return mask

@@ -26,10 +26,10 @@ def discrete(probabilities: Sequence[Any], parameters: Mapping[str, Number]) -> 
     if not probabilities:
         raise InputError("expected at least one outcome")
     indices = tuple(range(len(probabilities)))
-    kind = Call(
+    draw = Call(
         "Discrete", lifted(partial(_lottery, parameters)), "number" if indices[2:] else "bool", True, indices
     )
-    return auxiliary(object(), call(kind, *probabilities))
+    return auxiliary(object(), call(draw, *probabilities))
 
 
 def _lottery(parameters: Mapping[str, Number], *probabilities: Any) -> Any:
@@ -53,20 +53,19 @@ def from_scipy(given: Any, shape: Sequence[Any]) -> Any:
         needs = f"its shape parameters ({given.shapes})" if wanted else "no further parameters"
         raise InputError(f"the distribution '{name}' takes {needs}, but {len(shape)} were given")
 
-    def support(*values: Any) -> tuple[float, float]:
+    def ends_of(*values: Any) -> tuple[float, ...]:
+        """The least and the greatest outcome; none if the parameters are outside the family's domain."""
         if Expression in map(type, values):
             raise InputError(f"a parameter of '{name}' cannot stay open; use a plain number")
         low, high = given.support(*map(float, values))
         if np.ndim(low) or np.ndim(high):
             raise InputError(f"expected one distribution, found an array of '{name}'")
-        return (float(low), float(high)) if low <= high else ()  # type: ignore[return-value]
+        return (float(low), float(high)) if low <= high else ()
 
-    def checked(*values: Any) -> tuple[float, float]:
-        if not (ends := support(*values)):
-            shown = ", ".join(
-                map(show, values or (*getattr(given, "args", ()), *getattr(given, "kwds", {}).values()))
-            )
-            raise UndefinedValue(f"the parameters are outside its domain: {shown}")
+    def checked(*values: Any) -> tuple[float, ...]:
+        if not (ends := ends_of(*values)):
+            shown = values or (*getattr(given, "args", ()), *getattr(given, "kwds", {}).values())
+            raise UndefinedValue(f"the parameters are outside its domain: {', '.join(map(show, shown))}")
         return ends
 
     @cache
@@ -80,10 +79,8 @@ def from_scipy(given: Any, shape: Sequence[Any]) -> Any:
     def finite(*values: Any) -> Any:
         low, high = checked(*values)
         if hasattr(family, "xk"):  # from rv_discrete(values=...), whose outcomes need not be neighbours
-            outcomes, chances = (
-                family.xk + (low - family.xk.min() if low != family.xk.min() else 0),
-                family.pk,
-            )
+            shift = low - family.xk.min()
+            outcomes, chances = family.xk + shift if shift else family.xk, family.pk
         elif high - low < MAX_VALUES:
             chances = given.pmf(outcomes := np.arange(low, high + 1), *map(float, values))
         else:
@@ -91,7 +88,7 @@ def from_scipy(given: Any, shape: Sequence[Any]) -> Any:
         kept = Distribution.checked(enumerate(map(exact, chances.tolist())))
         return mixture((value_of(outcomes[i]), p) for i, p in kept.items())
 
-    ends = [end for each in values_taken(apply(support, *map(Quantity, shape)).term) for end in each]
+    ends = [end for each in values_taken(apply(ends_of, *map(Quantity, shape)).term) for end in each]
     if all(map(math.isfinite, ends)):
         kind = replace(named(name, function=finite, is_random=True), ends=tuple(map(value_of, set(ends))))
         return auxiliary(object(), call(kind, *shape))

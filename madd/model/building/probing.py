@@ -5,6 +5,7 @@ import random
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -16,15 +17,14 @@ STEPS = 10_000  # in episodes, and as many again from chosen states
 _EPISODE = 500  # steps
 
 # Gymnasium's own classes that only follow the table, and those that only show or check what another does.
-_FAITHFUL = {
-    "FrozenLakeEnv",
-    "CliffWalkingEnv",
-    "TaxiEnv",
-    "TimeLimit",
-    "OrderEnforcing",
+_FAITHFUL = {"FrozenLakeEnv", "CliffWalkingEnv", "TaxiEnv", "TimeLimit", "OrderEnforcing"}
+_ONLOOKERS = {
+    "PassiveEnvChecker",
     "RecordEpisodeStatistics",
+    "RecordVideo",
+    "RenderCollection",
+    "HumanRendering",
 }
-_ONLOOKERS = {"PassiveEnvChecker", "RecordVideo", "RenderCollection", "HumanRendering"}
 
 Outcomes = Sequence[tuple[float, int, float, bool]]
 Table = Mapping[tuple[int, int], Outcomes]  # by state and action
@@ -90,32 +90,24 @@ def _contradiction(environment: Any, base: Any, table: Table, starts: Any) -> st
         limits.check("checking the environment")
         if is_over or not step % _EPISODE:
             state = environment.reset()[0]
-            if (
-                not _is_state(state)
-                or int(state) not in actions
-                or (starts is not None and not starts[int(state)])
-            ):
+            if not (_is_state(state) and int(state) in actions and (starts is None or starts[int(state)])):
                 return f"reset gives {state!r:.40}, which is not one of the table's initial states"
         if pair:
             base.s = pair[0]
         state, action = pair or (int(state), pick.choice(actions[int(state)]))
         successor, reward, terminated, truncated, _ = environment.step(action)
         chances: dict[tuple[int, float, bool], float] = defaultdict(float)
-        for p, t, r, ends in table[state, action]:
-            if p:
-                chances[t, r, ends] += p
-        found = False
-        for i, ((t, r, ends), p) in enumerate(chances.items()):
-            same = _is_state(successor) and (successor, bool(terminated)) == (t, bool(ends))
-            same = same and math.isclose(reward, r, rel_tol=1e-6)
-            tries[i, p] += 1
-            hits[i, p] += same
-            found |= same
-        if not found:
+        for p, t, r, ends in (outcome for outcome in table[state, action] if outcome[0]):
+            chances[t, r, bool(ends)] += p
+        seen = successor if _is_state(successor) else None, bool(terminated)
+        fits = [seen == (t, ends) and math.isclose(reward, r, rel_tol=1e-6) for t, r, ends in chances]
+        if not any(fits):
             return (
                 f"action {action} in state {state} gives the next state {successor!s:.40}, reward {reward} and "
                 f"terminated {bool(terminated)}, which the table P does not list"
             )
+        tries.update(kinds := list(enumerate(chances.values())))
+        hits.update(compress(kinds, fits))
         state, is_over = successor, terminated or truncated or int(successor) not in actions
     for (i, p), count in tries.items():
         if abs(hits[i, p] - p * count) > 3.5 * math.sqrt(count):  # by Hoeffding, a chance below 1e-10

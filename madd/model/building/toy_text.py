@@ -24,66 +24,39 @@ def from_gymnasium(
     goal: Iterable[int] | None = None,
     actions: Sequence[str] | None = None,
 ) -> MDP:
-    """A toy-text environment, or its table: `P[state][action]` lists (probability, next, reward, terminated).
+    """The model of a `source`: a toy-text environment, or its table `P[state][action]` of outcomes.
 
+    An outcome is (probability, next state, reward, terminated).
     A transition that terminates leads to the added state "end", unless it enters one of the `goal` states.
     An environment gives its initial distribution too, but not the time limit of its wrapper. One whose
-    steps contradict its table, through a wrapper or an option, is refused. The options, and the model that
-    is returned, are those of `from_arrays`.
+    steps contradict its table, through a wrapper or an option, is refused. The `discount`, `horizon`,
+    `initial` state and names of `actions` are as in `from_arrays`.
     """
     environment = getattr(source, "unwrapped", source)
     table = getattr(environment, "P", environment)
     goal = None if goal is None else list(goal)
     size = len(_entries(table, "a table P[state][action], or an environment that has one"))
-    goals = set(goal or ())
-    rows = []
-    for (state, action), outcomes in _choices(table):
-        try:
-            for p, successor, reward, terminated in outcomes:
-                if not (0 <= state < size and 0 <= successor < size and action >= 0) or successor % 1:
-                    raise ValueError
-                ends = terminated and successor not in goals
-                rows.append(
-                    (
-                        state,
-                        action,
-                        size if ends else successor,
-                        float(p),
-                        float(p) * float(reward) if p else 0.0,
-                    )
-                )
-        except (TypeError, ValueError):
-            raise InputError(
-                f"state {state!r}, action {action!r}: expected a list of (probability, next state, reward, "
-                f"terminated), with states from 0 to {size - 1}, found {outcomes!r:.60}"
-            ) from None
+    rows = list(_rows(table, size, set(goal or ())))
     if not rows:
         raise InputError("expected a table with transitions, found none")
+    rows += [(size, action, size, 1.0, 0.0) for action in range(1 + max(row[1] for row in rows))]
     origins, choices, successors, chances, earned = map(np.array, zip(*rows))
-    shape, square = (size + 1, int(choices.max()) + 1), (size + 1, size + 1)
-    rewards, applicable = np.zeros(shape), np.zeros(shape, bool)
-    np.add.at(rewards, (origins, choices), earned)
-    applicable[origins, choices] = applicable[size] = True
-    matrices = [
-        csr_array(
-            (np.append(chances[own], 1), (np.append(origins[own], size), np.append(successors[own], size))),
-            square,
-        )
-        for own in (choices == action for action in range(shape[1]))
-    ]
+    width = choices.max() + 1
+    pairs, which = np.unique(origins * width + choices, return_inverse=True)
     starts = getattr(environment, "initial_state_distrib", None) if initial is None else None
     initial = starts if initial is None else initial
     if np.ndim(initial) == 1 and len(initial) == size:
         initial = np.append(initial, np.zeros(1, np.asarray(initial).dtype))
     mdp = from_arrays(
-        matrices,
-        rewards,
+        csr_array((chances, (which, successors)), (len(pairs), size + 1)),
+        np.bincount(which, earned),
         discount,
         horizon=horizon,
         initial=initial,
         goal=goal,
         terminal=[END],
-        applicable=applicable,
+        s_indices=pairs // width,
+        a_indices=pairs % width,
         states=[*range(size), END],
         actions=actions,
     )
@@ -93,6 +66,22 @@ def from_gymnasium(
     if limit and horizon is None:
         notes += (f"the environment's time limit is no part of the model; horizon={limit} adds it",)
     return replace(mdp.noting(*notes), name=getattr(spec, "id", "gymnasium"))
+
+
+def _rows(table: Any, size: int, goals: set[int]) -> Iterator[tuple[int, int, int, float, float]]:
+    """Each outcome's state, action, next state, probability, and share of the expected reward."""
+    for (state, action), outcomes in _choices(table):
+        try:
+            for p, successor, reward, terminated in outcomes:
+                if not (0 <= state < size and 0 <= successor < size and action >= 0) or successor % 1:
+                    raise ValueError
+                following = size if terminated and successor not in goals else successor
+                yield state, action, following, float(p), float(p) * float(reward) if p else 0.0
+        except (TypeError, ValueError):
+            raise InputError(
+                f"state {state!r}, action {action!r}: expected a list of (probability, next state, reward, "
+                f"terminated), with states from 0 to {size - 1}, found {outcomes!r:.60}"
+            ) from None
 
 
 def _choices(table: Any) -> Iterator[tuple[tuple[Any, Any], Any]]:

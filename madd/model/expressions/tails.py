@@ -77,10 +77,8 @@ def cut(
             return rebuilt(term, finite) if term.parts else term
         law, place, given = term.tag.law, term.tag.place, list(map(finite, term.parts))
         if (key := (law, place, ends[term])) not in calls:
-            function = law.mean if ends[term] is None else partial(_lumped, law, *ends[term] or ())
-            calls[key] = named(
-                law.name, place, parameters, function=function, is_random=ends[term] is not None
-            )
+            function = partial(_lumped, law, *own) if (own := ends[term]) else partial(_mean, law)
+            calls[key] = named(law.name, place, parameters, function=function, is_random=bool(own))
         return auxiliary(term.tag, call(calls[key], *given))
 
     finite = memoised(define, lambda constant: constant)
@@ -134,19 +132,15 @@ class _Analysis:
             return first + sign * bisect_left(range(MAX_OUTCOMES), True, key=lambda each: not fault_at(each))
 
         has_least = math.isfinite(law.least)
-        low, high = (
-            int(law.least) - 1 if has_least else start(-1, -1),
-            start(1, int(law.least) if has_least else 0),
-        )
+        low = int(law.least) - 1 if has_least else start(-1, -1)
+        high = start(1, low + 1 if has_least else 0)
         tails = [Range(high, math.inf), *([] if has_least else [Range(-math.inf, low)])]
         return low, high, any(dependence(tail).get(x) for tail in tails for x in above if x in self._roots)
 
     def _fault(self, dependence: Mapping[Term, int]) -> str | None:
         """The words for a root that depends on the draw more than it may."""
-        roots = self._roots
-        return next(
-            (roots[x][1] for x, degree in dependence.items() if x in roots and degree > roots[x][0]), None
-        )
+        faults = (x for x, degree in dependence.items() if x in self._roots and degree > self._roots[x][0])
+        return next((self._roots[x][1] for x in faults), None)
 
     def _dependence(self, above: Sequence[Term], tail: Range) -> dict[Term, int]:
         """How each of these terms depends on the first of them, while that lies in the tail."""
@@ -181,36 +175,41 @@ class _Analysis:
         return max(live.values(), default=_CONSTANT) if is_linear or not varying else _CURVED
 
 
+def _mean(law: Law, *parameters: Number) -> Number:
+    """The mean, for a reward that grows with the draw."""
+    if isinstance(mean := law.mean(*parameters), float) and not math.isfinite(mean):
+        reason = "has no finite mean, and a reward grows with it; bound it with min or max"
+        raise InputError(f"the distribution '{law.name}' {reason}")
+    return mean
+
+
 def _lumped(law: Law, low: int, high: int, at_means: bool, *parameters: Number) -> Any:
     """The lottery in which the outcomes up to `low` are one, and so are those from `high` on."""
-    assert law.pmf is not None
-    mean, is_open = law.mean(*parameters), Expression in map(type, parameters)
-    if is_open and at_means:
+    pmf: Any = law.pmf
+    mean = _mean(law, *parameters) if at_means else law.mean(*parameters)
+    if at_means and Expression in map(type, parameters):
         raise InputError(f"a reward grows with the tail of '{law.name}', so its parameters cannot stay open")
 
     def outward(start: int, step: int) -> list[tuple[int, Number]]:
         found, total = [], 0.0
         for k in count(start, step):
-            found.append((k, p := law.pmf(k, *parameters)))  # type: ignore[misc]
+            found.append((k, p := pmf(k, *parameters)))
             total += float(p)
             if len(found) >= _LONGEST or ((k - mean) * step > 0 and p <= 1e-18 * total):
                 break
         return found
 
-    chances = [(k, law.pmf(k, *parameters)) for k in range(low + 1, high)]
+    chances = [(k, pmf(k, *parameters)) for k in range(low + 1, high)]
     if low >= law.least:
         below = outward(low, -1)
         mass = sum(p for _, p in below)
-        chances += _around(
-            min(low, divide(sum(k * p for k, p in below), mass)) if at_means and mass else low, mass
-        )
+        first = min(low, divide(sum(k * p for k, p in below), mass)) if at_means and mass else low
+        chances += _around(first, mass)
     mass = law.sf(high - 1, *parameters) if law.sf else 1 - sum(p for _, p in chances)
     if isinstance(mass, float) and mass < _SMALL and not law.sf:
         mass = sum(p for _, p in outward(high, 1))
     last = high
     if at_means and mass:
-        if not math.isfinite(mean):
-            raise ArithmeticError
         excess = mean - high + sum((high - k) * p for k, p in chances)  # the mean of max(0, draw - high)
         if excess < _SMALL**2:  # the difference has lost its digits
             excess = sum((k - high) * p for k, p in outward(high, 1))

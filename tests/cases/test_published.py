@@ -1,0 +1,105 @@
+"""Textbook problems, written for this project, against the values that their authors print."""
+
+import numpy as np
+import pytest
+
+import madd
+
+# Russell and Norvig, Artificial Intelligence, 3rd edition, figure 17.3: the 4x3 world's utilities, from the top row.
+UTILITIES = [[0.812, 0.868, 0.918, 1], [0.762, None, 0.660, -1], [0.705, 0.655, 0.611, 0.388]]
+CELLS = {(x, 3 - i): u for i, row in enumerate(UTILITIES) for x, u in enumerate(row, 1) if u is not None}
+
+GRID = """
+domain grid {
+    types { way : {@north, @east, @south, @west}; };
+    pvariables {
+        DX(way) : {non-fluent, int, default = 0};
+        DY(way) : {non-fluent, int, default = 0};
+        SLIP(way, way) : {non-fluent, real, default = 0.0};
+        x : {state-fluent, int, default = 1};
+        y : {state-fluent, int, default = 1};
+        over : {state-fluent, bool, default = false};
+        taken : {interm-fluent, way};
+        free : {interm-fluent, bool};
+        go : {action-fluent, way, default = @north};
+    };
+    cpfs {
+        taken = Discrete_{?w : way}(SLIP(go, ?w));
+        free = ~(x + DX(taken) == 2 ^ y + DY(taken) == 2);
+        x' = if (free) then min[4, max[1, x + DX(taken)]] else x;
+        y' = if (free) then min[3, max[1, y + DY(taken)]] else y;
+        over' = x == 4 ^ y >= 2;
+    };
+    reward = if (x == 4 ^ y == 3) then 1 else if (x == 4 ^ y == 2) then -1 else -0.04;
+    state-invariants { x >= 1; x <= 4; y >= 1; y <= 3; };
+    termination { over; };
+}
+instance grid {
+    domain = grid;
+    non-fluents {
+        DX(@east) = 1; DX(@west) = -1; DY(@north) = 1; DY(@south) = -1;
+        SLIP(@north, @north) = 0.8; SLIP(@north, @east) = 0.1; SLIP(@north, @west) = 0.1;
+        SLIP(@south, @south) = 0.8; SLIP(@south, @east) = 0.1; SLIP(@south, @west) = 0.1;
+        SLIP(@east, @east) = 0.8; SLIP(@east, @north) = 0.1; SLIP(@east, @south) = 0.1;
+        SLIP(@west, @west) = 0.8; SLIP(@west, @north) = 0.1; SLIP(@west, @south) = 0.1;
+    };
+    horizon = 100; discount = 1.0;
+}
+"""
+
+
+def assert_utilities(mdp):
+    found = madd.solve(mdp, all_states=True)
+    values = {(x, y): found.values({"x": x, "y": y, "over": False}) for x, y in CELLS}
+    assert values == pytest.approx(CELLS, abs=5e-4)
+
+
+def test_the_4x3_world_in_rddl(tmp_path):
+    (path := tmp_path / "grid.rddl").write_text(GRID)
+    assert_utilities(madd.load(path))
+
+
+def test_the_4x3_world_from_the_builder():
+    model = madd.Builder(horizon=100)
+    x, y, over = model.integer("x", 1, 4), model.integer("y", 1, 3), model.boolean("over")
+
+    def move(dx, dy):
+        is_free = ~((x + dx == 2) & (y + dy == 2))
+        return {x: (x + dx * is_free).clip(1, 4), y: (y + dy * is_free).clip(1, 3)}
+
+    for dx, dy in (0, 1), (0, -1), (1, 0), (-1, 0):
+        model.action(f"{dx},{dy}", [(0.8, move(dx, dy)), (0.1, move(dy, dx)), (0.1, move(-dy, -dx))])
+    model.always({over: (x == 4) & (y >= 2)})
+    model.reward(madd.where(over.next, madd.where(y == 3, 1, -1), -0.04))
+    model.terminal(over)
+    assert_utilities(model.build())
+
+
+def test_the_gambler_wins_as_sutton_and_barto_draw_it():
+    """Example 4.3: with a chance of 0.4, bold play is optimal."""
+    model = madd.Builder()
+    capital, wins = model.integer("capital", 0, 100), model.chance(0.4)
+    for stake in range(1, 51):
+        after = capital + madd.where(wins, stake, -stake)
+        model.action(f"stake{stake}", {capital: after}, when=(capital >= stake) & (capital + stake <= 100))
+    model.goal(capital == 100)
+    found = madd.solve(model.build())
+    assert [found.values({"capital": x}) for x in (25, 50, 75)] == pytest.approx([0.16, 0.4, 0.64], abs=1e-6)
+
+
+def forest():
+    waiting = [[0.1, 0.9, 0], [0.1, 0, 0.9], [0.1, 0, 0.9]]
+    return madd.from_arrays([waiting, [[1, 0, 0]] * 3], [[0, 0], [0, 1], [4, 2]], 0.9)
+
+
+def test_the_forest_has_the_values_in_the_manual_of_pymdptoolbox():
+    found = madd.solve(forest())
+    assert [found.values(state) for state in range(3)] == pytest.approx([26.244, 29.484, 33.484], abs=1e-5)
+
+
+def test_the_two_states_of_puterman_have_the_values_in_the_manual_of_quantecon():
+    transitions = np.array([[0.5, 0.5], [0, 1], [0, 1]])
+    found = madd.solve(
+        madd.from_arrays(transitions, [5, 10, -1], 0.95, s_indices=[0, 0, 1], a_indices=[0, 1, 0])
+    )
+    assert [found.values(state) for state in range(2)] == pytest.approx([-8.57142857, -20], abs=1e-5)
