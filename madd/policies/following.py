@@ -63,14 +63,17 @@ class Follower:
         applies[applies] = self.simulator.applies(states[applies], actions[applies])
         wrong = np.flatnonzero(~applies & strictly)
         for row in wrong[self.can_act(states[wrong])][:1] if len(wrong) else ():
-            fault = "gives no action"
-            if are_actions(actions)[row]:
-                name = controls.name(actions[row]) if controls else mdp.actions[actions[row]].name
-                fault = f"picks '{name}', which does not apply,"
+            name = action_name(mdp, controls, actions[row])
+            fault = "gives no action" if name is None else f"picks '{name}', which does not apply,"
             state = describe(mdp, state_of(variables, states[row]))
             raise InputError(f"the policy {fault} in a state that it reaches at step {step}: {state}")
         actions[~applies] = NO_ACTION
         return actions
+
+
+def action_name(mdp: MDP, controls: Controls | None, action: Any) -> str | None:
+    """The name of an action that is given by its number, or as a row of values for the `controls`."""
+    return controls.name(action) if controls else None if action == NO_ACTION else mdp.action_names[action]
 
 
 def require_actions(mdp: MDP, variables: Sequence[Variable], stuck: Indices, step: int) -> None:
@@ -106,7 +109,7 @@ def posed(mdp: MDP, policy: Any, query: Query) -> Problem:
 
 def chooser_of(mdp: MDP, policy: Any, controls: Controls | None = None) -> Chooser:
     """With `controls`, it chooses rows of their values in place of numbers."""
-    numbers = {} if controls else {action.name: i for i, action in enumerate(mdp.actions)}
+    numbers = {} if controls else {name: i for i, name in enumerate(mdp.action_names)}
 
     def name_of(action: Any) -> Any:
         if isinstance(action, Real) and float(action).is_integer() and 0 <= float(action) < len(mdp.actions):
@@ -203,9 +206,6 @@ def _of_policy(mdp: MDP, policy: Policy, number: Callable[[Any], Any], controls:
         return np.array([action(each) for each in distinct.tolist()], int)[inverse]
 
     def reads() -> Iterable[Variable]:
-        if policy.controls:
-            yield from own
-            return
         for step in range(1 if policy.horizon is None else policy.horizon):
             function = policy.at_step(step)
             if function.columns is not None:

@@ -236,7 +236,7 @@ class LookaheadPolicy(Policy):
 
     def __init__(self, lookahead: "Lookahead", horizon: int | None) -> None:
         model, choose = lookahead.model, partial(lookahead.choose, horizon=horizon)
-        actions = model.joint.legal.controls if model.joint else model.actions
+        actions = model.legal.controls if model.legal else model.actions
         at_step = partial(_OnDemand, model.variables, choose, most=_MAX_LISTED)
         super().__init__(model.variables, actions, horizon, at_step)
         self.lookahead = lookahead

@@ -44,7 +44,7 @@ def test_a_policy_picks_the_best_of_many_actions_and_is_stored(tmp_path):
     found.policy.save(path := tmp_path / "policy.json")
     assert madd.simulate(mdp, madd.Policy.load(path), episodes=50).mean > 5 * 18 + 5
     document = json.loads(path.read_text())
-    document["joint"]["usual"].pop()
+    document["usual"].pop()
     path.write_text(json.dumps(document))
     with pytest.raises(madd.InputError, match="usual"):
         madd.Policy.load(path)

@@ -2,7 +2,6 @@
 
 import json
 import math
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -16,7 +15,7 @@ from madd.model.states import row_of
 from madd.policies.lookahead import loops
 from madd.policies.lookahead.aggregate import aggregate_of
 from madd.policies.lookahead.choosing import Lookahead
-from madd.policies.lookahead.values import FittedValues, Literal, weighted
+from madd.policies.lookahead.values import FittedValues, Literal, products_program, weighted
 from madd.policies.policy import LookaheadPolicy
 from tests import flat
 from tests.cases.models import ring
@@ -47,7 +46,8 @@ def test_one_step_from_one_state_has_the_exact_reward_and_marginals(seed):
 
 def fitted(mdp):
     products = (), (Literal(0, 1, 1),), (Literal(1, 0, 0), Literal(2, 1, 1))
-    return FittedValues(mdp.variables, products, np.array([[1.0, 2.0, -3.0], [0.5, 4.0, 7.0]]))
+    weights = np.array([[1.0, 2.0, -3.0], [0.5, 4.0, 7.0]])
+    return FittedValues(products_program(mdp.variables, products), weights, mdp.variables, products)
 
 
 def test_derivatives_by_the_first_step_are_differences_between_actions():
@@ -55,12 +55,15 @@ def test_derivatives_by_the_first_step_are_differences_between_actions():
     aggregate, values, random = aggregate_of(Problem.of(mdp)), fitted(mdp), np.random.default_rng(0)
     last, count = weighted(values.program, values.weights[1]), len(mdp.actions)
     states = np.tile(aggregate.marginals(np.array([[1, 0, 1, 0]])), count)
-    plans = np.tile(random.dirichlet(np.ones(count), 3).astype(np.float32)[:, :, None], count)
-    nudged = plans.copy()
-    nudged[0] += 0.01 * (np.eye(count) - plans[0])
-    worth, slopes = loops.look_ahead(aggregate.step, last, 0.9, states, plans, 1)
-    moved, _ = loops.look_ahead(aggregate.step, last, 0.9, states, nudged, 0)
-    assert (moved - worth) / 0.01 == pytest.approx(slopes[:, 0] - slopes[:, 0] @ plans[0, :, 0], abs=3e-3)
+    plan = random.dirichlet(np.ones(count), 3).astype(np.float32)
+    first = np.tile(plan[0, :, None], count)
+    inputs = (
+        np.vstack((states, x), dtype=np.float32) for x in (first, first + 0.01 * (np.eye(count) - first))
+    )
+    (worth, slopes), (moved, _) = (
+        loops.look_ahead(aggregate.step, last, 0.9, x, plan[1:], True) for x in inputs
+    )
+    assert (moved - worth) / 0.01 == pytest.approx(slopes[:, 0] - slopes[:, 0] @ plan[0], abs=3e-3)
     assert np.ptp(slopes[:, 0]) > 0.1
 
 
@@ -87,7 +90,7 @@ def test_the_diagrams_of_fitted_values_add_up_to_them():
     assert "and 1 smaller one" in viz.to_svg(values, top=1)
 
 
-def test_sweeps_find_a_reward_that_random_plans_miss():
+def test_the_later_steps_of_a_plan_are_random():
     builder = madd.Builder("combination lock", horizon=7)
     at = builder.integer("at", 0, 6)
     for digit in range(3):
@@ -98,7 +101,6 @@ def test_sweeps_find_a_reward_that_random_plans_miss():
     random = Lookahead(aggregate_of(Problem.of(mdp)), 1.0, depth=7)
     start = np.array([[0]]), random.model.marginals(np.array([[0]])), random.model.final
     assert random.best(*start, 7)[1] == pytest.approx(3**-5)
-    assert replace(random, sweeps=12).best(*start, 7)[1] > 0.95
 
 
 def test_the_knowledge_base_supplies_the_expectations_of_known_shapes(tmp_path):
@@ -112,7 +114,7 @@ def test_the_knowledge_base_supplies_the_expectations_of_known_shapes(tmp_path):
 @pytest.fixture
 def stored(tmp_path):
     mdp = ring(4)
-    policy = LookaheadPolicy(Lookahead(aggregate_of(Problem.of(mdp)), 1.0, 2, 1, fitted(mdp)), 5)
+    policy = LookaheadPolicy(Lookahead(aggregate_of(Problem.of(mdp)), 1.0, 2, fitted(mdp)), 5)
     policy.save(path := tmp_path / "policy.json")
     return policy, path
 
@@ -135,6 +137,8 @@ def test_a_stored_policy_acts_alike(stored):
         (["step", "right", 0], -1, "right"),
         (["step", "starts", 1], 0, "earlier cells"),
         (["final", "outputs"], [], "outputs"),
+        (["rules"], {"actions": [0], "starts": [0, 1], "tests": [8]}, "tests"),
+        (["rules"], {"actions": [0], "starts": [0], "tests": []}, "rules"),
         (["legality"], None, "program"),
         (["products", 1, 0], [9, 0, 0], "variable"),
         (["weights", 0], [1], "weights"),

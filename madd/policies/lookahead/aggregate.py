@@ -4,7 +4,7 @@ From a single state under a single action, that is exact unless variables share 
 """
 
 from collections import ChainMap
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any
@@ -16,13 +16,15 @@ from madd.base.variables import Variable
 from madd.meta.circuit import Vector, offsets
 from madd.meta.diagram import Diagram
 from madd.model.dbn import is_auxiliary, unchanged
-from madd.model.mdp import Action
+from madd.model.mdp import MDP
 from madd.model.problem import Problem
-from madd.policies.lookahead import loops
 from madd.policies.lookahead.programs import ONE, ZERO, Assembler, Cell, Marginal, Program
+from madd.runtime import work
 
 if TYPE_CHECKING:
     from madd.statespace.legal import LegalActions
+
+CPT = tuple[Diagram, tuple[tuple[Variable, Diagram], ...]]  # with the auxiliary variables that it may test
 
 _PATIENCE = 100  # steps whose rewards a forbidden dead end outweighs, if no horizon bounds them
 
@@ -35,30 +37,15 @@ def one_hot(firsts: Indices, rows: Indices) -> Vector:
 
 
 @dataclass(frozen=True, eq=False)
-class JointActions:
-    """Actions that are too many to list. `usual` has the marginals of the controls under random play."""
-
-    legal: "LegalActions"
-    usual: Vector
-
-    @cached_property
-    def firsts(self) -> Indices:
-        return offsets([x.arity for x in self.legal.controls.variables])
-
-    @cached_property
-    def idle(self) -> Vector:
-        """The marginals of doing nothing, as a column."""
-        return one_hot(self.firsts, np.array([self.legal.controls.defaults]))
-
-
-@dataclass(frozen=True, eq=False)
 class Aggregate:
     """Programs whose inputs are the marginals of the `variables`, end to end, with rewards in units of `scale`.
 
     `step` also takes the probability of each action. It gives the next marginals, the reward, and the chance
     that the episode goes on. `final` gives what is earned at the horizon. `legality` gives the chance that
-    the episode goes on, and then that each action applies. With `joint` actions, none are listed, and `step`
-    takes the marginals of the controls.
+    the episode goes on, and then that each action applies. `usual` has the probabilities of random play.
+
+    Joint actions that are too many to list come as a diagram of the `legal` ones. The marginals of the controls then
+    stand for the probabilities of actions.
     """
 
     variables: tuple[Variable, ...]
@@ -67,82 +54,97 @@ class Aggregate:
     final: Program
     legality: Program
     scale: float
-    joint: JointActions | None = None
+    usual: Vector
+    legal: "LegalActions | None" = None
 
     @cached_property
     def firsts(self) -> Indices:
         """Where the marginal of each variable starts, and where the last one ends."""
         return offsets([x.arity for x in self.variables])
 
+    @cached_property
+    def action_firsts(self) -> Indices:
+        """The same for the controls. Listed actions are the values of a single one."""
+        return offsets(
+            [x.arity for x in self.legal.controls.variables] if self.legal else [len(self.actions)]
+        )
+
     def marginals(self, states: Indices) -> Vector:
         """Rows of value indices as columns of marginals."""
         return one_hot(self.firsts, states)
 
-    def is_controllable(self, marginals: Vector) -> Vector:
-        """Whether, in each of these states, two unlike mixtures of actions lead to different results."""
-        count, size = marginals.shape[1], self.step.inputs - len(marginals)
-        shares = np.random.default_rng(0).dirichlet(np.ones(size), 2).astype(np.float32)
-        mixtures = (self.joint.usual, self.joint.idle[:, 0]) if self.joint else shares
-        one, other = (
-            loops.run(self.step, np.vstack((marginals, np.tile(x[:, None], count)))) for x in mixtures
-        )
-        return np.abs(one - other).max(axis=0) > 1e-6
 
+class Compiler:
+    """What compiling from diagrams and from terms share: how an episode ends, and what that earns."""
 
-def failure_of(problem: Problem, scale: float) -> float:
-    """What a dead end is taken to earn, in units of the scale: nothing, unless it has to be avoided."""
-    if not (problem.needs_goal or problem.puts_goal_first or problem.mdp.must_act):
-        return 0.0
-    low, high = problem.reward_range
-    return (
-        -2 * min(max(high - low, -low, scale) / scale, 1e4) * problem.weight_of(problem.horizon or _PATIENCE)
-    )
+    def __init__(self, problem: Problem, scale: float) -> None:
+        self._problem, self._mdp, self._scale, self._cells = problem, problem.mdp, scale, Assembler()
+        self._state = {x: self._cells.marginal(x) for x in problem.mdp.variables}
+
+    def _programs(
+        self,
+        chosen: Iterable[Marginal],
+        following: Iterable[Marginal],
+        rewards: tuple[Cell, Cell],
+        ends: tuple[Cell, Cell, Cell],
+        applies: Sequence[Cell] = (),
+    ) -> tuple[Program, Program, Program]:
+        """An Aggregate's programs, given a step's and the horizon's `rewards`.
+
+        `ends` are the chances that the state is a goal, that it is terminal, and that no action applies.
+        """
+        problem, cells, state = self._problem, self._cells, list(self._state.values())
+        (earned, last), (goal, terminal, stuck) = rewards, ends
+        unfinished = cells.difference(ONE, goal)
+        unended = cells.product([unfinished, cells.difference(ONE, terminal)])
+        going = cells.product([unended, cells.difference(ONE, stuck)])
+        must_reach = problem.needs_goal or problem.puts_goal_first
+        failed = cells.difference(unfinished, going) if must_reach else cells.product([unended, stuck])
+        won = goal, cells.constant(float(self._mdp.goal_reward) / self._scale)
+        failure = cells.constant(self._failure() if must_reach or self._mdp.must_act else 0)
+        reward = cells.dot([won, (failed, failure), (going, earned)])
+        final = cells.dot([won, (unfinished if problem.puts_goal_first else ZERO, failure), (going, last)])
+        outputs = [*(cell for marginal in following for cell in marginal.values()), reward, going]
+        step = cells.program([*state, *chosen], outputs)
+        return step, cells.program(state, [final]), cells.program(state, [going, *applies])
+
+    def _failure(self) -> float:
+        """What a dead end that has to be avoided is taken to earn."""
+        low, high = self._problem.reward_range
+        width = min(max(high - low, -low, self._scale) / self._scale, 1e4)
+        return -2 * width * self._problem.weight_of(self._problem.horizon or _PATIENCE)
 
 
 def aggregate_of(problem: Problem) -> Aggregate:
     """The aggregate model of a problem whose actions are listed."""
-    return _Compiler(problem).aggregate()
+    return _FromDiagrams(problem).aggregate()
 
 
-class _Compiler:
-    """Actions that share a table share its expectation. Each adds how it differs from the commonest table."""
+class _FromDiagrams(Compiler):
+    """Actions that share a CPT share its expectation. Each adds how it differs from the usual one."""
 
     def __init__(self, problem: Problem) -> None:
-        self._problem, self._mdp, self._cells = problem, problem.mdp, Assembler()
-        self._state = {x: self._cells.marginal(x) for x in self._mdp.variables}
-        ends = [abs(float(value)) for term in self._mdp.final_reward for value in term.values]
-        self._scale = max(*map(abs, problem.reward_range), abs(float(self._mdp.goal_reward)), *ends) or 1.0
+        ends = [
+            problem.mdp.goal_reward,
+            *(value for term in problem.mdp.final_reward for value in term.values),
+        ]
+        super().__init__(problem, max(abs(float(each)) for each in (*problem.reward_range, *ends)) or 1.0)
         self._mean = cache(lambda diagram, scale: self._cells.mean(diagram, self._state, scale))
-        self._unchanged, self._marginal = cache(unchanged), cache(self._expected)
+        self._marginal = cache(self._expected)
 
     def aggregate(self) -> Aggregate:
-        mdp, cells, scale = self._mdp, self._cells, self._scale
-        chosen = cells.marginal(Variable("action", range(len(mdp.actions))))
+        mdp, cells, count = self._mdp, self._cells, len(self._mdp.actions)
+        chosen = cells.marginal(Variable("action", range(count)))
         applies = [self._holds(action.precondition) for action in mdp.actions]
         taken = [cells.product(pair) for pair in zip(chosen.values(), applies)]
-
         goal = ZERO if mdp.goal is None else self._holds(mdp.goal)
         terminal = ZERO if mdp.terminal is None else self._holds([mdp.terminal])
         stuck = cells.product(cells.difference(ONE, each) for each in dict.fromkeys(applies))
-        unfinished = cells.difference(ONE, goal)
-        going = cells.product([unfinished, cells.difference(ONE, terminal), cells.difference(ONE, stuck)])
-        failed = cells.difference(unfinished, going)
-        if not (self._problem.needs_goal or self._problem.puts_goal_first):
-            failed = cells.product([unfinished, cells.difference(ONE, terminal), stuck])
-        won = goal, cells.constant(float(mdp.goal_reward) / scale)
-        failure = cells.constant(failure_of(self._problem, scale))
-
-        reward = cells.dot([won, (failed, failure), (going, self._reward(taken))])
-        missed = unfinished if self._problem.puts_goal_first else ZERO
-        final = cells.dot([won, (missed, failure), (going, self._earned(mdp.final_reward))])
-        state, following = list(self._state.values()), self._following(taken)
+        following = [self._next(x, users, taken) for x, users in users_of_cpts(mdp).items()]
+        rewards = self._reward(taken), self._earned(mdp.final_reward)
+        programs = self._programs([chosen], following, rewards, (goal, terminal, stuck), applies)
         return Aggregate(
-            mdp.variables,
-            tuple(action.name for action in mdp.actions),
-            cells.program([*state, chosen], [*following, reward, going]),
-            cells.program(state, [final]),
-            cells.program(state, [going, *applies]),
-            scale,
+            mdp.variables, mdp.action_names, *programs, self._scale, np.full(count, 1 / count, np.float32)
         )
 
     def _holds(self, condition: Iterable[Diagram]) -> Cell:
@@ -164,62 +166,43 @@ class _Compiler:
         own = [(cells.sum(shares), self._earned([term])) for term, shares in takers.items()]
         return cells.dot([(ONE, self._earned(self._mdp.reward)), (idle, cells.constant(worst)), *own])
 
-    def _following(self, taken: list[Cell]) -> list[Cell]:
-        cells, actions = self._cells, self._mdp.actions
-        writers: dict[Variable, dict[Any, list[int]]] = {x: {} for x in self._state}
-        for number, action in enumerate(actions):
-            draws = tuple(action.transition.draws.items())
-            for x, table in action.transition.effects.items():
-                is_drawn = draws and any(map(is_auxiliary, table.variables))
-                writers[x].setdefault((table, draws if is_drawn else ()), []).append(number)
-        required = list(map(_required, actions))
+    def _next(self, x: Variable, users: Mapping[CPT, list[int]], taken: list[Cell]) -> Marginal:
+        cells, is_always_written = self._cells, sum(map(len, users.values())) == len(taken)
+        usual = max(users, key=lambda cpt: len(users[cpt])) if is_always_written else (unchanged(x), ())
+        parts = [(ONE, self._marginal(*usual))]
+        for cpt in (each for each in users if each != usual):
+            change = cells.mixture(
+                [(ONE, self._marginal(*cpt)), (cells.constant(-1), self._marginal(*usual))]
+            )
+            parts.append((cells.sum(taken[number] for number in users[cpt]), change))
+        return completed(cells, x, cells.mixture(parts))
 
-        following: list[Cell] = []
-        for x, groups in writers.items():
-            usual, idle = (self._unchanged(x), ()), len(actions) - sum(map(len, groups.values()))
-            if groups and len(groups[commonest := max(groups, key=lambda key: len(groups[key]))]) > idle:
-                if idle:
-                    others = sorted(set(range(len(actions))).difference(*groups.values()))
-                    groups.setdefault(usual, []).extend(others)
-                usual = commonest
-            changes: dict[Any, list[Cell]] = {}
-            for key, numbers in groups.items():
-                tested = {*key[0].variables, *usual[0].variables}
-                for number in numbers if key != usual else ():
-                    given = tuple(item for item in required[number].items() if item[0] in tested)
-                    changes.setdefault((key, given), []).append(taken[number])
-            parts = [(ONE, self._marginal(*usual, ()))]
-            for (key, given), shares in changes.items():
-                sides = (
-                    (ONE, self._marginal(*key, given)),
-                    (cells.constant(-1), self._marginal(*usual, given)),
-                )
-                parts.append((cells.sum(shares), cells.mixture(sides)))
-            following += completed(cells, x, cells.mixture(parts)).values()
-        return following
-
-    def _expected(self, table: Diagram, draws: Any, given: Any) -> Marginal:
-        """The chances of a table's values but the first, given the values that a precondition requires."""
-        known: dict[Variable, Marginal] = {x: {position: ONE} for x, position in given}
-        for i, (x, drawn) in enumerate(draws):
-            if x in table.variables:
-                known[x] = completed(self._cells, x, self._marginal(drawn, draws[:i], given))
+    def _expected(self, table: Diagram, draws: Any) -> Marginal:
+        """The chances of a CPT's values but the first."""
+        drawn = {
+            x: completed(self._cells, x, self._marginal(own, draws[:i]))
+            for i, (x, own) in enumerate(draws)
+            if x in table.variables
+        }
         leaves = (
             {i: self._cells.constant(p) for i, p in each.items() if i} for each in table.values.tolist()
         )
-        return self._cells.expected(table, ChainMap(known, self._state), leaves)
+        return self._cells.expected(table, ChainMap(drawn, self._state), leaves)
+
+
+def users_of_cpts(mdp: MDP) -> dict[Variable, dict[CPT, list[int]]]:
+    """For each variable, its CPTs, with the numbers of the actions that have each. Other actions leave it as it is."""
+    users: dict[Variable, dict[CPT, list[int]]] = {x: {} for x in mdp.variables}
+    for number, action in enumerate(mdp.actions):
+        work.spend(2 + len(action.transition.effects), "compiling expectations")
+        draws = tuple(action.transition.draws.items())
+        for x, table in action.transition.effects.items():
+            is_drawn = draws and any(map(is_auxiliary, table.variables))
+            users[x].setdefault((table, draws if is_drawn else ()), []).append(number)
+    return users
 
 
 def completed(cells: Assembler, variable: Variable, others: Mapping[int, Cell]) -> Marginal:
     """A marginal from the probabilities of all values but the first."""
     first = cells.difference(ONE, cells.sum(others.values()))
     return {i: others.get(i, ZERO) if i else first for i in range(variable.arity)}
-
-
-def _required(action: Action) -> dict[Variable, int]:
-    """The value indices that the precondition leaves no choice about, as far as single conjuncts show it."""
-    required = {}
-    for conjunct in action.precondition:
-        if len(conjunct.variables) == 1 and len(allowed := np.flatnonzero(conjunct.to_numpy())) == 1:
-            required[conjunct.variables[0]] = int(allowed[0])
-    return required

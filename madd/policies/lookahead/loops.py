@@ -35,25 +35,23 @@ def run(program: Program, inputs: Vector) -> Vector:
 
 
 def look_ahead(
-    step: Program, last: Program, discount: float, states: Vector, plans: Vector, sweeps: int
+    step: Program, last: Program, discount: float, inputs: Vector, later: Vector, derive: bool = False
 ) -> tuple[Vector, Vector]:
-    """What each plan is worth from its state, and the derivatives of that by its first step.
+    """What each column of `inputs` is worth; and, if asked to `derive`, the derivatives of that by its actions.
 
-    `states` holds marginals, and `plans[t]` the probability of each action at step t. The outputs of `step`
-    are the next marginals, the reward and the chance of going on. `last` values the marginals after the plan.
-    Each of the `sweeps` computes derivatives, and all but the last of them also improve the plans in place.
+    `step` takes marginals and the probabilities of actions, and gives the next marginals, the reward and the chance
+    of going on. It runs on the inputs, and then with each row of `later` as its actions. `last` values what is left.
     """
-    depth, count = len(plans), states.shape[1]
-    values, slopes = np.empty(count, _f), np.zeros(plans.shape[1:], _f)
-    cells = _cells(step, count), _cells(last, count)
-    pulls = _zeros(max(step.cells, last.cells) if sweeps else 0, count)
-    trail = _zeros((depth + 1) * len(step.outputs), count)
-    arrays = states, plans, values, slopes, *cells, pulls, trail, _zeros(5, count)
-    size = max(1, 4 * sweeps) * depth * step.size + max(1, 3 * sweeps) * last.size
-    arguments = step, last, _f(discount), sweeps, *arrays
+    count, depth = inputs.shape[1], 1 + len(later)
+    values, slopes = np.empty(count, _f), np.empty((derive * later.shape[1], count), _f)
+    pulls = _zeros(derive * max(step.cells, last.cells), count)
+    trail = _zeros((depth + 1) * (step.inputs + 2), count).reshape(depth + 1, step.inputs + 2, -1)
+    trail[1:depth, last.inputs : step.inputs] = later[:, :, None]
+    scratch = _cells(step, count), _cells(last, count), pulls, trail
+    arguments = step, last, _f(discount), inputs, values, slopes, *scratch
     function = _LOOK_AHEAD.compiled(0, 0, *arguments)  # never interpreted, which would round otherwise
     assert function
-    for first, stop in _pieces(size, count):
+    for first, stop in _pieces((1 + 3 * derive) * depth * step.size + (1 + 2 * derive) * last.size, count):
         function(first, stop, *arguments)
     return values, slopes
 
@@ -85,15 +83,17 @@ def _cells(program: Program, count: int) -> Vector:
 
 
 @helper
-def _copy(target: Any, to: Any, at: Any, source: Any, start: Any, offset: Any, rows: Any, n: Any) -> None:
-    """`rows` rows of `n` lanes, from row `start` and column `offset` on, to row `to` and column `at`."""
+def _copy(target: Any, to: Any, source: Any, start: Any, rows: Any, n: Any) -> None:
+    """`n` lanes of the first `rows` rows, from column `start` on to column `to` on."""
     for i in range(_u(rows)):
         for lane in range(n):
-            target[_u(to) + i, _u(at) + lane] = source[_u(start) + i, _u(offset) + lane]
+            target[i, _u(to) + lane] = source[i, _u(start) + lane]
 
 
 @helper
-def _forward(program: Any, cells: Any, n: Any) -> None:
+def _forward(program: Any, inputs: Any, at: Any, cells: Any, n: Any) -> None:
+    """Work out the cells for `n` columns of the inputs. Two products at a time save half of the stores."""
+    _copy(cells, 0, inputs, at, program.inputs, n)
     starts, left, right = program.starts, program.left, program.right
     first = _u(program.inputs + len(program.constants))
     for i in range(_u(len(starts) - 1)):
@@ -146,43 +146,13 @@ def _clear(array: Any, rows: Any) -> None:
         flat[i] = 0
 
 
-@helper
-def _improve(plan: Any, at: Any, pulls: Any, first: Any, sums: Any, n: Any) -> None:
-    """Mirror ascent on one step's probabilities, by each action's advantage in standard deviations.
-
-    So a reward that is out of all but the faintest reach pulls as hard as one that is at hand.
-    """
-    _clear(sums, 3)
-    actions, one = _u(len(plan)), _u(1)
-    for a in range(actions):
-        for lane in range(n):
-            sums[0, lane] += plan[a, at + lane] * pulls[first + a, lane]
-    for a in range(actions):
-        for lane in range(n):
-            gap = pulls[first + a, lane] - sums[0, lane]
-            sums[one, lane] += plan[a, at + lane] * gap * gap
-    for lane in range(n):
-        sums[one, lane] = _f(1) / (np.sqrt(sums[one, lane]) + _f(1e-5) * abs(sums[0, lane]) + _f(1e-18))
-    for a in range(actions):
-        for lane in range(n):
-            z = min(max((pulls[first + a, lane] - sums[0, lane]) * sums[one, lane], _f(-8)), _f(8))
-            z += np.sqrt(_f(1) + z * z)  # like exp(z), but linear for great z
-            p = plan[a, at + lane]
-            p = (p + min(p, _f(1e-3) / _f(actions))) * z
-            plan[a, at + lane] = p
-            sums[2, lane] += p
-    for a in range(actions):
-        for lane in range(n):
-            plan[a, at + lane] /= max(sums[2, lane], _f(_TINY))
-
-
 def _run(first: int, stop: int, program: Any, inputs: Any, outputs: Any, cells: Any) -> None:
     for at in range(first, stop, LANES):
         n = _u(min(LANES, stop - at))
-        _copy(cells, 0, 0, inputs, 0, at, program.inputs, n)
-        _forward(program, cells, n)
-        for i in range(len(outputs)):
-            _copy(outputs, i, at, cells, program.outputs[i], 0, 1, n)
+        _forward(program, inputs, at, cells, n)
+        for i, cell in enumerate(program.outputs):
+            for lane in range(n):
+                outputs[i, _u(at) + lane] = cells[cell, lane]
 
 
 def _look_ahead(
@@ -191,67 +161,54 @@ def _look_ahead(
     step: Any,
     last: Any,
     discount: Any,
-    sweeps: int,
-    states: Any,
-    plans: Any,
+    inputs: Any,
     values: Any,
     slopes: Any,
     cells: Any,
     ending: Any,
     pulls: Any,
     trail: Any,
-    sums: Any,
 ) -> None:
-    """`trail` has the outputs of each step. Going back, each one's marginals give way to their derivatives."""
-    depth, actions, size, width = len(plans), plans.shape[1], len(states), len(step.outputs)
-    reward, going, worth = step.outputs[size], step.outputs[size + 1], 3
+    """`trail[t]` has the inputs of step t, and then its reward and the weight of what follows it."""
+    depth, size, reward, weight = len(trail) - 1, _u(last.inputs), _u(step.inputs), _u(step.inputs + 1)
+    earned, going = step.outputs[-2], step.outputs[-1]
     for at in range(first, stop, LANES):
-        n = _u(min(LANES, stop - at))
-        for sweep in range(max(sweeps, 1)):
-            _copy(trail, 0, 0, states, 0, at, size, n)
-            for t in range(depth):
-                _copy(cells, 0, 0, trail, t * width, 0, size, n)
-                _copy(cells, size, 0, plans[t], 0, at, actions, n)
-                _forward(step, cells, n)
-                for i in range(width):
-                    row, cell = _u((t + 1) * width + i), step.outputs[i]
-                    low, high = (_f(_TINY), _f(1)) if i < size else (_f(-np.inf), _f(np.inf))
-                    for lane in range(n):
-                        trail[row, lane] = min(cells[cell, lane], high) if cells[cell, lane] > low else _f(0)
-            _copy(ending, 0, 0, trail, depth * width, 0, size, n)
-            _forward(last, ending, n)
-            _copy(sums, worth, 0, ending, last.outputs[0], 0, 1, n)
-            if sweeps:
-                _clear(pulls, len(ending))
-                pulls[last.outputs[0]] = 1
-                _backward(last, ending, pulls, n)
-            for t in range(depth - 1, -1, -1):
-                after = _u((t + 1) * width)
-                if sweeps:
-                    _copy(trail, after, 0, pulls, 0, 0, size, n)
-                    if t < depth - 1:  # computing the cells again is faster than fetching them from memory
-                        _copy(cells, 0, 0, trail, t * width, 0, size, n)
-                        _copy(cells, size, 0, plans[t], 0, at, actions, n)
-                        _forward(step, cells, n)
-                    _clear(pulls, len(cells))
-                    for i in range(_u(size)):
-                        cell = step.outputs[i]
-                        for lane in range(n):
-                            pulls[cell, lane] += discount * cells[going, lane] * trail[after + i, lane]
-                    for lane in range(n):
-                        pulls[reward, lane] += _f(1)
-                        pulls[going, lane] += discount * sums[worth, lane]
-                    _backward(step, cells, pulls, n)
-                    if sweep < sweeps - 1:
-                        _improve(plans[t], _u(at), pulls, _u(size), sums, n)
-                earned = after + _u(size)
+        n, worth = _u(min(LANES, stop - at)), values[at:]
+        _copy(trail[0], 0, inputs, at, step.inputs, n)
+        for t in range(depth):
+            now, after = trail[t], trail[t + 1]
+            _forward(step, now, 0, cells, n)
+            for i in range(size):
+                cell = step.outputs[i]
                 for lane in range(n):
-                    later = discount * trail[earned + _u(1), lane] * sums[worth, lane]
-                    sums[worth, lane] = trail[earned, lane] + later
-        if sweeps:
-            _copy(slopes, 0, at, pulls, size, 0, actions, n)
+                    after[i, lane] = min(cells[cell, lane], _f(1)) if cells[cell, lane] > _f(_TINY) else _f(0)
+            for lane in range(n):
+                now[reward, lane], now[weight, lane] = cells[earned, lane], discount * cells[going, lane]
+        _forward(last, trail[depth], 0, ending, n)
         for lane in range(n):
-            values[_u(at) + lane] = sums[worth, lane]
+            worth[lane] = ending[last.outputs[0], lane]
+        if len(slopes):
+            _clear(pulls, len(ending))
+            pulls[last.outputs[0]] = 1
+            _backward(last, ending, pulls, n)
+        for t in range(depth - 1, -1, -1):
+            now, after = trail[t], trail[t + 1]
+            if len(slopes):
+                _copy(after, 0, pulls, 0, size, n)  # the next marginals give way to their derivatives
+                if t < depth - 1:  # computing the cells again is faster than fetching them from memory
+                    _forward(step, now, 0, cells, n)
+                _clear(pulls, len(cells))
+                for i in range(size):
+                    cell = step.outputs[i]
+                    for lane in range(n):
+                        pulls[cell, lane] += now[weight, lane] * after[i, lane]
+                for lane in range(n):
+                    pulls[earned, lane] += _f(1)
+                    pulls[going, lane] += discount * worth[lane]
+                _backward(step, cells, pulls, n)
+            for lane in range(n):
+                worth[lane] = now[reward, lane] + now[weight, lane] * worth[lane]
+        _copy(slopes, at, pulls[last.inputs :], 0, len(slopes), n)
 
 
 _RUN, _LOOK_AHEAD = Loop(_run), Loop(_look_ahead)

@@ -59,7 +59,6 @@ class Assembler:
     def __init__(self) -> None:
         self._definitions: list[Any] = []  # a float, None for an input, or a sum's terms and its clamp
         self._cells: dict[Any, Cell] = {}
-        self._nodes: dict[Any, list[list[tuple[int, int]]]] = {}
         self.constant(0)
         self.constant(1)
 

@@ -10,96 +10,80 @@ import numpy as np
 from madd.base.documents import Document, Format, decode_variable, encode_variable, list_under, numbers_under
 from madd.base.variables import Variable
 from madd.model.controls import Controls
-from madd.policies.lookahead.aggregate import Aggregate, JointActions
+from madd.policies.lookahead.aggregate import Aggregate
 from madd.policies.lookahead.choosing import Lookahead
 from madd.policies.lookahead.decision_list import DecisionList
 from madd.policies.lookahead.programs import Program
-from madd.policies.lookahead.values import FeatureValues, FittedValues, Literal, Values
+from madd.policies.lookahead.values import FeatureValues, FittedValues, Literal, products_program
 from madd.policies.storage import header
 from madd.runtime.errors import InputError
 from madd.runtime.results import plain
 
 FORMAT = Format("lookahead-policy", version=1)
 
-_PROGRAMS = ("step", "final", "legality")
-_MOST = 200  # steps of a plan, and sweeps
+_DEEPEST = 200  # steps of a plan
 
 
 def document(lookahead: Lookahead, horizon: int | None) -> Document:
     model, values = lookahead.model, lookahead.values
-    programs = {name: getattr(model, name) for name in _PROGRAMS}
-    if isinstance(values, FeatureValues):
-        programs["features"] = values.program
-    return FORMAT.document(
-        model.variables,
-        actions=model.actions,
-        horizon=horizon,
-        discount=lookahead.discount,
-        depth=lookahead.depth,
-        sweeps=lookahead.sweeps,
-        scale=model.scale,
-        products=values.products if isinstance(values, FittedValues) else [],
-        weights=[] if values is None else values.weights.tolist(),
-        rules=plain(lookahead.rules),
-        joint=model.joint and _written(model.joint),
-        **{
-            name: {field: np.asarray(each).tolist() for field, each in program._asdict().items()}
-            for name, program in programs.items()
-        },
-    )
-
-
-def _written(joint: JointActions) -> Document:
-    controls = joint.legal.controls
-    return {
-        "controls": list(map(encode_variable, controls.variables)),
-        "defaults": controls.defaults,
-        "usual": joint.usual.tolist(),
-        "legal": joint.legal.to_json(),
+    fields: Document = {
+        key: getattr(model, key) for key in ("actions", "step", "final", "legality", "scale", "usual")
     }
-
-
-def _joint(document: Any, variables: list[Variable]) -> JointActions:
-    from madd.statespace.legal import LegalActions
-
-    if not isinstance(document, dict):
-        raise InputError(f'expected null or an object under "joint", found {document!r:.40}')
-    controls = [decode_variable(item, i) for i, item in enumerate(list_under(document, "controls"))]
-    arities = [x.arity for x in controls]
-    defaults, usual = (
-        numbers_under(document, "defaults", 1, 0, 2**31, "i"),
-        numbers_under(document, "usual", 1, 0, 1),
-    )
-    if not 0 < len(controls) == len(defaults) or (defaults >= arities).any() or len(usual) != sum(arities):
-        raise InputError(
-            "expected controls, a default for each, and a usual probability for each of their values"
-        )
-    own = Controls(tuple(controls), tuple(defaults.tolist()))
-    return JointActions(
-        LegalActions.from_json(document.get("legal"), variables, own), usual.astype(np.float32)
-    )
+    fields |= {
+        "horizon": horizon,
+        "discount": lookahead.discount,
+        "depth": lookahead.depth,
+        "rules": lookahead.rules,
+    }
+    if values:
+        fields["weights"] = values.weights
+    if isinstance(values, FittedValues):
+        fields["products"] = [list(map(list, product)) for product in values.products]
+    elif values:
+        fields["features"] = values.program
+    if legal := model.legal:
+        controls = list(map(encode_variable, legal.controls.variables))
+        fields |= {"controls": controls, "defaults": legal.controls.defaults, "legal": legal}
+    return FORMAT.document(model.variables, **plain(fields))
 
 
 def parts(document: Document, variables: list[Variable]) -> tuple[Lookahead, int | None]:
     actions, horizon = header(document)
-    size = sum(x.arity for x in variables)
-    joint = None if document.get("joint") is None else _joint(document["joint"], variables)
-    if bool(actions) == bool(joint):
+    size, legal = (
+        sum(x.arity for x in variables),
+        _legal(document, variables) if "legal" in document else None,
+    )
+    if bool(actions) == bool(legal):
         raise InputError("expected either a list of actions or joint ones")
+    choices = sum(x.arity for x in legal.controls.variables) if legal else len(actions)
     model = Aggregate(
         tuple(variables),
         tuple(actions),
-        _program(document, "step", size + (len(joint.usual) if joint else len(actions)), size + 2),
+        _program(document, "step", size + choices, size + 2),
         _program(document, "final", size, 1),
         _program(document, "legality", size, 1 + len(actions)),
         float(numbers_under(document, "scale", 0, 1e-300, 1e300)),
-        joint,
+        numbers_under(document, "usual", 1, 0, 1).astype(np.float32),
+        legal,
     )
-    depth, sweeps = (int(numbers_under(document, key, 0, 0, _MOST, "i")) for key in ("depth", "sweeps"))
+    if len(model.usual) != choices:
+        raise InputError(f'expected {choices} probabilities under "usual"')
+    depth = int(numbers_under(document, "depth", 0, 0, _DEEPEST, "i"))
     discount = float(numbers_under(document, "discount", 0, 0, 1))
-    return Lookahead(
-        model, discount, depth, sweeps, _values(document, variables), _rules(document, model)
-    ), horizon
+    values = _values(document, variables) if "weights" in document else None
+    return Lookahead(model, discount, depth, values, _rules(document, model)), horizon
+
+
+def _legal(document: Document, variables: list[Variable]) -> Any:
+    from madd.statespace.legal import LegalActions
+
+    controls = [decode_variable(item, i) for i, item in enumerate(list_under(document, "controls"))]
+    defaults = numbers_under(document, "defaults", 1, 0, 2**31, "i")
+    if not 0 < len(controls) == len(defaults) or (defaults >= [x.arity for x in controls]).any():
+        raise InputError("expected controls, and a default for each")
+    return LegalActions.from_json(
+        document["legal"], variables, Controls(tuple(controls), tuple(defaults.tolist()))
+    )
 
 
 def _rules(document: Document, model: Aggregate) -> DecisionList | None:
@@ -142,13 +126,11 @@ def _program(document: Document, key: str, inputs: int, outputs: int) -> Program
     return program
 
 
-def _values(document: Document, variables: list[Variable]) -> Values | None:
+def _values(document: Document, variables: list[Variable]) -> FeatureValues:
+    weights = numbers_under(document, "weights", 2, -1e300, 1e300).astype(float)
     if "features" in document:
-        weights = numbers_under(document, "weights", 2, -1e300, 1e300).astype(float)
         size = sum(x.arity for x in variables)
         return FeatureValues(_program(document, "features", size, weights.shape[1]), weights)
-    if not (products := list_under(document, "products")):
-        return None
 
     def literal(item: Any) -> Literal:
         match item:
@@ -159,7 +141,8 @@ def _values(document: Document, variables: list[Variable]) -> Values | None:
             f'expected a variable and a range of its values under "products", found {item!r:.40}'
         )
 
-    weights = numbers_under(document, "weights", 2, -1e300, 1e300).astype(float)
-    if weights.shape[1] != len(products) or not all(isinstance(each, list) for each in products):
+    given = list_under(document, "products")
+    if not 0 < weights.shape[1] == len(given) or not all(isinstance(each, list) for each in given):
         raise InputError('expected a list of tests under "products" for each of the weights of a step')
-    return FittedValues(tuple(variables), tuple(tuple(map(literal, each)) for each in products), weights)
+    products = tuple(tuple(map(literal, each)) for each in given)
+    return FittedValues(products_program(variables, products), weights, tuple(variables), products)

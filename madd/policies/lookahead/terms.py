@@ -1,11 +1,10 @@
 """The aggregate model of a description in terms, whose joint actions and diagrams may be out of reach.
 
-A term that mentions few atoms gets its exact distribution, from its diagram. In a larger one, the operands are
-taken to be independent. A number with many values is taken to lie at its mean.
+The operands of a term are taken to be independent. A number with many values is taken to lie at its mean.
 """
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, reduce
 from itertools import pairwise, product
 from numbers import Real
@@ -14,68 +13,50 @@ from typing import Any
 import numpy as np
 
 from madd.base.variables import Variable
-from madd.model.expressions.description import Description
 from madd.model.expressions.drafts import UNLIMITED, Drafts
 from madd.model.expressions.functions import named
 from madd.model.expressions.terms import Term, branches, call, chain, substitution, subterms, values_of
 from madd.model.expressions.translator import Translator
 from madd.model.expressions.values import CHAINS, TESTS, Function, Undefined, outcomes
 from madd.model.problem import Problem
-from madd.policies.lookahead.aggregate import completed, failure_of
-from madd.policies.lookahead.programs import ONE, ZERO, Assembler, Cell, Marginal, Program
+from madd.policies.lookahead.aggregate import Compiler, completed
+from madd.policies.lookahead.programs import ONE, ZERO, Cell, Marginal, Program
 from madd.runtime import work
 from madd.runtime.interpreter import room_on_the_stack
 
 Chances = Mapping[Any, Cell]  # the probability of each value
 
-_EXACT = 512  # assignments to the atoms of a term that gets a diagram
 _VALUES = 48  # of a sum or a product that keeps its distribution
 _PAIRS = 2048  # combinations of its operands' values, that one operator may go through
 _CONDITIONED = 8000  # terms, in the copies of a next value for all outcomes of a shared draw
 _FAR = 1e6  # stands in for a bound that interval analysis does not find
 
 
-def programs_of(problem: Problem, scale: float) -> tuple[Program, Program, Program]:
-    """The programs `step` and `final` of an Aggregate, and one for the chance that the episode goes on.
+class FromTerms(Compiler):
+    """Makes cells for the `mean` of a term, and for the `chances` of its values. Undefined values are left out."""
 
-    In place of the probability of each action, `step` takes the marginals of the controls, end to end.
-    """
-    terms, cells = problem.mdp.description, Assembler()
-    assert terms is not None
-    (operator,), marginals = terms.operators, {x: cells.marginal(x) for x in terms.variables.values()}
-    expected, state = _Expectations(terms, cells, marginals), [marginals[x] for x in terms.states.values()]
-    with room_on_the_stack():
-        goal, terminal = expected.mean(terms.goal or 0), expected.mean(terms.terminal)
-        earned, last = (
-            expected.mean(chain("*", [each, 1 / scale]))
-            for each in (chain("+", [terms.reward, operator.reward]), terms.final_reward)
-        )
-        following = [
-            cell
-            for atom, x in terms.states.items()
-            for cell in expected.next(x, operator.effects.get(atom, atom))
-        ]
-    unfinished = cells.difference(ONE, goal)
-    going = cells.product([unfinished, cells.difference(ONE, terminal)])
-    won = goal, cells.constant(float(problem.mdp.goal_reward) / scale)
-    failure = cells.constant(failure_of(problem, scale))
-    failed = cells.difference(unfinished, going) if problem.needs_goal or problem.puts_goal_first else ZERO
-    reward = cells.dot([won, (failed, failure), (going, earned)])
-    final = cells.dot([won, (unfinished if problem.puts_goal_first else ZERO, failure), (going, last)])
-    step = cells.program(marginals.values(), [*following, reward, going])
-    return step, cells.program(state, [final]), cells.program(state, [going])
-
-
-class _Expectations:
-    """Cells for the `mean` of a term, and for the `chances` of its values. Undefined values are left out."""
-
-    def __init__(self, terms: Description, cells: Assembler, marginals: Mapping[Variable, Marginal]) -> None:
-        self._variables, self._cells, self._marginals = terms.variables, cells, marginals
+    def __init__(self, problem: Problem, scale: float) -> None:
+        super().__init__(problem, scale)
+        terms = problem.mdp.description
+        assert terms is not None
+        self._terms, self._variables = terms, terms.variables
+        self._chosen = {x: self._cells.marginal(x) for x in terms.controls.values()}
+        self._marginals = self._state | self._chosen
         self._translator = Translator(terms.variables, Drafts(UNLIMITED))
         self.mean, self._known = cache(self._mean), cache(self._distribution)
-        self._atoms, self._bounds = cache(self._few_atoms), cache(self._find_bounds)
+        self._bounds = cache(self._find_bounds)
 
-    def next(self, variable: Variable, term: Any) -> Iterable[Cell]:
+    def programs(self) -> tuple[Program, Program, Program]:
+        """Those of an Aggregate whose actions are joint ones."""
+        terms, (operator,) = self._terms, self._terms.operators
+        with room_on_the_stack():
+            ends = self.mean(terms.goal or 0), self.mean(terms.terminal), ZERO
+            rewards = chain("+", [terms.reward, operator.reward]), terms.final_reward
+            earned, last = (self.mean(chain("*", [each, 1 / self._scale])) for each in rewards)
+            following = [self._next(x, operator.effects.get(atom, atom)) for atom, x in terms.states.items()]
+        return self._programs(self._chosen.values(), following, (earned, last), ends)
+
+    def _next(self, variable: Variable, term: Any) -> Marginal:
         """The marginal of a variable whose next value is this term."""
         cases = [(ONE, term)]
         for draw in (each for each in subterms(term) if each.operator == "auxiliary" and each is not term):
@@ -87,7 +68,7 @@ class _Expectations:
             (p, self._known(each) or self._spread(each, sorted(values_of(variable)))) for p, each in cases
         )
         others = {i: chances[x] for i, x in enumerate(values_of(variable)) if i and x in chances}
-        return completed(self._cells, variable, others).values()
+        return completed(self._cells, variable, others)
 
     def chances(self, term: Any, most: int = _VALUES) -> Chances:
         """Its distribution. For a number with too many values, one on `most` values that has the same mean."""
@@ -95,11 +76,7 @@ class _Expectations:
         if known is not None and (len(known) <= most or not all(isinstance(x, Real) for x in known)):
             return known
         low, high, is_whole = self._bounds(term)
-        knots = np.linspace(low, high, most)
-        if is_whole:
-            knots = np.arange(low, high + 1) if high - low < most else np.rint(knots)
-        elif 0 <= low < high:  # ratios and logarithms bend most near 0
-            knots = np.append(low, np.geomspace(max(low, high / 4096), high, most - 1))
+        knots = np.linspace(low, high, most).round() if is_whole else np.linspace(low, high, most)
         return self._spread(term, sorted({int(x) if is_whole else x for x in knots.tolist()}))
 
     def _spread(self, term: Any, knots: Sequence[Any]) -> Chances:
@@ -110,24 +87,8 @@ class _Expectations:
     def _ramp(self, cell: Cell, start: Any, stop: Any) -> Cell:
         """0 up to the start, 1 from the stop on, and linear between them."""
         slope, constant = 1 / float(stop - start), self._cells.constant
-        return self._cells.dot(
-            [(constant(slope), cell), (constant(-slope * float(start)), ONE)], clamped=True
-        )
-
-    def _few_atoms(self, term: Any) -> tuple[frozenset[Term], bool] | None:
-        """A term's atoms and whether it mentions one twice, if they have few assignments and share no draw."""
-        if type(term) is not Term or not term.parts:
-            return frozenset([term] if type(term) is Term else []), False
-        parts = [each for each in map(self._atoms, term.parts) if each]
-        if len(parts) < len(term.parts) or term.operator == "auxiliary":
-            return None
-        atoms = frozenset[Term]().union(*(own for own, _ in parts))
-        repeats = any(twice for _, twice in parts) or sum(len(own) for own, _ in parts) > len(atoms)
-        return (atoms, repeats) if math.prod(self._variables[x].arity for x in atoms) <= _EXACT else None
-
-    def _is_tangled(self, term: Term) -> bool:
-        """Whether its diagram is small, and tells more than its operands do one by one."""
-        return (atoms := self._atoms(term)) is not None and atoms[1]
+        pairs = (constant(slope), cell), (constant(-slope * float(start)), ONE)
+        return self._cells.dot(pairs, clamped=True)
 
     def _leaf(self, value: Any) -> Chances:
         return {x: self._cells.constant(p) for x, p in outcomes(value) if type(x) is not Undefined}
@@ -137,7 +98,7 @@ class _Expectations:
         work.spend(10, "compiling expectations")
         if operator in ("+", "auxiliary"):
             return cells.sum(map(self.mean, term.parts))
-        if operator and term.type != "bool" and not self._is_tangled(term):
+        if operator and term.type != "bool":
             if operator == "*":
                 return cells.product(map(self.mean, term.parts))
             if operator in ("if", "lookup"):
@@ -156,10 +117,6 @@ class _Expectations:
         work.spend(10, "compiling expectations")
         if not term.parts:
             return dict(zip(values_of(x := self._variables[term]), self._marginals[x].values()))
-        if self._is_tangled(term):
-            diagram = self._translator(term)
-            work.spend(300, "compiling expectations")
-            return cells.expected(diagram, self._marginals, map(self._leaf, diagram.values.tolist()))
         operator = term.operator
         if operator == "auxiliary":
             return self._known(term.parts[0])
@@ -184,9 +141,8 @@ class _Expectations:
             return self._drawn(term)
         known = list(map(self._known, term.parts))
         is_few = math.prod(math.inf if each is None else len(each) for each in known) <= _PAIRS
-        most = (
-            _PAIRS if is_few else min(_VALUES, int(_PAIRS ** (1 / sum(type(x) is Term for x in term.parts))))
-        )
+        share = int(_PAIRS ** (1 / max(1, sum(type(x) is Term for x in term.parts))))
+        most = _PAIRS if is_few else min(_VALUES, share)
         function = term.tag.function if operator == "call" else TESTS[operator]
         return self._applied(function, [self.chances(x, most) for x in term.parts])
 
@@ -231,11 +187,8 @@ class _Expectations:
         low, high, is_whole = self._bounds(gap)
         width = 1 if is_whole else (high - low) / 1024 or 1
         positive, natural = self._ramp(self.mean(gap), 0, width), self._ramp(self.mean(gap), -width, 0)
-        signs = {
-            1: positive,
-            0: self._cells.difference(natural, positive),
-            -1: self._cells.difference(ONE, natural),
-        }
+        zero, negative = self._cells.difference(natural, positive), self._cells.difference(ONE, natural)
+        signs = {1: positive, 0: zero, -1: negative}
         return self._applied(lambda sign: TESTS[term.operator](sign, 0), [signs])
 
     def _drawn(self, term: Term) -> Chances:
@@ -250,11 +203,8 @@ class _Expectations:
     def _find_bounds(self, term: Any) -> tuple[float, float, bool]:
         """The least and the greatest value of a number, and whether all are whole."""
         if known := self._known(term):
-            return (
-                max(float(min(known)), -(_FAR**5)),
-                min(float(max(known)), _FAR**5),
-                not any(x % 1 for x in known),
-            )
+            low, high = max(float(min(known)), -(_FAR**5)), min(float(max(known)), _FAR**5)
+            return low, high, not any(x % 1 for x in known)
         if type(term) is Term and term.operator == "+":
             lows, highs, wholes = zip(*map(self._bounds, term.parts))
             return sum(lows), sum(highs), all(wholes)

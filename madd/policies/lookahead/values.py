@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import groupby
 from numbers import Integral
 from operator import itemgetter
@@ -71,47 +70,44 @@ def _branches(x: Variable, parts: list[str]) -> str:
     return f"({x} is {', '.join(cases)})"
 
 
-class _Stepwise:
-    """`weights[k, i]` is the weight of feature i with k + 1 steps to go. The last row serves for more."""
+@dataclass(frozen=True, eq=False)
+class FeatureValues:
+    """A weighted sum of the outputs of a program on the marginals.
 
-    weights: Vector
-
-    def with_steps(self, steps: int | None) -> Vector:
-        """The weights with so many steps to go, or with the most."""
-        if steps is not None and not (isinstance(steps, Integral) and steps > 0):
-            raise InputError(f"expected a number of steps to go, from 1, found {steps!r}")
-        return self.weights[-1 if steps is None else min(steps, len(self.weights)) - 1]
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class FeatureValues(_Stepwise):
-    """Values whose features are the outputs of any program on the marginals."""
+    `weights[k, i]` is the weight of feature i with k + 1 steps to go. The last row serves for more.
+    """
 
     program: Program
     weights: Vector
+
+    noun = "feature"
+
+    def with_steps(self, steps: int | None) -> Vector:
+        """The weights with so many `steps` to go, or with the most."""
+        if steps is not None and not (isinstance(steps, Integral) and steps > 0):
+            raise InputError(f"expected a number of steps to go, from 1, found {steps!r}")
+        return self.weights[-1 if steps is None else min(steps, len(self.weights)) - 1]
 
     def text(self, steps: int | None = None) -> str:
         """The weights with so many `steps` to go."""
         return "  weights: " + ", ".join(f"{x:.3g}" for x in self.with_steps(steps))
 
     def __repr__(self) -> str:
-        return f"FeatureValues({counted(self.weights.shape[1], 'feature')})"
+        steps, count = self.weights.shape
+        return f"{type(self).__name__}({counted(count, self.noun)}, for 1 to {steps} steps to go)"
 
 
-@dataclass(frozen=True, eq=False)
-class FittedValues(_Stepwise):
-    """Values whose features are products, with a row of `weights` for each number of steps to go."""
+@dataclass(frozen=True, eq=False, repr=False)
+class FittedValues(FeatureValues):
+    """Values whose features are products of tests, with a row of `weights` for each number of steps to go."""
 
     variables: tuple[Variable, ...]
     products: tuple[Product, ...]
-    weights: Vector
 
-    @cached_property
-    def program(self) -> Program:
-        return products_program(self.variables, self.products)
+    noun = "product"
 
     def diagrams(self, steps: int | None = None) -> list[Diagram]:
-        """Small diagrams that add up to the values with so many steps to go, by default the most.
+        """Small diagrams that add up to the values with so many `steps` to go, by default the most.
 
         The constant comes first, and then the others by the width of their range.
         """
@@ -132,7 +128,7 @@ class FittedValues(_Stepwise):
         return Diagram.table(x, [int(test.low <= i <= test.high) for i in range(x.arity)])
 
     def text(self, steps: int | None = None, top: int = 8) -> str:
-        """The sum of the first `top` of the `diagrams`, a line for each, and how many more there are."""
+        """The first `top` of the `diagrams` for so many `steps` to go, a line for each, and how many more there are."""
 
         def line(diagram: Diagram) -> str:
             if diagram.size > _SPELT_OUT:
@@ -146,16 +142,10 @@ class FittedValues(_Stepwise):
         return "  " + "\n+ ".join([*map(line, diagrams[:top]), *rest])
 
     def __call__(self, state: State, steps: int | None = None) -> float:
-        """A state's value with so many steps to go. It serves to rank states, and is no estimate of a return."""
+        """A `state`'s value with so many `steps` to go. It serves to rank states, and is no estimate of a return."""
         row = row_of(self.variables, state)
         holds = [all(low <= row[column] <= high for column, low, high in each) for each in self.products]
         return float(self.with_steps(steps) @ holds)
 
     def __str__(self) -> str:
         return self.text()
-
-    def __repr__(self) -> str:
-        return f"FittedValues({counted(len(self.products), 'product')}, for 1 to {len(self.weights)} steps to go)"
-
-
-Values = FittedValues | FeatureValues

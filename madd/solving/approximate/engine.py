@@ -22,9 +22,10 @@ _EXACT_MEGABYTES = 1400
 
 @dataclass(frozen=True)
 class ApproximateEngine:
-    """Plans its work for the time limit. Given `seconds`, it plans for those, and sets no limit on the clock.
+    """Finds a good policy for a model that is too large to solve. Give it to `solve` as the `method`.
 
-    If there is an `exact` way to solve, that gets a share of the work first.
+    It plans its work for the time limit. Given `seconds`, it plans for those, and sets no limit on the clock.
+    If `exact` is a function that solves a problem exactly, that gets a share of the work first.
     """
 
     seconds: float | None = None
@@ -37,12 +38,15 @@ class ApproximateEngine:
             raise InputError(f"expected a number of seconds above 0, found {self.seconds!r}")
 
     def objection(self, problem: Problem) -> str | None:
+        """Why it cannot answer the `problem`, or None if it can."""
         return "values only the start, not all states" if problem.all_states else None
 
     def cost(self, problem: Problem) -> Cost:
+        """Unknown for any `problem`, as it fills the time that it has."""
         return Cost()
 
     def solve(self, problem: Problem) -> Solution:
+        """The best policy found for the `problem`, with its simulated value and a bound on the optimum."""
         seconds = self.seconds or limits.seconds_given()
         if not self.seconds and limits.seconds_left() < seconds / 2:  # the time limit has cut it short
             seconds = max(limits.seconds_left(), 0)
@@ -53,7 +57,7 @@ class ApproximateEngine:
             if not found:
                 with setting_up():
                     from madd.solving.approximate.preparation import Preparation
-                found = Preparation(problem, max(budget - meter.done, budget / 2, 1), problem.seed).solution()
+                found = Preparation(problem, max(budget - meter.done, budget / 2, 1)).solution()
         return found if found.interval else _with_interval(found)
 
     def _exactly(self, problem: Problem, budget: float) -> Solution | None:
@@ -67,10 +71,8 @@ def _with_interval(found: Solution) -> Solution:
     """An exact solution with the keys of a simulated one. The interval surely holds its policy's value."""
     value = found.value = found.mean if found.value is None else found.value
     assert value is not None
-    sign, (error, loss) = (
-        found.problem.sign,
-        (found.error_bound, found.loss_bound) if math.isfinite(value) else (0, 0),
-    )
+    sign = found.problem.sign
+    error, loss = (found.error_bound, found.loss_bound) if math.isfinite(value) else (0, 0)
     found.optimum_bound, worst = value + sign * error, value - sign * (error + loss)
     found.interval = min(worst, found.optimum_bound), max(worst, found.optimum_bound)
     return found

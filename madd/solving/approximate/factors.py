@@ -15,7 +15,7 @@ from madd.meta.circuit import Vector
 from madd.meta.diagram import Diagram, combine
 from madd.meta.order import by_rank
 from madd.meta.rows import slots_at
-from madd.model.dbn import DBN, is_auxiliary, unchanged
+from madd.model.dbn import DBN, unchanged
 from madd.model.expressions.description import Description
 from madd.model.expressions.drafts import Drafts
 from madd.model.expressions.rewards import summands
@@ -23,6 +23,7 @@ from madd.model.expressions.terms import chain, subterms
 from madd.model.expressions.translator import Translator
 from madd.model.expressions.values import patched
 from madd.model.mdp import MDP
+from madd.policies.lookahead.aggregate import users_of_cpts
 from madd.runtime import work
 
 DOING = "bounding the optimum"
@@ -103,14 +104,8 @@ def _chances(arity: int, cpt: Diagram) -> Diagram:
 def factors_of(mdp: MDP) -> Factors:
     """The factors of a model whose actions are listed."""
     count, bonus = len(mdp.actions), np.zeros(len(mdp.actions))
-    writers: dict[Variable, dict[Any, list[int]]] = {x: {} for x in mdp.variables}
     earners, needers = dict[Diagram, list[int]](), dict[Diagram, list[int]]()
     for number, action in enumerate(mdp.actions):
-        work.spend(2 + len(action.transition.effects), DOING)
-        draws = tuple(action.transition.draws.items())
-        for x, table in action.transition.effects.items():
-            is_drawn = draws and any(map(is_auxiliary, table.variables))
-            writers[x].setdefault((table, draws if is_drawn else ()), []).append(number)
         for conjunct in action.precondition:
             needers.setdefault(conjunct, []).append(number)
         for term in action.reward:
@@ -129,7 +124,7 @@ def factors_of(mdp: MDP) -> Factors:
         return combine(lambda *each: each, *parts)
 
     transitions = {}
-    for x, groups in writers.items():
+    for x, groups in users_of_cpts(mdp).items():
         keys, cases = [*groups, (unchanged(x), ())], np.full(count, len(groups))
         for case, numbers in enumerate(groups.values()):
             cases[numbers] = case

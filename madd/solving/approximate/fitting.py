@@ -19,13 +19,14 @@ _DOING = "fitting values"
 _THRESHOLDS = 128  # at most, for a variable whose values are numbers
 _SUPPORT = 8  # states that must lie on each side of a new test
 _LONGEST = 6  # literals in a product
+_RIDGE = 1.0  # further states, that are taken to ask for a weight of 0
 _DIVERGED = 1e4  # times what all the steps can earn
 _JUDGES = 6000  # states by which new products are chosen
 _PARENTS = 1500  # products that are tried with another test
-_LITERALS = 600
+_LITERALS = 600  # tests that they are tried with
 _TURNOVER = 0.6  # products that are dropped, for each new test
-_UNCONTROLLED = 0.03
-_PROJECTIONS = 16
+_UNCONTROLLED = 0.03  # the weight of the novelty of a state where the action makes no difference
+_PROJECTIONS = 16  # random directions, by which novelty is estimated
 _PIECE = 1024  # states
 _WORK_PER_FLOP = 2e-5
 
@@ -57,10 +58,7 @@ class Fit:
     One sample, in random order, serves every step, so the normal equations are factored once.
     """
 
-    def __init__(
-        self, greedy: Lookahead, products: Sequence[Product], states: Indices, steps: int, ridge: float
-    ) -> None:
-        """The `ridge` is the number of further states that are taken to ask for a weight of 0."""
+    def __init__(self, greedy: Lookahead, products: Sequence[Product], states: Indices, steps: int) -> None:
         with setting_up():
             from scipy.linalg import cho_factor, cho_solve
         model = self._model = greedy.model
@@ -70,7 +68,7 @@ class Fit:
         holds = loops.run(program, marginals)
         work.spend(_WORK_PER_FLOP * len(products) ** 2 * (len(states) + len(products)), _DOING)
         gram = (holds @ holds.T).astype(float)
-        gram[np.diag_indices(len(gram))] += [ridge if each else 1e-9 for each in products]
+        gram[np.diag_indices(len(gram))] += [_RIDGE if each else 1e-9 for each in products]
         self._factor = factor = cho_factor(gram, overwrite_a=True, check_finite=False)
 
         rows, errors, last = [], [], model.final
@@ -87,7 +85,7 @@ class Fit:
                 break
         self._marginals, self._errors = marginals[:, :_JUDGES].copy(), np.array(errors)[:, :_JUDGES]
         self._weights = np.array(rows)
-        self.values = FittedValues(model.variables, tuple(products), model.scale * np.array(rows))
+        self.values = FittedValues(program, model.scale * self._weights, model.variables, tuple(products))
 
     def novelty(self, states: Indices, random: Generator) -> Vector:
         """Each state's leverage, by random projection: how little the sample says about its value.
@@ -102,8 +100,20 @@ class Fit:
         for i in range(0, len(states), _PIECE):
             marginals = self._model.marginals(states[i : i + _PIECE])
             leverage = np.square(sketch @ loops.run(self.values.program, marginals)).mean(axis=0)
-            parts.append(leverage * np.where(self._model.is_controllable(marginals), 1, _UNCONTROLLED))
+            parts.append(leverage * np.where(self._is_controllable(marginals), 1, _UNCONTROLLED))
         return np.concatenate(parts)
+
+    def _is_controllable(self, marginals: Vector) -> Vector:
+        """Whether, in each of these states, the usual and a random mixture of actions lead to different results."""
+        model, random = self._model, np.random.default_rng(0)
+        drawn = np.concatenate([random.dirichlet(np.ones(arity)) for arity in np.diff(model.action_firsts)])
+        one, other = (
+            loops.run(
+                model.step, np.vstack((marginals, np.tile(x[:, None], marginals.shape[1])), dtype=np.float32)
+            )
+            for x in (model.usual, drawn)
+        )
+        return np.abs(one - other).max(axis=0) > 1e-6
 
     def _kept(self, count: int) -> list[Product]:
         """The products but for about `count`: those whose loss would add least to the squared error."""
@@ -188,6 +198,5 @@ def _joined(product: Product, literal: Literal) -> Product:
     for other in product:
         if other.column == column:
             low, high = max(low, other.low), min(high, other.high)
-    return tuple(
-        sorted([*(other for other in product if other.column != column), Literal(column, low, high)])
-    )
+    others = (other for other in product if other.column != column)
+    return tuple(sorted([*others, Literal(column, low, high)]))

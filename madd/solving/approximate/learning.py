@@ -1,7 +1,7 @@
 """Rounds of fitting values, each on more states and more products than the last."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, cast
 
@@ -9,16 +9,16 @@ import numpy as np
 from numpy.random import Generator
 
 from madd.base.structure import Indices
-from madd.meta.circuit import Vector
+from madd.meta.circuit import Vector, offsets
 from madd.model.controls import are_actions
 from madd.model.problem import Problem
-from madd.policies.lookahead.aggregate import Aggregate, JointActions, aggregate_of, one_hot
+from madd.policies.episodes import DOING, step_cost
+from madd.policies.lookahead.aggregate import Aggregate, aggregate_of, one_hot
 from madd.policies.lookahead.choosing import Lookahead
 from madd.policies.lookahead.values import FittedValues, Product
 from madd.runtime import limits, work
 from madd.runtime.clock import setting_up
 from madd.solving.approximate.fitting import Fit, literals_of, varying
-from madd.solving.approximate.race import DOING, step_cost
 from madd.statespace.generator import Simulator
 from madd.statespace.sources import first_states
 
@@ -30,8 +30,7 @@ _GROWTH = 1.1  # of the sample, from round to round
 _STATES_PER_NEW_PRODUCT = 33
 _MAX_CELLS = 6e7  # states times products
 _ON_POLICY = 0.4  # the share of a sample that comes from whole episodes
-_BRANCH, _BRANCHINGS = 8, 3  # steps from each novel state, and how often at most to go on from there
-_RIDGES = (0.3, 2.0)  # in turn, since a light one finds rare rewards and a heavy one does not diverge
+_BRANCH = 8  # steps from each novel state
 
 
 def aggregate_for(problem: Problem, simulator: Simulator, random: Generator) -> Aggregate:
@@ -39,27 +38,32 @@ def aggregate_for(problem: Problem, simulator: Simulator, random: Generator) -> 
     if not simulator.controls:
         return aggregate_of(problem)
     with setting_up():
-        from madd.policies.lookahead.terms import programs_of
+        from madd.policies.lookahead.terms import FromTerms
     steps, legal = [None] * min(problem.horizon or _STEPS, _STEPS), cast(Any, simulator).legal
     states = walk(simulator, first_states(problem.mdp, 16, random), None, steps, np.ones(16), random)
     actions = simulator.any_action(states, random)
     going = simulator.goes_on(states) & are_actions(actions)
     scale = float(np.abs(simulator.reward(states[going], actions[going])).max(initial=0)) or 1.0
-    joint = JointActions(legal, np.zeros(0))
-    usual = one_hot(joint.firsts, actions[going]).mean(axis=1) if going.any() else joint.idle[:, 0]
-    return Aggregate(simulator.variables, (), *programs_of(problem, scale), scale, JointActions(legal, usual))
+    played = actions[going] if going.any() else np.array([simulator.controls.defaults])
+    usual = one_hot(offsets([x.arity for x in simulator.controls.variables]), played).mean(axis=1)
+    return Aggregate(simulator.variables, (), *FromTerms(problem, scale).programs(), scale, usual, legal)
 
 
 class Learner:
-    """The sample mixes episodes of the best policy so far with the states that the last fit knows least."""
+    """The sample mixes episodes of the `guide`, the best policy so far, with states that the last fit knows least."""
 
-    def __init__(self, problem: Problem, simulator: Simulator, greedy: Lookahead, random: Generator) -> None:
-        self._problem, self._simulator, self._greedy, self._random = problem, simulator, greedy, random
+    def __init__(
+        self,
+        problem: Problem,
+        simulator: Simulator,
+        greedy: Lookahead,
+        guide: Callable[[], Lookahead],
+        random: Generator,
+    ) -> None:
+        self._problem, self._simulator, self._random = problem, simulator, random
+        self._greedy, self._guide = greedy, guide
         self._steps = min(problem.horizon or math.ceil(4 / max(problem.decay, 1 / _STEPS)), _STEPS)
         self._length = min(problem.horizon or 2 * self._steps, 200)  # of an episode
-        self.is_farsighted = False  # whether many backups have proved better than few
-        self.is_overfitted = False  # whether the last values did far worse than earlier ones
-        self.guide = greedy  # the policy whose episodes to learn from
 
     def rounds(self, budget: float) -> Iterator[FittedValues]:
         """Ever finer values, for about this much work."""
@@ -71,14 +75,11 @@ class Learner:
         states = _distinct(np.concatenate([self._episodes(size / 2, 1.0), self._episodes(size / 2, 0.0)]))
         singles = varying(literals_of(variables), states)
         products: list[Product] = [(), *((each,) for each in singles)]
-        short, between = min(self._steps, SHORT), 0.0
+        between = 0.0
         for turn in range(_MAX_ROUNDS):
-            steps = (
-                self._steps if self.is_farsighted or turn % 3 == 1 else short
-            )  # which finds products sooner
+            steps = self._steps if turn % 3 == 1 else min(self._steps, SHORT)  # which finds products sooner
             with work.Meter().counting() as meter:
-                ridge = _RIDGES[self.is_overfitted or turn // 2 % 2]
-                fit = Fit(self._greedy, products, random.permutation(states), steps, ridge)
+                fit = Fit(self._greedy, products, random.permutation(states), steps)
             yield fit.values
             if (budget := budget - meter.done - between) < meter.done + between:
                 return
@@ -86,7 +87,6 @@ class Learner:
             size = min(_GROWTH * size, room / (len(products) + len(singles)))
             with work.Meter().counting() as meter:
                 count = int(min(size, 2 * len(states)) / _STATES_PER_NEW_PRODUCT) + 8
-                count //= 4 if self.is_overfitted else 1
                 products = fit.refined(count, min(_MAX_PRODUCTS, int(size) // 4), random)
                 states = self._resampled(fit, states, int(size))
             between = meter.done
@@ -96,19 +96,11 @@ class Learner:
         usual = self._episodes(3 * _ON_POLICY * size, 0.0)
         pool = _distinct(np.concatenate((old, usual)))
         usual = usual[self._drawn(np.sqrt(fit.novelty(usual, random)), int(_ON_POLICY * size))]
-        novelty = fit.novelty(pool, random)
-        for _ in range(_BRANCHINGS):
-            roots = pool[self._drawn(novelty, size // 6 + 1)]
-            steps = random.integers(2, max(self._steps, 2) + 1, _BRANCH).tolist()
-            count, branches = (
-                len(pool),
-                walk(self._simulator, roots, latest, steps, random.random(len(roots)), random),
-            )
-            pool = _distinct(np.concatenate((pool, branches)))
-            novelty = fit.novelty(pool, random)
-            if (novelty > novelty.mean() / 4).sum() > 1.5 * size or len(pool) == count:
-                break
-        return np.concatenate((usual, pool[self._drawn(novelty, size - len(usual))]))
+        roots = pool[self._drawn(fit.novelty(pool, random), size // 6 + 1)]
+        steps = random.integers(2, max(self._steps, 2) + 1, _BRANCH).tolist()
+        branches = walk(self._simulator, roots, latest, steps, random.random(len(roots)), random)
+        pool = _distinct(np.concatenate((pool, branches)))
+        return np.concatenate((usual, pool[self._drawn(fit.novelty(pool, random), size - len(usual))]))
 
     def _drawn(self, weights: Vector, count: int) -> Indices:
         """A weighted sample of indices without replacement, by a race of exponential clocks."""
@@ -119,9 +111,8 @@ class Learner:
         count, horizon = math.ceil(size / (self._length + 1)), self._problem.horizon
         steps = [horizon and horizon - t for t in range(self._length)]
         starts = first_states(self._problem.mdp, count, self._random)
-        return walk(
-            self._simulator, starts, self.guide, steps, np.linspace(noise, noise + 0.3, count), self._random
-        )
+        noises = np.linspace(noise, noise + 0.3, count)
+        return walk(self._simulator, starts, self._guide(), steps, noises, self._random)
 
 
 def walk(

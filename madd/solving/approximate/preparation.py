@@ -11,14 +11,14 @@ import numpy as np
 from madd.model.problem import Problem
 from madd.policies.lookahead.choosing import Lookahead
 from madd.policies.lookahead.decision_list import DecisionList
-from madd.policies.policy import LookaheadPolicy
-from madd.policies.simulation import count_unfinished, interval_of
+from madd.policies.lookahead.values import FittedValues
+from madd.policies.simulation import summary_of
 from madd.runtime import limits, progress, work
 from madd.runtime.errors import LimitReached, MemoryLimit
 from madd.solving.approximate.decomposition import upper_bounds
 from madd.solving.approximate.factors import factors_of, factors_of_terms
 from madd.solving.approximate.learning import SHORT, Learner, aggregate_for
-from madd.solving.approximate.race import FEWEST, Entry, Race
+from madd.solving.approximate.race import Race, Trial
 from madd.solving.search.engine import is_searchable, steps_are
 from madd.solving.search.findings import Finding, by_lao_star, by_replanning
 from madd.solving.search.space import Space
@@ -26,12 +26,14 @@ from madd.solving.solution import Solution
 from madd.statespace.packed.effort import TooManyStates
 from madd.statespace.sources import simulator_of
 
+Source = Iterator[Finding | Lookahead]  # of policies or bounds; it yields whenever another may have a turn
+
 # The weights by which sources share the work, their candidates' first episodes included.
 _PLANS, _VALUES, _BOUND, _RULES = 2, 14, 5, 20
 # Shares of all the work: for the end of the race, for the winner's episodes, and for each candidate's first.
 _SETTLING, _REPORT, _ENTRY = 0.1, 0.06, 0.004
 _DECISION = 4000.0  # the most work that a policy may take to choose one action
-_SETTINGS = ((10, 0), (5, 0), (20, 0), (10, 4), (20, 8), (2, 0))  # of depth and sweeps
+_DEPTHS, _DEPTHS_BEFORE_VALUES = (10, 5, 20, 2), (6, 3)
 _HASTE = 0.99  # the discount of a policy that would otherwise have no reason to get anywhere
 _TICK = 0.1 * work.SECOND  # between reports of progress
 _LEAST_SECONDS = 5.0  # for each of the steps without which there is no answer at all
@@ -47,156 +49,141 @@ def _for_an_answer() -> AbstractContextManager[None]:
 
 
 class Preparation:
-    """Each source of policies or bounds is a generator, which yields whenever another may have a turn."""
+    """The sources take turns within a `budget` of work, and their candidates race."""
 
-    def __init__(self, problem: Problem, budget: float, seed: int) -> None:
-        self._problem, self._budget = problem, budget
-        self._learning = np.random.default_rng(seed)
+    def __init__(self, problem: Problem, budget: float) -> None:
+        self._problem, self._budget, self._random = problem, budget, np.random.default_rng(problem.seed)
         with _for_an_answer():
-            self._race = Race(problem, simulator_of(problem.mdp), budget, seed)
-            model = aggregate_for(problem, self._race.simulator, self._learning)
+            self._simulator = simulator_of(problem.mdp)
+            model = aggregate_for(problem, self._simulator, self._random)
             self._greedy = Lookahead(model, _HASTE if problem.is_total else problem.discount)
             self._bound = problem.first_bounds()[1]
-        self._fitted: dict[Lookahead, Entry] = {}
+        self._race, self._idle = Race(problem, self._simulator, budget), replace(self._greedy, depth=0)
         self._solved: Solution | None = None
         self._outside = copy_context()  # where progress is still listened to
 
     def solution(self) -> Solution:
         """The best policy that the work and the limits allow, judged on episodes that did not choose it."""
-        idle, race = Entry(self._policy(replace(self._greedy, depth=0))), self._race
         with work.Meter(0, self._tick).counting() as meter, progress.muted():
             with suppress(LimitReached), _within(0.8):
-                race.enter(idle.policy, 0)
+                self._race.enter(self._idle, 0)
                 self._take_turns(self._sources())
             with suppress(LimitReached), _within(0.6):
                 if not self._solved:
-                    race.settle(max((1 - _REPORT) * self._budget - meter.done, _SETTLING * self._budget / 2))
-            found = self._solved or self._report(race.leader if race.entries else idle)
-        found.fitted = best.values if (best := self._best_fitted) else None  # type: ignore[assignment]
+                    self._race.settle(
+                        max((1 - _REPORT) * self._budget - meter.done, _SETTLING * self._budget / 2)
+                    )
+            found = self._solved or self._report(next(iter(self._ranking()), self._idle))
+        found.fitted = self._best_fitted()
         return found
 
-    def _sources(self) -> dict[Iterator[object], float]:
+    def _sources(self) -> dict[Source, float]:
         """Each with the work that it may take."""
-        problem, weights = self._problem, {self._plans: _PLANS, self._values: _VALUES}
-        if not problem.is_total or problem.objective == "average-reward":
-            weights[self._bounds] = _BOUND
+        problem, weights = self._problem, {}
         if is_searchable(problem):
-            weights = (
-                {self._rules: _RULES}
-                | weights
-                | ({self._costs: _BOUND} if steps_are(problem) == "costly" else {})
-            )
-        unit = (1 - _SETTLING - _REPORT) * self._budget / sum(weights.values())
+            weights[self._rules] = _RULES
+            if steps_are(problem) == "costly":
+                weights[self._costs] = _BOUND
+        if problem.horizon != 0:
+            weights |= {self._plans: _PLANS, self._values: _VALUES}
+        if problem.horizon != 0 and (not problem.is_total or problem.objective == "average-reward"):
+            weights[self._bounds] = _BOUND
+        unit = (1 - _SETTLING - _REPORT) * self._budget / max(sum(weights.values()), 1)
         return {source(weight * unit): weight * unit for source, weight in weights.items()}
 
-    def _take_turns(self, budgets: dict[Iterator[object], float]) -> None:
+    def _take_turns(self, budgets: dict[Source, float]) -> None:
         spent = dict.fromkeys(budgets, 0.0)
         while spent and not self._solved:
             source, has_more = min(spent, key=lambda each: spent[each] / budgets[each]), False
             allowed = 1.15 * budgets[source] - spent[source]
-            with work.Meter(allowed).counting() as meter, suppress(MemoryLimit, TooManyStates):
-                has_more = next(source, source) is not source
+            with work.Meter(allowed).counting() as meter, suppress(MemoryLimit, TooManyStates, StopIteration):
+                self._take(next(source))
+                has_more = True
             spent[source] += meter.done
             if not has_more:
                 del spent[source]
 
-    @property
-    def _best_fitted(self) -> Lookahead | None:
-        return max(self._fitted, key=lambda each: self._fitted[each].assured, default=None)
+    def _take(self, found: Finding | Lookahead) -> None:
+        """A policy joins the race, unless it is too slow to use or to judge."""
+        steps = min(self._problem.horizon or 100, self._race.steps)
+        match found:
+            case Solution():
+                self._solved = found
+            case DecisionList():
+                self._race.enter(replace(self._idle, rules=found), _ENTRY * self._budget)
+            case Lookahead(cost=cost) if cost <= _DECISION and 2 * cost * steps <= _REPORT * self._budget:
+                self._race.enter(found, _ENTRY * self._budget)
+            case float() | int():
+                self._bound = min(self._bound, found)
 
-    def _policy(self, lookahead: Lookahead) -> LookaheadPolicy:
-        return LookaheadPolicy(lookahead, self._problem.horizon)
+    def _ranking(self) -> list[Lookahead]:
+        return [each.policy.lookahead for each in self._race.ranking()]
 
-    def _enter(self, lookahead: Lookahead) -> Entry | None:
-        """Race a policy, unless it is too slow to use or to judge."""
-        episode = lookahead.cost * min(self._problem.horizon or 100, self._race.steps)
-        if lookahead.sweeps and lookahead.model.joint:
-            return None
-        if lookahead.cost > _DECISION or 2 * episode > _REPORT * self._budget:
-            return None
-        return self._race.enter(self._policy(lookahead), _ENTRY * self._budget)
+    def _best_fitted(self) -> FittedValues | None:
+        return next((x.values for x in self._ranking() if isinstance(x.values, FittedValues)), None)
 
-    def _plans(self, budget: float) -> Iterator[object]:
-        horizon = self._problem.horizon
-        settings = dict.fromkeys((min(depth, horizon or depth), sweeps) for depth, sweeps in _SETTINGS)
-        for depth, sweeps in settings if horizon != 0 else ():
-            yield self._enter(replace(self._greedy, depth=depth, sweeps=sweeps))
+    def _plans(self, budget: float) -> Source:
+        for depth in dict.fromkeys(min(depth, self._problem.horizon or depth) for depth in _DEPTHS):
+            yield replace(self._greedy, depth=depth)
 
-    def _values(self, budget: float) -> Iterator[object]:
-        if self._problem.horizon == 0:
-            return
-        learner = Learner(self._problem, self._race.simulator, self._greedy, self._learning)
-        rounds = learner.rounds(0.85 * budget)
-        while True:
-            if isinstance(leader := self._race.leader.policy, LookaheadPolicy) and self._race.entries[1:]:
-                learner.guide = leader.lookahead
-            if (values := next(rounds, None)) is None:
-                break
-            # Errors grow with each backup, so the values of fewer steps may serve better throughout.
-            entries = []
-            for steps in dict.fromkeys((len(values.weights), min(len(values.weights), SHORT))):
-                greedy = replace(self._greedy, values=replace(values, weights=values.weights[:steps]))
-                if entry := self._enter(greedy):
-                    entries.append(self._fitted.setdefault(greedy, entry))
-            top = max(self._fitted.values(), key=lambda each: each.assured, default=None)
-            learner.is_overfitted = top is not None and all(top.beats(each, 4) for each in entries)
-            if len(entries) == 2:
-                learner.is_farsighted = entries[0].beats(entries[1], 2)
-            yield None
-        for depth, sweeps in ((6, 0), (3, 3)) if (best := self._best_fitted) else ():
-            yield self._enter(replace(best or self._greedy, depth=depth, sweeps=sweeps))
+    def _values(self, budget: float) -> Source:
+        def guide() -> Lookahead:
+            return self._ranking()[0] if self._race.trials[1:] else self._greedy
 
-    def _bounds(self, budget: float) -> Iterator[object]:
+        for values in Learner(self._problem, self._simulator, self._greedy, guide, self._random).rounds(
+            0.85 * budget
+        ):
+            yield replace(self._greedy, values=values)
+            if (
+                len(values.weights) > SHORT
+            ):  # errors grow with each backup, so fewer may serve better throughout
+                yield replace(self._greedy, values=replace(values, weights=values.weights[:SHORT]))
+        if best := self._best_fitted():
+            yield from (replace(self._greedy, depth=depth, values=best) for depth in _DEPTHS_BEFORE_VALUES)
+
+    def _bounds(self, budget: float) -> Source:
         mdp = self._problem.mdp
-        terms = mdp.description if self._race.simulator.controls else None
-        factors = factors_of_terms(terms) if terms else factors_of(mdp)
-        yield from map(self._take, upper_bounds(self._problem, factors, budget))
+        terms = mdp.description if self._simulator.controls else None
+        yield from upper_bounds(self._problem, factors_of_terms(terms) if terms else factors_of(mdp), budget)
 
-    def _rules(self, budget: float) -> Iterator[object]:
-        yield from map(
-            self._take, by_replanning(self._problem, self._space, steps_are(self._problem) == "free")
-        )
+    def _rules(self, budget: float) -> Source:
+        yield from by_replanning(self._problem, self._space, steps_are(self._problem) == "free")
 
-    def _costs(self, budget: float) -> Iterator[object]:
-        yield from map(self._take, by_lao_star(self._problem, self._space))
+    def _costs(self, budget: float) -> Source:
+        yield from by_lao_star(self._problem, self._space)
 
     @cached_property
     def _space(self) -> Space:
         return Space(self._problem)
 
-    def _take(self, found: Finding) -> object:
-        if isinstance(found, Solution):
-            self._solved = found
-        elif isinstance(found, DecisionList):
-            self._race.enter(self._policy(replace(self._greedy, depth=0, rules=found)), _ENTRY * self._budget)
-        elif found is not None:
-            self._bound = min(self._bound, found)
-        return found
-
     def _tick(self, meter: work.Meter) -> None:
         meter.due, sign = meter.done + _TICK, self._problem.sign
-        best = f"best return {sign * self._race.leader.earned + 0.0:.5g}, " if self._race.entries else ""
+        leaders = [each.episodes.earned for each in self._race.ranking()[:1] if each.mean > -np.inf]
+        best = "".join(f"best return {sign * each.mean() + 0.0:.5g}, " for each in leaders)
         doing = f"finding a policy: {best}bound {sign * self._bound + 0.0:.5g}"
         with suppress(LimitReached):  # the limits are those of the work that is counted, which checks them
             self._outside.run(progress.report, doing, min(100 * meter.done / self._budget, 100), 100)
 
-    def _report(self, winner: Entry) -> Solution:
-        problem, race = self._problem, self._race
-        steps = race.steps * (1 if problem.horizon is not None else 3 if problem.is_total else 5)
+    def _report(self, winner: Lookahead) -> Solution:
+        problem = self._problem
+        steps = self._race.steps * (1 if problem.horizon is not None else 3 if problem.is_total else 5)
         with _for_an_answer():
-            runs = [race.play(winner, FEWEST, steps)]
+            trial = Trial(problem, self._simulator, winner, steps, seed=1)
+            trial.play()
         with suppress(LimitReached):
             for share in (1 / 8, 1 / 4, 5 / 8):  # in parts, so that a time limit loses only one
-                if (budget := share * _REPORT * self._budget) > FEWEST * winner.cost:
-                    runs.append(race.play(winner, winner.affordable(budget), steps))
-        earned, left = (np.concatenate([getattr(run, x) for run in runs]) for x in ("earned", "weights_left"))
-        if problem.objective == "average-reward":
-            note = f"the value and the interval are of the reward per step over the first {steps:,} steps"
-            earned, left, problem = earned / steps, 0 * left, replace(problem, mdp=problem.mdp.noting(note))
+                trial.play(share * _REPORT * self._budget)
         with _for_an_answer():
-            interval = interval_of(problem, earned, left, 0.95)
-            found = Solution.simulated(problem, winner.policy, float(earned.mean()), interval, self._bound)
-        found.episodes, found.unfinished = len(earned), count_unfinished(problem, left) or None
-        if problem.mdp.goal is not None:
-            found.goal_rate = float(np.concatenate([run.succeeded for run in runs]).mean())
-        return found
+            run = summary_of(trial.episodes, 0.95)
+            if notes := run.notes[len(problem.mdp.notes) :]:
+                problem = replace(problem, mdp=problem.mdp.noting(*notes))
+            return Solution(
+                problem,
+                trial.policy,
+                value=run.mean,
+                interval=run.interval,
+                optimum_bound=problem.sign * self._bound + 0.0,
+                episodes=run.episodes,
+                unfinished=run.unfinished or None,
+                goal_rate=run.goal_rate,
+            )

@@ -1,73 +1,59 @@
 """Choosing among policies by simulation, with more episodes for those that may still be the best."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from madd.base.structure import Indices
-from madd.meta.circuit import Vector
 from madd.model.dead_ends import DeadEnd
 from madd.model.problem import Problem
+from madd.policies.episodes import Episodes
 from madd.policies.following import chooser_of
-from madd.policies.policy import Policy
-from madd.policies.simulation import MAX_STEPS, Episodes
+from madd.policies.lookahead.choosing import Lookahead
+from madd.policies.policy import LookaheadPolicy
+from madd.policies.simulation import MAX_STEPS
 from madd.runtime import work
 from madd.statespace.generator import Simulator
 
-DOING = "simulating"
-FEWEST = 32  # episodes in a batch
-
-_MOST = 4096
+_FEWEST, _MOST = 32, 4096  # episodes in a batch
 _WORK_PER_STEP = 400  # whatever the number of episodes
 _DOUBT = 3  # standard errors, within which a policy may be the best
 
 
-def step_cost(simulator: Simulator, count: int) -> float:
-    """The work of simulating one step of so many episodes."""
-    return 250 + count * (0.3 + 0.05 * len(simulator.variables))
+class Trial:
+    """A policy with its episodes so far. Trials with the same seed share their random numbers."""
 
+    def __init__(
+        self, problem: Problem, simulator: Simulator, lookahead: Lookahead, steps: int, seed: int
+    ) -> None:
+        self.policy, random = (
+            LookaheadPolicy(lookahead, problem.horizon),
+            np.random.default_rng([problem.seed, seed]),
+        )
+        chooser = chooser_of(problem.mdp, self.policy, simulator.controls)
+        self.episodes = Episodes(problem, simulator, chooser, 0, steps, random)
+        self.mean, self.error = -math.inf, 0.0  # of the episodes' scores
+        self._cost = math.inf  # of one more episode in a batch
 
-@dataclass(eq=False)
-class Entry:
-    """A policy, and the score of each of its episodes so far."""
-
-    policy: Policy
-    scores: Vector = field(default_factory=lambda: np.zeros(0))
-    earned: float = 0.0  # in the mean episode
-    batches: int = 0
-    cost: float = math.inf  # of one more episode in a batch
-
-    @property
-    def mean(self) -> float:
-        return float(self.scores.mean())
-
-    @property
-    def error(self) -> float:
-        """The standard error of the mean."""
-        return float(self.scores.std()) / math.sqrt(len(self.scores)) if self.mean > -math.inf else 0.0
-
-    @property
-    def assured(self) -> float:
-        """The score that it is sure of, as far as one standard error goes."""
-        return self.mean - self.error
-
-    def beats(self, other: "Entry", errors: float) -> bool:
-        """Whether its mean is greater by so many standard errors of the difference."""
-        return self.mean > other.mean + errors * math.hypot(self.error, other.error)
-
-    def affordable(self, budget: float) -> int:
-        """How many episodes to play in one batch."""
-        return int(min(max(budget / self.cost, FEWEST), _MOST))
+    def play(self, budget: float = 0) -> None:
+        """The first few episodes; and later as many more as this work pays for, unless they are too few."""
+        run, count = (
+            self.episodes,
+            int(min(budget / self._cost, _MOST)) if len(self.episodes.earned) else _FEWEST,
+        )
+        if count >= _FEWEST:
+            with work.Meter().counting() as meter:
+                run.add(count)
+            self._cost = (
+                max(meter.done - _WORK_PER_STEP * run.steps[-count:].max(), meter.done / 8, count) / count
+            )
 
 
 class Race:
-    def __init__(self, problem: Problem, simulator: Simulator, budget: float, seed: int) -> None:
+    """Trials of the candidates, and the one that leads."""
+
+    def __init__(self, problem: Problem, simulator: Simulator, budget: float) -> None:
         """Long episodes are cut off where a batch would take much of the whole `budget`."""
-        self.problem, self.simulator, self._seed = problem, simulator, seed
-        self.entries: list[Entry] = []
-        low, high = problem.reward_range
+        self._problem, self._simulator, self.trials = problem, simulator, list[Trial]()
         affordable = 100 + budget / 50 / _WORK_PER_STEP
         steps = min(affordable, 5 * problem.weight_of(None))
         if problem.objective == "average-reward":
@@ -75,61 +61,43 @@ class Race:
         if problem.horizon is not None:
             steps = min(8 * affordable, problem.horizon)
         self.steps = math.ceil(min(steps, MAX_STEPS))
-        self._failure = -2 * self.steps * (max(high - low, -low) or 1)
 
-    @property
-    def leader(self) -> Entry:
-        """The earlier entry wins a tie."""
-        return max(self.entries, key=lambda each: each.assured)
+    def ranking(self) -> list[Trial]:
+        """By the score that each is sure of, as far as one standard error goes. The earlier one wins a tie."""
+        return sorted(self.trials, key=lambda each: each.error - each.mean)
 
-    def enter(self, policy: Policy, budget: float) -> Entry:
+    def enter(self, lookahead: Lookahead, budget: float) -> None:
         """Try a policy on a few episodes, and on about this much work more unless it is clearly beaten."""
-        self._extend(entry := Entry(policy), FEWEST)
-        self.entries.append(entry)
-        if self._may_win(entry) and budget > FEWEST * entry.cost:
-            self._extend(entry, entry.affordable(budget))
-        return entry
+        self._extend(trial := Trial(self._problem, self._simulator, lookahead, self.steps, seed=2), 0)
+        self.trials.append(trial)
+        if self._may_win(trial):
+            self._extend(trial, budget)
 
     def settle(self, budget: float) -> None:
-        """Sequential halving, among the entries that may still win."""
-        rivals = self.entries
+        """Sequential halving, among the trials that may still win."""
+        rivals = self.trials
         for most in (8, 4, 2):
             rivals = sorted(filter(self._may_win, rivals), key=lambda each: -each.mean - each.error)[:most]
-            for entry in rivals if len(rivals) > 1 and any(each.error for each in rivals) else ():
-                if budget / 3 / len(rivals) > FEWEST * entry.cost:
-                    self._extend(entry, entry.affordable(budget / 3 / len(rivals)))
+            for trial in rivals if len(rivals) > 1 and any(each.error for each in rivals) else ():
+                self._extend(trial, budget / 3 / len(rivals))
 
-    def _may_win(self, entry: Entry) -> bool:
-        return entry.mean > -math.inf and not self.leader.beats(entry, _DOUBT)
+    def _may_win(self, trial: Trial) -> bool:
+        leader = self.ranking()[0]
+        return trial.mean > -math.inf and leader.mean - trial.mean <= _DOUBT * math.hypot(
+            leader.error, trial.error
+        )
 
-    def play(self, entry: Entry, count: int, steps: int, race: bool = False) -> Episodes:
-        """Episodes that are new to an entry's policy, cut off after so many steps.
-
-        Batches of the `race` share their random numbers among entries. No other batch has those.
-        """
-        entry.batches += 1
-        random = np.random.default_rng([self._seed, 1 + race, entry.batches])
-        chooser = chooser_of(self.problem.mdp, entry.policy, self.simulator.controls)
-        chooser = replace(chooser, choose=self._counted(chooser.choose))
-        with work.Meter().counting() as meter:
-            run = Episodes(self.problem, self.simulator, chooser, count, steps, random)
-        entry.cost = max(meter.done - _WORK_PER_STEP * run.steps.max(), meter.done / 8, count) / count
-        return run
-
-    def _counted(self, choose: Callable[[Indices, int], Indices]) -> Callable[[Indices, int], Indices]:
-        def counted(states: Indices, step: int) -> Indices:
-            work.spend(step_cost(self.simulator, len(states)), DOING)
-            return choose(states, step)
-
-        return counted
-
-    def _extend(self, entry: Entry, count: int) -> None:
+    def _extend(self, trial: Trial, budget: float) -> None:
         """An episode scores what it earns, or less than any other if it misses a goal that comes first."""
         try:
-            run = self.play(entry, count, self.steps, race=True)
+            trial.play(budget)
         except DeadEnd:
-            entry.scores, entry.earned = np.full(1, -math.inf), -math.inf
+            trial.mean, trial.error = -math.inf, 0.0
             return
-        failed = ~run.succeeded & (self.problem.needs_goal or self.problem.puts_goal_first)
-        entry.earned = (entry.earned * len(entry.scores) + run.earned.sum()) / (len(entry.scores) + count)
-        entry.scores = np.append(entry.scores, np.where(failed, self._failure, run.earned))
+        scores, problem = trial.episodes.earned, self._problem
+        if problem.needs_goal or problem.puts_goal_first:
+            low, high = problem.reward_range
+            scores = np.where(
+                trial.episodes.succeeded, scores, -2 * self.steps * (max(high - low, -low) or 1)
+            )
+        trial.mean, trial.error = float(scores.mean()), float(scores.std()) / math.sqrt(len(scores))
