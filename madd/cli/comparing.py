@@ -1,6 +1,8 @@
 """Commands that compare and reduce models."""
 
+from collections.abc import Iterator
 from pathlib import Path
+from textwrap import wrap
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -53,7 +55,7 @@ def compare(
     scheduler: Scheduler = None,
 ) -> Answer:
     """Say whether models are one problem in disguise, and what they share if not."""
-    from madd.similarity.many import distinct
+    from madd.similarity.wording import distinct
 
     if len(models) < 2:
         raise InputError("expected two or more models to compare, found one")
@@ -80,9 +82,8 @@ def compare(
         with knowledge_base(kb) as known:
             carried = result.transfer(kb=known, measure=True) if transfer and result.can_transfer else None
         data = result.to_json() | ({"transfer": carried and carried.to_json()} if transfer else {})
-        text = _pair(result, carried)
-        if transfer and not carried:
-            text += "\n\n" + result.try_transfer(0)[1]
+        outcome = _transfer(carried) if carried else result.try_transfer(0)[1] if transfer else ""
+        text = "\n\n".join(filter(None, [*_pair(result), outcome]))
     else:
         with executor_for(jobs, scheduler) as executor:
             result = madd.compare_all(named, executor=executor, **options)
@@ -114,19 +115,15 @@ def minimize(model: Model, reading: Reading, query: Query, max_states: MaxStates
         "steps": "; ".join(found.steps) or "none",
         "symmetries": f"{counted(group.order, 'renaming')}, counting the identity",
     }
-    orbits = _section(
-        "variables that can stand in for each other", [[listed(each, 12)] for each in group.orbits]
+    orbits = _section("variables that can stand in for each other", [[listed(x, 12)] for x in group.orbits])
+    cycles = _section(
+        "renamings that generate the others, as cycles", [[str(each)] for each in group.generators]
     )
-    cycles = _section("generators", [[str(each)] for each in group.generators])
     return Answer(data, "\n\n".join(filter(None, [table(rows), orbits, cycles])))
 
 
 def _given(**options: Any) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
-
-
-def _or_none(value: Any) -> Any:
-    return "none" if value is None else value
 
 
 def _section(heading: str, rows: list[list[Any]]) -> str:
@@ -136,64 +133,66 @@ def _section(heading: str, rows: list[list[Any]]) -> str:
     return "\n  ".join([heading, *columns(rows[:_ROWS]).split("\n"), *more])
 
 
-def _pair(result: "Comparison", transfer: "Transfer | MotifTransfer | None") -> str:
+def _pair(result: "Comparison") -> list[str]:
+    """What the models share comes first, and then the verdict with its evidence."""
     from madd.similarity.wording import listed, value_changes
 
     facts: dict[str, Any] = {"verdict": result.verdict, "similarity": f"{result.similarity:.3f}"}
-    if result.partial:
-        facts["same family"] = "yes" if result.same_family else "no"
-    facts["reason"] = result.reason
-    for name, each in result.settings.items():
-        if each.same is False:
-            facts[name] = (
-                "the starts do not correspond"
-                if name == "initial" and each.a == each.b
-                else f"{_or_none(each.a)} in A, {_or_none(each.b)} in B"
-            )
-    partial = result.partial
-    mapped = (
-        "" if partial is None else f" (the largest common part found: {partial.matched} of {partial.parts})"
-    )
-    sections = [result.summary, table(facts)]
-    if partial:
-        motifs = [[m.name, f"same {m.match}", listed(m.a, 1), "~", listed(m.b, 1)] for m in result.motifs]
-        sections.append(_section("motifs", motifs))
+    same_family = "yes" if result.same_family else "no"
+    facts |= {"same family": result.partial and same_family, "reason": result.reason}
+    for name, (a, b, same) in result.settings.items():
+        if same is False:
+            both = f"{'none' if a is None else a} in A, {'none' if b is None else b} in B"
+            facts[name] = "the starts do not correspond" if a == b else both
+    sections, heading = [result.summary, table(facts)], "variables of A and of B"
+    if part := result.partial:
+        sections[1:1] = _motifs(result)
+        heading = f"the largest part found in both, with {part.matched} of the {part.parts} variables that count in A"
     if result.verdict not in ("identical", "same-class"):
+        images = result.variables.items()
         sections += [
             _section(
-                f"variables{mapped}",
-                [
-                    [x, "->", y, value_changes(result.values.get(x, {}), "->")]
-                    for x, y in result.variables.items()
-                ],
+                heading, [[x, "->", y, value_changes(result.values.get(x, {}), "->")] for x, y in images]
             ),
-            _section("actions", [[a, "->", b] for a, b in result.actions.items()]),
-            _section("some states", [[each.a, "->", each.b] for each in result.states[:_ROWS]]),
+            _section("actions of A and of B", [[a, "->", b] for a, b in result.actions.items()]),
+            _section("some states of A and of B", [[each.a, "->", each.b] for each in result.states[:_ROWS]]),
         ]
     numbers = [
         [
-            d.what,
-            f"{d.a:.15g}",
+            what,
+            f"{a:.15g}",
             "->",
-            f"{d.b:.15g}",
-            d.where and f"where {d.where}",
-            f"under {listed(d.actions, 2)}" if d.actions else "",
+            f"{b:.15g}",
+            where and f"where {where}",
+            f"under {listed(actions, 2)}" if actions else "",
         ]
-        for d in result.differences
+        for what, where, actions, a, b in result.differences
     ]
-    sections.append(_section("numbers that differ", numbers))
-    if transfer and transfer.cold:
-        rows: dict[str, Any] = {}
-        if isinstance(transfer, madd.Transfer):
-            doing = "solving B"
-        else:
-            doing = "making the policy of B"
-            rows = {"transfer": transfer.value, **transfer.baselines, transfer.yardstick: transfer.optimum}
-            rows = {label: f"{value:.6g}" for label, value in rows.items()}
-        for label, work in (("alone", transfer.cold), ("after A", transfer.warm)):
-            rows[f"{doing} {label}"] = f"{counted(work.computed, 'ABR')} computed, {work.seconds:.3f} s"
-        sections.append(f"{transfer.summary}\n{table(rows)}")
-    return "\n\n".join(filter(None, sections))
+    return [*sections, _section("numbers that differ, in A and in B", numbers)]
+
+
+def _motifs(result: "Comparison") -> Iterator[str]:
+    from madd.similarity.wording import listed
+
+    for motif in result.motifs[:_ROWS]:
+        rules = "the same rule in both" if motif.match == "rule" else "the rules differ in other ways"
+        members = [f"in A: {listed(motif.a, 3)}", f"in B: {listed(motif.b, 3)}"]
+        yield "\n  ".join([f"shared motif: {motif.name} ({rules})", *wrap(motif.description, 100), *members])
+    left = [[f"in {side}: {listed(names, 3)}"] for side, names in zip("AB", result.left_over) if names]
+    yield _section("variables in no shared motif", left if result.motifs else [])
+
+
+def _transfer(found: "Transfer | MotifTransfer") -> str:
+    rows, doing = {}, "solving B"
+    if not isinstance(found, madd.Transfer):
+        returns = {"transfer": found.value, **found.baselines, found.yardstick: found.optimum}
+        rows, doing = {label: f"{value:.6g}" for label, value in returns.items()}, "making the policy of B"
+    for label, work in (("alone", found.cold), ("after A", found.warm)):
+        assert work is not None
+        rows[f"{doing} {label}"] = (
+            f"{counted(work.computed, 'abstract result')} computed, {work.seconds:.3f} s"
+        )
+    return f"{found.summary}\n{table(rows)}"
 
 
 def _many(result: "Similarities") -> str:

@@ -11,7 +11,7 @@ from madd.runtime import limits
 from madd.runtime.clock import setting_up
 from madd.runtime.errors import InputError, LimitReached
 from madd.runtime.files import PathLike
-from madd.runtime.results import Tabular, plain
+from madd.runtime.results import Result, Tabular, plain
 from madd.runtime.text import counted
 from madd.runtime.work import SECOND, attempt
 from madd.similarity.deciding.profile import Profile, on_equal_terms
@@ -21,7 +21,7 @@ from madd.similarity.matching.renaming import Renaming
 from madd.similarity.motifs.common import Motif, Pairs, common_actions, common_part, shared_motifs
 from madd.similarity.motifs.neighbourhoods import Neighbourhood
 from madd.similarity.motifs.overlap import FAMILY, Overlap
-from madd.similarity.reducing.maps import Bridge, Function, Merged, Renamed, StateImage
+from madd.similarity.reducing.maps import Function, Merged, Renamed, StateImage
 from madd.similarity.settings import Setting, settings
 from madd.similarity.shapes import Classes, Shared, classes_of, shared_shapes, why_no_renaming
 from madd.similarity.transfer.mapped import Transfer, transfer
@@ -31,18 +31,17 @@ if TYPE_CHECKING:  # it brings the compiled loops with it
     from madd.similarity.transfer.weighted import MotifTransfer
 
 _EXAMPLES = 50
-_OWN_SECONDS = 4.0
 _SOLVABLE = 2**24  # outcomes of one step, past which exact solving is tried only briefly
 _NO_TRANSFER = "nothing carries over, as the models share no motif"
 _SPOKEN = {"initial": "start", "dead ends": "rule on dead ends"}
 _SENTENCES = {
-    "identical": "{a} and {b} have the same names, transitions and rewards.",
-    "isomorphic": "{a} and {b} are one problem in disguise: renamed, their transitions and rewards are the same.",
-    "same-class": "{a} and {b} are members of one class: they have the same names, and differ in {numbers}.",
-    "same-meta-class": "{a} and {b} have the same shapes after renaming, and differ in {numbers}.",
-    "homomorphic": "{a} and {b} are two encodings of one problem: both reduce to the same model.",
-    "different": "{a} and {b} {sharing}. They are different problems.",
-    "undecided": "{a} and {b} {sharing}. Whether they are one problem is undecided.",
+    "identical": "have the same names, transitions and rewards",
+    "isomorphic": "are one problem in disguise: renamed, their transitions and rewards are the same",
+    "same-class": "are members of one class: they have the same names, and differ in {numbers}",
+    "same-meta-class": "have the same shapes after renaming, and differ in {numbers}",
+    "homomorphic": "are two encodings of one problem: both reduce to the same model",
+    "different": "They are different problems",
+    "undecided": "Whether they are one problem is undecided",
 }
 
 
@@ -53,12 +52,15 @@ class Partial(NamedTuple):
     parts: int
 
 
-class Comparison(Tabular):
-    """The `verdict` on models A and B, their `similarity` from 0 to 1, and the evidence.
+class Comparison(Result, Tabular):
+    """The `verdict` on models `a` and `b`, their `similarity` from 0 to 1, and the evidence.
 
-    Maps go from the names of A to those of B. Where nothing is proved alike, they are `partial`: they map
-    the largest connected part that the models were found to have in common.
+    `same_family` says whether they are one domain, perhaps at other sizes. Maps go from the names of A to those
+    of B. Where nothing is proved alike, they map the largest connected part that was found in both.
     """
+
+    _keys = """verdict similarity same_family coverage motifs left_over summary reason variables actions states
+        partial differences settings"""
 
     def __init__(self, a: MDP, b: MDP, effort: Effort) -> None:
         self.a, self.b = a, b
@@ -85,23 +87,22 @@ class Comparison(Tabular):
 
     @property
     def summary(self) -> str:
-        """What the models share, and the verdict."""
-        a, b = self.a.name, self.b.name
-        names = {"a": f"{a} (A)", "b": f"{b} (B)"}
-        numbers = counted(len(self.differences), "number")
-        sentence = _SENTENCES[self.verdict].format(**names, numbers=numbers, sharing=self._sharing)
-        if self.verdict not in SAME_PROBLEM:
-            return sentence
-        unlike = [_SPOKEN.get(name, name) for name, each in self.settings.items() if each.same is False]
-        return f"{sentence[:-1]}, but differ in the {' and the '.join(unlike)}." if unlike else sentence
+        """A sentence or two that say what the models share, and the verdict."""
+        found = _SENTENCES[self.verdict].format(numbers=counted(len(self.differences), "number"))
+        if self.verdict not in PROVED:
+            found = f"{self._sharing()}. {found}"
+        elif self.verdict in SAME_PROBLEM:
+            unlike = [_SPOKEN.get(name, name) for name, each in self.settings.items() if each.same is False]
+            found += f", but differ in the {' and the '.join(unlike)}" if unlike else ""
+        return f"{self.a.name} (A) and {self.b.name} (B) {found}."
 
-    @property
     def _sharing(self) -> str:
-        if not (mechanisms := self._overlap.mechanisms):
+        if not (mechanisms := listed(self._overlap.mechanisms, 4)):
             return "share no motif"
-        cover = "{:.0%} of A and {:.0%} of B".format(*self.coverage)
-        kin = "are of one family, whose common motifs" if self.same_family else "share mechanisms"
-        return f"{kin} ({listed(mechanisms, 4)}){' that' * (not self.same_family)} cover {cover}"
+        cover = "cover {:.0%} of A and {:.0%} of B".format(*self.coverage)
+        if self.same_family:
+            return f"are of one family, whose common motifs ({mechanisms}) {cover}"
+        return f"share mechanisms ({mechanisms}) that {cover}"
 
     @property
     def neighbourhoods(self) -> list[list[Neighbourhood]]:
@@ -131,17 +132,14 @@ class Comparison(Tabular):
         if self._finding.no_renaming:
             a, b = self._profiles
             parts.insert(0, next(why_no_renaming(a.graph, b.graph, self._classes)))
-        link = (
-            "and no reduction makes them one, as"
-            if self.verdict == "different"
-            else "so no renaming fits, but"
-        )
-        text = f"; {link} ".join(filter(None, parts))
+        is_refuted = self.verdict == "different"
+        link = "; and no reduction makes them one, as " if is_refuted else "; so no renaming fits, but "
+        text = link.join(filter(None, parts))
         return f"{text[0].upper()}{text[1:]}." if text else None
 
     @property
     def variables(self) -> dict[str, str]:
-        """Empty where states were merged, as no variable then stands for another."""
+        """The variable of B for each of A. Empty where states were merged, as no variable then stands for another."""
         common = {x.name: y.name for x, y in self.common_part.items() if len(x.variables + y.variables) == 2}
         return common or {x.name: y.name for x, y in self._renaming.variables.items() if x in self.values}
 
@@ -156,6 +154,7 @@ class Comparison(Tabular):
 
     @property
     def actions(self) -> dict[str, str]:
+        """The action of B for each action of A that has an image."""
         return dict(self._renaming.actions) or common_actions(self.common_part)
 
     @cached_property
@@ -198,7 +197,7 @@ class Comparison(Tabular):
 
     @cached_property
     def shared(self) -> list[Shared]:
-        """The shapes that both models have."""
+        """The shapes of transitions, rewards and conditions that both models have."""
         return shared_shapes(self._classes)
 
     @cached_property
@@ -217,22 +216,14 @@ class Comparison(Tabular):
         """Whether a mapping is proved, or the models share a motif."""
         return self._finding.bridge is not None or any(self.coverage)
 
-    @property
-    def bridge(self) -> Bridge:
+    def carry(self, function: Function) -> Function:
+        """The policy or value function of B that matches a `function` of A. It needs a proved mapping."""
         if self._finding.bridge is None:
             raise InputError(f"nothing carries over without a mapping, and the verdict is {self.verdict}")
-        return self._finding.bridge
-
-    def carry(self, function: Function) -> Function:
-        """A policy or value function of A, as one of B."""
-        return self.bridge.carry(function)
+        return self._finding.bridge.carry(function)
 
     def transfer(
-        self,
-        *,
-        kb: KnowledgeBase | PathLike | None = None,
-        measure: bool = False,
-        seconds: float = _OWN_SECONDS,
+        self, *, kb: KnowledgeBase | PathLike | None = None, measure: bool = False, seconds: float = 4.0
     ) -> "Transfer | MotifTransfer":
         """A policy for B from what is learnt in A, and how it fares there.
 
@@ -246,9 +237,7 @@ class Comparison(Tabular):
             raise InputError(f"expected a positive number of seconds, found {seconds!r}")
         given, key = knowledge_for(kb), (measure, seconds)
         if given is not None or key not in self._transfers:
-            self._transfers[key] = self._transfer(
-                KnowledgeBase() if given is None else given, measure, seconds
-            )
+            self._transfers[key] = self._transfer(KnowledgeBase() if given is None else given, *key)
         return self._transfers[key]
 
     def _transfer(self, kb: KnowledgeBase, measure: bool, seconds: float) -> "Transfer | MotifTransfer":
@@ -290,30 +279,14 @@ class Comparison(Tabular):
         return dict(zip(("kind", "what", "a", "b"), zip(*rows)))
 
     def to_json(self) -> dict[str, Any]:
+        """What `madd compare A B --json` prints."""
         shared = self.shared if self._finding.no_renaming else []
-        return plain(
-            {
-                "models": [self.a.name, self.b.name],
-                "verdict": self.verdict,
-                "similarity": self.similarity,
-                "same_family": self.same_family,
-                "coverage": self.coverage,
-                "motifs": self.motifs,
-                "left_over": self.left_over,
-                "summary": self.summary,
-                "reason": self.reason,
-                "variables": self.variables,
-                "values": {x: [list(pair) for pair in own.items()] for x, own in self.values.items()},
-                "actions": self.actions,
-                "states": [vars(each) for each in self.states],
-                "partial": self.partial,
-                "differences": [vars(each) for each in self.differences],
-                "shared": [{"order": s.order, "role": s.role, "a": s.in_a, "b": s.in_b} for s in shared],
-                "settings": {name: vars(each) for name, each in self.settings.items()},
-            }
-        )
+        reshaped = {
+            "values": {x: list(own.items()) for x, own in self.values.items()},
+            "shared": [{"order": s.order, "role": s.role, "a": s.in_a, "b": s.in_b} for s in shared],
+        }
+        return {"models": [self.a.name, self.b.name], **super().to_json(), **plain(reshaped)}
 
     def __repr__(self) -> str:
-        return (
-            f"Comparison({self.a.name!r}, {self.b.name!r}, {self.verdict}, similarity {self.similarity:.3f})"
-        )
+        found = f"{self.verdict}, similarity {self.similarity:.3f}"
+        return f"Comparison({self.a.name!r}, {self.b.name!r}, {found})"

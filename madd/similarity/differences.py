@@ -1,11 +1,12 @@
 """The numbers in which two models of one shape differ."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 from madd.base.structure import MADD
 from madd.meta.diagram import Diagram, combine
+from madd.runtime.grouping import grouped
 from madd.runtime.work import spend
 from madd.similarity.matching.closeness import NOISE, are_close
 from madd.similarity.matching.form import Form, Part, margins
@@ -13,9 +14,11 @@ from madd.similarity.matching.renaming import Renaming, key_of
 from madd.similarity.wording import literals, outcome
 
 
-@dataclass(frozen=True)
-class Difference:
-    """A number, in the names of A. `where` is one of the cases that have it, and no `actions` means all."""
+class Difference(NamedTuple):
+    """A number that is `a` in A and `b` in B. `what` names it, in the names of A.
+
+    `where` is one of the cases that have it, under these `actions`, or under all if there are none.
+    """
 
     what: str
     where: str
@@ -27,14 +30,11 @@ class Difference:
 def differences(a: Form, b: Form, mapping: Renaming) -> list[Difference]:
     """Largest first. In the normal form, a reward is its least value and what each independent part adds."""
     between = cache(lambda mine, theirs: list(_between(mine, theirs, a, b)))
-    found: dict[tuple[str, str, float, float], dict[str, None]] = {}
-    for name, part, image in _pairs(a, b, mapping):
-        for row in between(part, image):
-            found.setdefault(row, {}).update({name: None} if name else {})
-    rows = [
-        Difference(what, where, () if len(names) == len(a.mdp.actions) else tuple(names), x, y)
-        for (what, where, x, y), names in found.items()
-    ]
+    found = grouped((name, row) for name, *pair in _pairs(a, b, mapping) for row in between(*pair))
+    rows = []
+    for (what, where, x, y), users in found.items():
+        names = tuple(dict.fromkeys(filter(None, users)))
+        rows.append(Difference(what, where, () if len(names) == len(a.mdp.actions) else names, x, y))
     return sorted(rows, key=lambda row: -float(f"{abs(row.a - row.b):.9g}"))
 
 
@@ -55,22 +55,15 @@ def fit_but_for_ties(a: Form, b: Form, mapping: Renaming) -> bool:
 def _pairs(a: Form, b: Form, mapping: Renaming) -> Iterator[tuple[str, Part | None, Part | None]]:
     """Each action's parts with those of its image on the same variables, in the names of A."""
     back, key = cache(mapping.inverse.part), cache(key_of)
-    theirs_of = {action.name: parts for action, parts in zip(b.mdp.actions, b.owned)}
-    owners = [(action.name, theirs_of[mapping.actions[action.name]]) for action in a.mdp.actions]
+    theirs_of = dict(zip(b.mdp.action_names, b.owned))
+    owners = [(name, theirs_of[mapping.actions[name]]) for name in a.mdp.action_names]
     for parts, (name, theirs) in zip(a.owned, [*owners, ("", b.owned[-1])]):
         spend(20 + 10 * len(parts), "comparing numbers")
-        images: dict[tuple[object, ...], list[Part]] = {}
-        for part in map(back, theirs):
-            images.setdefault(_place(part), []).append(part)
+        images = grouped((part, _place(part)) for part in map(back, theirs))
         for part in parts:
-            if own := images.get(_place(part)):  # as written, several terms may test the same variables
-                yield (
-                    name,
-                    part,
-                    own.pop(next((i for i, each in enumerate(own) if key(each) == key(part)), 0)),
-                )
-            else:
-                yield name, part, None
+            own = images.get(_place(part), [])  # as written, several terms may test the same variables
+            alike = (i for i, each in enumerate(own) if len(own) == 1 or key(each) == key(part))
+            yield name, part, own.pop(next(alike, 0)) if own else None
         yield from ((name, None, part) for own in images.values() for part in own)
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -53,6 +53,7 @@ class Neighbour(Result):
 
     @property
     def reason(self) -> str:
+        """Why it is near, in a few words."""
         if self.verdict in PROVED:
             return f"proved {self.verdict}"
         return f"both have {listed(self.mechanisms, 4)}" if self.mechanisms else "nothing in common"
@@ -60,7 +61,10 @@ class Neighbour(Result):
 
 @dataclass(frozen=True, eq=False)
 class Similarities(Tabular):
-    """The score and the verdict of every pair of `models`, which are names."""
+    """Every pair of the `models`, which are names, compared.
+
+    `similarity` is the matrix of scores from 0 to 1, and `verdicts` has a row of verdicts for each model.
+    """
 
     models: tuple[str, ...]
     similarity: Any
@@ -69,7 +73,7 @@ class Similarities(Tabular):
 
     @property
     def same_family(self) -> Any:
-        """A Boolean for every pair."""
+        """A matrix that says for each pair whether they are one domain, perhaps at other sizes."""
         return self.similarity >= FAMILY
 
     @cached_property
@@ -86,7 +90,7 @@ class Similarities(Tabular):
         return {name: mechanism_shares(self._weights[i]) for i, name in enumerate(self.models)}
 
     def nearest(self, model: str) -> Neighbour:
-        """The other model that is nearest to the one of this name."""
+        """The `Neighbour` that is nearest to the `model` of this name."""
         return self._nearest(model, [model])[0]
 
     def nearest_outside(self, model: str) -> Neighbour | None:
@@ -125,20 +129,17 @@ class Similarities(Tabular):
 
     @property
     def summary(self) -> str:
-        pairs = list(combinations(range(len(self.models)), 2))
+        """A few sentences on the families, the mechanisms that they share, and the proved pairs."""
         families = "one family" if len(self.families) == 1 else f"{len(self.families):,} families"
+        text = f"The {len(self.models):,} models form {families}."
         kinds = [{x for name in family for x in self.motifs[name]} for family in self.families]
         spread = Counter(name for own in kinds for name in telling(own))
         shared = [name for name, count in spread.most_common() if count > 1]
-        across = f"Several families have {listed(shared, 4)}." if shared else "No two share a mechanism."
-        proved = sum(self.verdicts[i][j] in PROVED for i, j in pairs)
-        alike = f"{counted(proved, 'pair')} {'is' if proved == 1 else 'are'} proved to be one problem, or of one shape."
-        sentences = (
-            f"The {len(self.models):,} models form {families}.",
-            across * (len(kinds) > 1),
-            alike * bool(proved),
-        )
-        return " ".join(filter(None, sentences))
+        if len(kinds) > 1:
+            text += f" Several families have {listed(shared, 4)}." if shared else " No two share a mechanism."
+        if proved := sum(verdict in PROVED for i, row in enumerate(self.verdicts) for verdict in row[:i]):
+            text += f" {counted(proved, 'pair is', 'pairs are')} proved to be one problem, or of one shape."
+        return text
 
     def columns(self) -> dict[str, Any]:
         """A row for each ordered pair of models."""
@@ -147,6 +148,7 @@ class Similarities(Tabular):
         return pairs | {"same_family": self.same_family.ravel()}
 
     def to_json(self) -> dict[str, Any]:
+        """What `madd compare A B C --json` prints."""
         return {
             "models": list(self.models),
             "similarity": self.similarity.tolist(),
@@ -189,15 +191,6 @@ def _score(verdict: Verdict, overlap: Overlap) -> float:
 
 def _distance(verdict: Verdict, similarity: float) -> tuple[int, float]:
     return PROVED.index(verdict) if verdict in PROVED else len(PROVED), -similarity
-
-
-def distinct(names: Iterable[str]) -> list[str]:
-    """The names, with a number after those that have come before."""
-    seen: dict[str, None] = {}
-    for name in names:
-        forms = chain([name], (f"{name} ({n + 2})" for n in range(len(seen))))
-        seen[next(form for form in forms if form not in seen)] = None
-    return list(seen)
 
 
 def _outcomes(

@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
-from madd.model.mdp import MDP
 from madd.runtime.grouping import components
 from madd.runtime.results import Result, plain
 from madd.runtime.text import amount, counted
-from madd.similarity.deciding.profile import Profile
+from madd.similarity.matching.graph import Graph
 from madd.similarity.matching.renaming import Renaming
 from madd.similarity.matching.search import find_symmetries
 from madd.similarity.wording import value_maps
@@ -49,11 +48,14 @@ class Symmetry:
 
 @dataclass(frozen=True)
 class Symmetries(Result):
-    """The `order` renamings of variables and values that keep a model, as products of the `generators`."""
+    """The renamings of variables and values that give a model again. There are `order` of them, the identity included.
+
+    Each is a product of the `generators`. `orbits` are the sets of variables that can stand in for each other.
+    """
 
     generators: tuple[Symmetry, ...]
     order: int
-    orbits: tuple[tuple[str, ...], ...]  # the sets of two or more variables that can stand in for each other
+    orbits: tuple[tuple[str, ...], ...]
 
     _keys = "order generators orbits"
 
@@ -62,18 +64,14 @@ class Symmetries(Result):
         return f"Symmetries(order {amount(self.order)}, {sizes})"
 
 
-def symmetries(mdp: MDP) -> Symmetries:
+def symmetries(graph: Graph) -> Symmetries:
     """The proved renamings that keep transitions, preconditions, rewards and goals. The start may move."""
-    graph = Profile(mdp).graph
+    mdp = graph.form.mdp
     renamings, order = find_symmetries(graph)
     if len(graph.form.variables) > len(mdp.variables):  # to rename only draws is to leave the model as it is
         order //= find_symmetries(graph, sum(x.arity for x in mdp.variables))[1]
     generators = [Symmetry.of(each) for each in renamings]
-    orbits = components(
-        [x.name for x in mdp.variables], lambda x: (x, *(each.variables.get(x, x) for each in generators))
-    )
-    return Symmetries(
-        tuple(each for each in generators if each.variables or each.values),
-        order,
-        tuple(tuple(sorted(orbit, key=lambda x: mdp.variable(x).rank)) for orbit in orbits if len(orbit) > 1),
-    )
+    names = [x.name for x in mdp.variables]
+    orbits = components(names, lambda x: (x, *(each.variables.get(x, x) for each in generators)))
+    moving = tuple(each for each in generators if each.variables or each.values)
+    return Symmetries(moving, order, tuple(tuple(orbit) for orbit in orbits if len(orbit) > 1))

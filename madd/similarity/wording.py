@@ -1,6 +1,7 @@
 """Parts, states and mappings in the model's own words."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 from madd.base.structure import Indices
@@ -14,6 +15,15 @@ from madd.similarity.matching.renaming import Renaming
 def listed(names: Iterable[object], most: int = 6) -> str:
     texts = list(map(str, names))
     return ", ".join(texts[:most]) + (f" and {len(texts) - most:,} more" if len(texts) > most else "")
+
+
+def distinct(names: Iterable[str]) -> list[str]:
+    """The names, with a number after those that have come before."""
+    seen: dict[str, None] = {}
+    for name in names:
+        forms = chain([name], (f"{name} ({n + 2})" for n in range(len(seen))))
+        seen[next(form for form in forms if form not in seen)] = None
+    return list(seen)
 
 
 def literals(assignment: Mapping[str, Any]) -> str:

@@ -35,9 +35,9 @@ _MEANINGS = {
 
 
 def write_report(result: Result, path: PathLike, *, transfer_seconds: float = TRANSFER_SECONDS) -> None:
-    """Write the page for a comparison of two or of many models.
+    """Write one HTML page at `path` for the `result` of comparing two or many models.
 
-    It shows the transfer if solving the models takes at most `transfer_seconds`.
+    It shows the transfer if that takes at most `transfer_seconds` of counted work.
     """
     body = Markup(embedded(result, transfer_seconds))
     title = (

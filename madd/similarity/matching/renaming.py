@@ -17,6 +17,7 @@ from madd.runtime.work import spend
 from madd.similarity.matching.closeness import ranks
 from madd.similarity.matching.form import Form, Part, margins
 from madd.similarity.matching.graph import DOING
+from madd.similarity.matching.splitting import in_order
 
 Name = TypeVar("Name", bound=str)
 Label = Mapping[str, Mapping[float, int]]  # for each role, a label for each of its numbers
@@ -29,6 +30,9 @@ class Renaming:
     variables: Mapping[Variable, Variable]
     positions: Mapping[Variable, tuple[int, ...]]
     actions: Mapping[str, str] = field(default_factory=dict)
+    _cpts: dict[tuple[Variable, Diagram], Diagram] = field(
+        default_factory=dict, init=False
+    )  # actions share them
 
     @classmethod
     def by_position(cls, variables: Mapping[Variable, Variable]) -> "Renaming":
@@ -70,14 +74,23 @@ class Renaming:
             diagram = Diagram(shape, diagram.values[[~leaf for leaf in leaves]])
         return diagram.rename(self.variables)
 
-    def table(self, subject: Variable, table: Diagram) -> Diagram:
-        """The table of the subject's image."""
-        moved = self.diagram(table)
-        if subject not in self.swapped:
-            return moved
-        positions = self.positions[subject]
-        turned = (Distribution((positions[i], p) for i, p in each.items()) for each in moved.values)
-        return Diagram(moved.shape, objects(turned))
+    def cpt(self, subject: Variable, cpt: Diagram) -> Diagram:
+        """The CPT of the subject's image."""
+        if (subject, cpt) not in self._cpts:
+            moved = self.diagram(cpt)
+            if subject in self.swapped:
+                images = self.positions[subject]
+                turned = (Distribution((images[i], p) for i, p in each.items()) for each in moved.values)
+                moved = Diagram(moved.shape, objects(turned))
+            self._cpts[subject, cpt] = moved
+        return self._cpts[subject, cpt]
+
+    def network(self, old: DBN) -> DBN:
+        """The network over the images. It loses the CPTs of state variables that have none."""
+        effects = {
+            self.variables[x]: self.cpt(x, own) for x, own in old.effects.items() if x in self.variables
+        }
+        return DBN(effects, {x: self.diagram(own) for x, own in old.draws.items()})
 
     def part(self, part: Part) -> Part:
         moved = self.diagram(part.diagram)
@@ -93,38 +106,24 @@ class Renaming:
 
 def renamed(mdp: MDP, renaming: Renaming) -> MDP:
     """The model over the images of its variables, whose ranks give their order. The others must go untested."""
-    diagram, table = cache(renaming.diagram), cache(renaming.table)
+    diagram = cache(renaming.diagram)
 
     def each(diagrams: Iterable[Diagram]) -> tuple[Diagram, ...]:
         return tuple(map(diagram, diagrams))
 
-    def network(old: DBN) -> DBN:
-        return DBN(
-            {
-                renaming.variables[x]: table(x, own)
-                for x, own in old.effects.items()
-                if x in renaming.variables
-            },
-            {x: diagram(own) for x, own in old.draws.items()},
-        )
+    def action(old: Action) -> Action:
+        name = renaming.actions.get(old.name, old.name)
+        return Action(name, renaming.network(old.transition), each(old.precondition), each(old.reward))
 
     return replace(
         mdp,
-        variables=tuple(sorted(renaming.variables.values(), key=lambda y: y.rank)),
-        actions=tuple(
-            Action(
-                renaming.actions.get(a.name, a.name),
-                network(a.transition),
-                each(a.precondition),
-                each(a.reward),
-            )
-            for a in mdp.actions
-        ),
+        variables=in_order(renaming.variables.values()),
+        actions=tuple(map(action, mdp.actions)),
         reward=each(mdp.reward),
         final_reward=each(mdp.final_reward),
         goal=mdp.goal and each(mdp.goal),
         terminal=None if mdp.terminal is None else diagram(mdp.terminal),
-        initial=mdp.initial and network(mdp.initial),
+        initial=mdp.initial and renaming.network(mdp.initial),
     )
 
 

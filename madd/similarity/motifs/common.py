@@ -45,19 +45,23 @@ class Motif(Result):
 
     @property
     def name(self) -> str:
+        """Its mechanisms in a few words, such as "contagion, decay, repair"."""
         return ", ".join(telling(self.mechanisms))
 
     @property
     def description(self) -> str:
+        """A sentence that says what a variable of this motif does."""
         *others, last = map(MECHANISMS.__getitem__, telling(self.mechanisms))
         return f"A variable that {'; '.join(others)}{'; and ' * bool(others)}{last}."
 
     @property
     def a(self) -> list[str]:
+        """The names of its variables in A."""
         return [x.name for each in self.sides[0] for x in each.variables]
 
     @property
     def b(self) -> list[str]:
+        """The names of its variables in B."""
         return [x.name for each in self.sides[1] for x in each.variables]
 
 

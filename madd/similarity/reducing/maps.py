@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -24,8 +24,7 @@ from madd.similarity.wording import brief
 Function = TypeVar("Function", Policy, ValueFunction)
 
 
-@dataclass(frozen=True)
-class StateImage:
+class StateImage(NamedTuple):
     """A state, one that is like it, and the actions that correspond there, all in words."""
 
     a: str

@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 from madd.base.variables import Variable
 from madd.model.dbn import DBN
 from madd.model.mdp import MDP
+from madd.runtime.grouping import grouped
 from madd.runtime.text import counted
-from madd.similarity.matching.form import Form, Part, without_noise
+from madd.similarity.matching.form import Form, without_noise
 from madd.similarity.matching.renaming import Prover, Renaming, labelling, renamed
 from madd.similarity.matching.splitting import marginal
 
@@ -56,10 +57,7 @@ def _relevant(form: Form) -> set[Variable]:
     """Unlike the solver's test, this one sees through terms that cancel and draws that go unused."""
     parts = form.parts
     relevant = {x for part in parts if not part.subjects for x in part.diagram.variables}
-    tables: dict[Variable, list[Part]] = {}
-    for part in parts:
-        for x in part.subjects:
-            tables.setdefault(x, []).append(part)
+    tables = grouped((part, x) for part in parts for x in part.subjects)
     waiting = list(relevant)
     while waiting:
         for part in tables.get(waiting.pop(), ()):

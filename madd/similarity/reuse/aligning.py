@@ -1,15 +1,14 @@
 """Putting a model in another's order and spelling, so that solving it finds the other's abstract results."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 from madd.base.variables import Variable
 from madd.meta.diagram import Diagram
 from madd.model.dbn import DBN, is_auxiliary
 from madd.model.mdp import MDP, Action, Sum
-from madd.runtime.work import SECOND, attempt
+from madd.runtime.grouping import grouped
 from madd.similarity.matching.form import Form, private
 from madd.similarity.matching.graph import Graph
 from madd.similarity.matching.renaming import Renaming, key_of, labelling, renamed
@@ -22,15 +21,11 @@ _NOTHING = Diagram.constant(0)
 _GROWTH = 100  # of the terms; larger ones cancel, and their rounding would drown the reward
 
 
-def align(mdp: MDP, like: MDP, budget: float = 10.0) -> MDP | None:
+def align(mdp: MDP, like: MDP) -> MDP | None:
     """The model with its variables, values and actions in the order of their images in `like`.
 
-    It keeps its names and numbers. None if no mapping of shapes is proved within `budget` seconds of counted work.
+    It keeps its names and numbers. None if no mapping takes its shapes to those of `like`.
     """
-    return attempt(budget * SECOND, lambda: _align(mdp, like))
-
-
-def _align(mdp: MDP, like: MDP) -> MDP | None:
     # A mapping of the diagrams as written keeps all that the solver's keys hold, so it comes first.
     for form in (Form.as_written, Form.of):
         source, target = Graph(form(mdp)), Graph(form(like))
@@ -61,18 +56,12 @@ def _arranged(mdp: MDP, like: MDP, mapping: Renaming) -> MDP:
                 {x: images[mapping.variables[own[x]]] for x in own},
                 {x: mapping.positions[own[x]] for x in own},
             )
-            draws = {turn.variables[x]: turn.table(x, table) for x, table in network.draws.items()}
+            draws = {turn.variables[x]: turn.cpt(x, table) for x, table in network.draws.items()}
             network = DBN(network.map(turn.diagram).effects, {y: draws[y] for y in images.values()})
         places = {y.number: i for i, y in enumerate(model.transition.effects)}
         effects = sorted(network.effects.items(), key=lambda item: places.get(item[0].number, len(places)))
-        actions.append(
-            Action(
-                action.name,
-                DBN(dict(effects), network.draws),
-                _following(action.precondition, model.precondition),
-                _following(action.reward, model.reward),
-            )
-        )
+        terms = _following(action.precondition, model.precondition), _following(action.reward, model.reward)
+        actions.append(Action(action.name, DBN(dict(effects), network.draws), *terms))
     return replace(
         moved,
         actions=tuple(actions),
@@ -92,9 +81,7 @@ def _following(terms: Sequence[Diagram], models: Sequence[Diagram]) -> tuple[Dia
 
     rest, chosen = dict(enumerate(terms)), {}
     for key in (lambda term: (structure(term), *term.values), structure):
-        free: dict[object, list[int]] = {}
-        for i in reversed(rest):
-            free.setdefault(key(rest[i]), []).append(i)
+        free = grouped((i, key(rest[i])) for i in reversed(rest))
         for place, model in enumerate(models):
             if place not in chosen and (fitting := free.get(key(model))):
                 chosen[place] = rest.pop(fitting.pop())
@@ -105,28 +92,20 @@ def _respelt(mdp: MDP, like: MDP) -> MDP:
     """An arranged model, with the diagrams of `like` for whatever is the same function in both."""
     twin = renamed(like.bind(), Renaming.by_position(dict(zip(like.variables, mdp.variables))))
     mine, theirs = Form.of(mdp, _NOISE), Form.of(twin, _NOISE)
-    label = labelling(mine, theirs)
-
-    def keys(form: Form) -> list[Counter[tuple[str, object]]]:
-        known = {part: (part.role, key_of(part, label)) for part in form.parts}
-        return [Counter(map(known.__getitem__, parts)) for parts in form.owned]
-
     if not (mine.is_normal and theirs.is_normal):
         return mdp
-    unlike = [{role for role, _ in (a - b) + (b - a)} for a, b in zip(keys(mine), keys(theirs))]
-    paying = _with_rewards(twin, theirs, mine) or mdp
+    key = cache(partial(key_of, label=labelling(mine, theirs)))
+    paying, actions = _with_rewards(twin, theirs, mine) or mdp, []
+    for own, other, paid, owned in zip(
+        mdp.actions, twin.actions, paying.actions, zip(mine.owned, theirs.owned)
+    ):
+        first, second = ({key(part) for part in parts if part.subjects} for parts in owned)
+        network = other.transition if first == second else _padded(own.transition, other)
+        actions.append(Action(own.name, network, other.precondition, paid.reward))
     ends_alike = _amounts(mine, "final reward") == _amounts(theirs, "final reward")
     return replace(
         mdp,
-        actions=tuple(
-            Action(
-                own.name,
-                _padded(own.transition, other) if "transition" in roles else other.transition,
-                other.precondition,
-                pay.reward,
-            )
-            for own, other, pay, roles in zip(mdp.actions, twin.actions, paying.actions, unlike)
-        ),
+        actions=tuple(actions),
         reward=paying.reward,
         final_reward=(twin if ends_alike else mdp).final_reward,
         goal=mdp.goal if mdp.goal is None or twin.goal is None else twin.goal,
@@ -193,10 +172,8 @@ def _absorbed(terms: Sum, changes: Changes) -> tuple[Sum, Changes]:
     by_size = sorted(range(len(terms)), key=lambda i: terms[i].size)
     for scope, change in changes.items():
         for i in by_size:
-            if (
-                set(scope) <= set(terms[i].variables)
-                and (total := result[i] + change).shape == terms[i].shape
-            ):
+            term = terms[i]
+            if set(scope) <= set(term.variables) and (total := result[i] + change).shape == term.shape:
                 result[i] = total
                 break
         else:

@@ -4,7 +4,6 @@ Abstract results ignore names and numbers, but not order. So each solved model l
 order-free fingerprint, and a model in an order not yet seen is aligned to that before it is solved.
 """
 
-import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -140,12 +139,9 @@ class _Shelves:
             if known.skeleton.outline not in tried and budget > 0:
                 tried.add(known.skeleton.outline)
                 with meter.counting():
-                    if found := _attempt(partial(self._align, known), budget):
+                    if found := _attempt(partial(align, self._mdp, self._filled(known)), budget):
                         return found
         return None
-
-    def _align(self, known: Acquaintance) -> MDP | None:
-        return align(self._mdp, self._filled(known), math.inf)
 
     def add(self, new: Acquaintance, seconds: float, keys: int | None) -> None:
         """Put it under the first so many keys, in the place of one with the same outline if there is one."""

@@ -8,14 +8,14 @@ from typing import Any
 
 from madd.meta.knowledge import KnowledgeBase
 from madd.meta.knowledge_base.cache import Memory
-from madd.model.dbn import DBN
 from madd.model.mdp import MDP
 from madd.model.problem import Problem
 from madd.model.query import Query
 from madd.policies.policy import Policy, ValueFunction
 from madd.runtime.clock import Stopwatch
 from madd.runtime.errors import InputError
-from madd.runtime.results import Result, plain
+from madd.runtime.results import Result
+from madd.runtime.work import SECOND, attempt
 from madd.similarity.deciding.profile import Profile, pays_at_horizon
 from madd.similarity.deciding.verdicts import Finding
 from madd.similarity.matching.closeness import TOLERANCE
@@ -29,6 +29,7 @@ from madd.solving.solver import solve
 
 _ACCURACY = 1e-6  # of a value, as a share of its size
 _RETRIES = 3
+_ALIGNING = 10 * SECOND
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class Work(Result):
 
 
 @dataclass(frozen=True, eq=False)
-class Transfer:
+class Transfer(Result):
     """A's optimal `policy` and `values` in the names of B, and how that policy fares there.
 
     `value` and `optimum` are those of B's start, or means over all states if it has none. `warm` is the work
@@ -60,12 +61,18 @@ class Transfer:
     cold: Work | None
     margin: float  # a loss up to this is within the errors of solving, and is given as 0
     is_mean: bool
-    chances: tuple[float, float] | None = (
-        None  # of a goal that comes first, if the policy's is below the best
-    )
+    chances: tuple[float, float] | None  # of a goal that comes first, if the policy's is below the best
+
+    _keys = "exact value optimum loss margin warm cold"
+
+    @property
+    def exact(self) -> bool:
+        """`is_exact`, under its name in JSON."""
+        return self.is_exact
 
     @property
     def summary(self) -> str:
+        """A sentence that says what the policy is worth in B, and what it loses."""
         where = "on average over the states of B" if self.is_mean else "at the start of B"
         worth = f"The optimal policy of A is worth {self.value:.8g} {where}"
         if self.chances:
@@ -82,19 +89,6 @@ class Transfer:
 
     def __repr__(self) -> str:
         return f"Transfer(value {self.value:.10g}, optimum {self.optimum:.10g}, loss {self.loss:.4g})"
-
-    def to_json(self) -> dict[str, Any]:
-        return plain(
-            {
-                "exact": self.is_exact,
-                "value": self.value,
-                "optimum": self.optimum,
-                "loss": self.loss,
-                "margin": self.margin,
-                "warm": self.warm,
-                "cold": self.cold,
-            }
-        )
 
 
 def transfer(
@@ -123,10 +117,11 @@ def transfer(
         )
 
     watch = Stopwatch()
-    aligned = None if finding.mapping is None else align(second, first)
+    aligned = None if finding.mapping is None else attempt(_ALIGNING, partial(align, second, first))
     target = warmly(aligned or second)
-    warm = _work(target, watch.seconds)
-    cold = _work(alone := solve(second, kb=KnowledgeBase()), alone.seconds) if measure else None
+    warm = Work(target.abr.computed, target.abr.reused, watch.seconds)
+    alone = solve(second, kb=KnowledgeBase()) if measure else None
+    cold = Work(alone.abr.computed, alone.abr.reused, alone.seconds) if alone else None
 
     policy = bridge.carry(source.policy)
     followed = _sharpened(evaluate(tried, policy), partial(evaluate, tried, policy))
@@ -137,25 +132,12 @@ def transfer(
     if is_promised:
         margin = max(margin, 2 * source.problem.tolerance)
     gap = 0.0 if value == optimum else target.problem.sign * (optimum - value)
-    loss = gap if gap > margin else 0.0
     chances = followed.goal_probability, target.goal_probability
-    misses_goal = chances[1] is not None and chances[0] < (1 - TOLERANCE) * chances[1]
-    loss = math.inf if misses_goal else loss  # no saving makes up for that
+    missed = chances if chances[1] is not None and chances[0] < (1 - TOLERANCE) * chances[1] else None
+    loss = math.inf if missed else gap if gap > margin else 0.0  # no saving makes up for a missed goal
     is_exact = is_promised and not loss  # over many steps, numbers that count as equal can come to matter
     values = bridge.carry(source.values)
-    return Transfer(
-        policy,
-        values,
-        is_exact,
-        value,
-        optimum,
-        loss,
-        warm,
-        cold,
-        margin,
-        everywhere,
-        chances if misses_goal else None,
-    )
+    return Transfer(policy, values, is_exact, value, optimum, loss, warm, cold, margin, everywhere, missed)
 
 
 def _sharpened(result: Any, run: Callable[..., Any]) -> Any:
@@ -175,20 +157,14 @@ def _prepared(a: Profile, b: Profile, finding: Finding) -> tuple[MDP, MDP, Bridg
     assert finding.bridge is not None
     if finding.mapping is None:
         return a.reduction.stripped, b.reduction.stripped, finding.bridge
-    first, second = (graph.form.mdp for graph in finding.graphs)
-    bridge, back = finding.bridge, finding.mapping.inverse
-    if finding.verdict == "homomorphic":
-        kept = {action.name: action.name for action in first.actions}
-        bridge = Renamed.of(first, b.mdp, finding.mapping, (kept, b.reduction.kept_for))
-    initial = second.initial and DBN(
-        {back.variables[y]: back.table(y, table) for y, table in second.initial.effects.items()},
-        second.initial.draws,
+    (first, second), back = (graph.form.mdp for graph in finding.graphs), finding.mapping.inverse
+    kept = {name: name for name in first.action_names}, b.reduction.kept_for
+    bridge = (
+        Renamed.of(first, b.mdp, finding.mapping, kept)
+        if finding.verdict == "homomorphic"
+        else finding.bridge
     )
-    return replace(first, initial=initial), second, bridge
-
-
-def _work(solution: Solution, seconds: float) -> Work:
-    return Work(solution.abr.computed, solution.abr.reused, seconds)
+    return replace(first, initial=second.initial and back.network(second.initial)), second, bridge
 
 
 def _headline(result: Any) -> float:
