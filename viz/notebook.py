@@ -3,7 +3,7 @@
 import sys
 from typing import Any
 
-from viz.kinds import CHARTS, SCENES, kind_of, options_of
+from viz.kinds import DRAWERS
 
 LIMITS = {"max_nodes": 120, "max_states": 20}  # larger pictures are for files
 REPORTS = ("madd.similarity.comparison.Comparison", "madd.similarity.many.Similarities")
@@ -16,14 +16,13 @@ def register() -> None:
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
     if shell is not None:
         formatter = shell.display_formatter.formatters["image/svg+xml"]
-        for name in SCENES | CHARTS:
+        for name in DRAWERS:
             formatter.for_type(name, _picture)
         html = shell.display_formatter.formatters["text/html"]
         for name in REPORTS:
             html.for_type(name, _report)
-        html.for_type(
-            "cpp.semantics.reports.Trace", lambda _: None
-        )  # a notebook would prefer its table to its picture
+        # A notebook would prefer a trace's table to its picture.
+        html.for_type("cpp.semantics.reports.Trace", lambda _: None)
 
 
 def _report(result: Any) -> str:
@@ -33,9 +32,8 @@ def _report(result: Any) -> str:
 
 
 def _picture(thing: Any) -> tuple[str, dict[str, bool]]:
-    from viz.drawing import draw, to_svg
+    from viz.drawing import picture_of, to_svg
+    from viz.scenes.canvas import show
 
-    accepted = options_of(kind_of(thing) or "")
-    options: dict[str, Any] = {option: limit for option, limit in LIMITS.items() if option in accepted}
-    figure = draw(thing, **options)
+    figure = show(picture_of(thing, LIMITS, set()))
     return to_svg(figure), {"unconfined": bool(figure.get_figwidth() > _WIDEST)}

@@ -129,3 +129,12 @@ def test_infinite_values_are_counted_and_not_drawn():
     mdp = madd.from_arrays([np.eye(5)[[0, 0, 2, 2, 3]]], np.zeros(5), goal=[0])
     words = svg_words(viz.to_svg(madd.solve(mdp, objective="goal-steps")))
     assert "infinite in 3 states, not drawn" in words
+
+
+def test_a_long_run_shows_the_share_of_each_value():
+    mdp = madd.from_arrays([[[0.5, 0.5, 0], [0.25, 0.5, 0.25], [0, 0.5, 0.5]]], np.zeros(3), 0.9)
+    found = madd.long_run(mdp, madd.solve(mdp).policy)
+    assert viz.draw(found).axes[0].lines[0].get_ydata().tolist() == pytest.approx([0.25, 0.5, 0.25])
+    found = madd.long_run("example:greenhouse", madd.solve("example:greenhouse").policy)
+    assert f"{found.mean('soil=dry'):.3g}" in svg_words(viz.to_svg(found))
+    assert viz.draw(found, over=["soil", "air"]).axes[0].collections[0].get_array().sum() == pytest.approx(1)

@@ -101,7 +101,8 @@ def test_maps_put_each_point_in_its_cell():
     found = class_of(("x", "y"), points, [10 * x + y for x, y in points], "aabbbb", axes)
     assert viz.draw(found).axes[0].collections[0].get_array().tolist() == [[15, 25], [16, 26], [17, 27]]
     assert viz.draw(found, over=["y", "x"]).axes[0].collections[0].get_array()[0].tolist() == [15, 16, 17]
-    assert viz.regions(found).axes[0].collections[0].get_array().tolist() == [[1, 0], [1, 0], [1, 1]]
+    fills = viz.regions(found).axes[0].collections[0].get_array()
+    assert (fills == fills[0, 0]).all(axis=-1).tolist() == [[True, False], [True, False], [True, True]]
     with pytest.raises(madd.InputError, match="unknown parameter"):
         viz.draw(found, over="z")
 
@@ -157,7 +158,7 @@ def test_a_map_covers_just_what_was_swept_on_a_scale_that_suits_it(draw, xs, sca
 
 def test_a_sweep_says_that_infinite_values_are_not_shown():
     found = class_of(("p",), [[0], [0.5], [1]], [np.inf, 2, 1], [None, "go", "go"])
-    assert "Not shown: an infinite value at 1 of 3 points." in svg_words(viz.to_svg(found))
+    assert "infinite at 1 of 3 points, not drawn" in svg_words(viz.to_svg(found))
 
 
 def test_each_panel_gets_the_options_that_it_takes(kettle):

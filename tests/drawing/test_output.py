@@ -89,7 +89,7 @@ def test_a_failure_leaves_the_old_file(tmp_path):
 
 
 def test_each_listed_class_is_named_where_it_is_defined():
-    for name, function in (kinds.SCENES | kinds.CHARTS).items():
+    for name, function in kinds.DRAWERS.items():
         found = resolve_name(name)
         assert f"{found.__module__}.{found.__qualname__}" == name
         assert callable(resolve_name(function))

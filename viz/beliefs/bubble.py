@@ -103,46 +103,30 @@ class _Grid:
     def spread(self, cells: np.ndarray) -> np.ndarray:
         """From each cell to the nearest of these."""
         limits.check("drawing a belief")
-        return (
-            ndimage.distance_transform_edt(~cells, self.step) if cells.any() else np.full(cells.shape, np.inf)
-        )
+        if not cells.any():
+            return np.full(cells.shape, np.inf)
+        return ndimage.distance_transform_edt(~cells, self.step)
 
 
 def _corridors(inside: np.ndarray, costs: np.ndarray) -> np.ndarray:
     """The cells of a cheap tree that joins the islands, by Mehlhorn's approximation of a Steiner tree."""
-    islands, count = ndimage.label(inside)
+    islands, _ = ndimage.label(inside)
     chosen = np.zeros(inside.size, bool)
-    if count == 1:
-        return chosen.reshape(inside.shape)
     index, costs = np.arange(inside.size).reshape(inside.shape), costs.ravel()
-    steps = [
-        (index[:, :-1], index[:, 1:], 1),
-        (index[:-1], index[1:], 1),
-        (index[:-1, :-1], index[1:, 1:], math.sqrt(2)),
-        (index[:-1, 1:], index[1:, :-1], math.sqrt(2)),
-    ]
-    a, b = (np.concatenate(ends, axis=None) for ends in list(zip(*steps))[:2])
-    weights = np.concatenate([np.full(cells.size, length) for cells, _, length in steps]) * (
-        costs[a] + costs[b]
-    )
+    sources = index[:, :-1], index[:-1], index[:-1, :-1], index[:-1, 1:]
+    targets = index[:, 1:], index[1:], index[1:, 1:], index[1:, :-1]
+    a, b = np.concatenate(sources, axis=None), np.concatenate(targets, axis=None)
+    weights = np.repeat(np.sqrt([1, 1, 2, 2]), [cells.size for cells in sources]) * (costs[a] + costs[b])
     graph = sparse.csr_array((weights, (a, b)), (inside.size, inside.size))
     far, previous, nearest = dijkstra(graph, False, np.flatnonzero(inside), True, min_only=True)
-    owner = islands.ravel()[nearest]
-    borders = np.flatnonzero(owner[a] != owner[b])
-    lengths = (far[a] + far[b] + weights)[borders]
-    # Of equally short crossings, such as those between two parallel sides, the middle one looks best.
-    pairs = np.minimum(owner[a], owner[b])[borders] * (count + 1) + np.maximum(owner[a], owner[b])[borders]
-    crossings = []
-    for pair in np.unique(pairs):
-        own = pairs == pair
-        shortest = borders[own & (lengths <= lengths[own].min() + 1e-6)]
-        crossings.append((lengths[own].min(), shortest[len(shortest) // 2]))
-    groups = np.arange(count + 1)
-    for _, border in sorted(crossings):
-        one, other = groups[owner[a[border]]], groups[owner[b[border]]]
-        if one != other:
-            groups[groups == other] = one
-            for cell in (a[border], b[border]):
-                while cell >= 0:
-                    chosen[cell], cell = True, previous[cell]
+    groups, lengths = islands.ravel()[nearest], far[a] + far[b] + weights
+    borders = np.arange(len(a))
+    while len(borders := borders[groups[a[borders]] != groups[b[borders]]]):
+        # Of equally short crossings, such as those between two parallel sides, the middle one looks best.
+        shortest = borders[lengths[borders] <= lengths[borders].min() + 1e-6]
+        ends = a[middle := shortest[len(shortest) // 2]], b[middle]
+        groups[groups == groups[ends[0]]] = groups[ends[1]]
+        for cell in ends:
+            while cell >= 0:
+                chosen[cell], cell = True, previous[cell]
     return chosen.reshape(inside.shape)

@@ -6,6 +6,7 @@ from typing import Any
 from matplotlib.animation import FuncAnimation
 from matplotlib.axes import Axes
 
+from cpp.deciding.validity import Decision, Witness
 from cpp.model import Model
 from cpp.semantics.belief import Point as State
 from cpp.semantics.reports import Trace
@@ -14,9 +15,9 @@ from cpp.syntax.formula import PlanLike
 from cpp.syntax.parser import as_plan
 from madd.meta.numbers import Number, exact
 from madd.runtime.errors import InputError
-from viz.beliefs.board import Board
 from viz.beliefs.marginals import belief_summary, trace_summary
-from viz.beliefs.systems import MAX_STATES, along, explore, support
+from viz.beliefs.systems import MAX_STATES, explore, support
+from viz.beliefs.transitions import Board
 from viz.scenes import canvas, text
 from viz.scenes.scene import Box, Scene, above, note, strip, titled
 
@@ -65,6 +66,21 @@ def trace(
     return above([strip(_panels(board, steps, at), 22, columns), note(*notes)])
 
 
+def witness(found: Witness, *, max_states: int = MAX_STATES) -> Scene:
+    """The model, with a ring in the state that it is about."""
+    return belief(found.model, at=found.state, max_states=max_states)
+
+
+def decision(found: Decision, *, max_states: int = MAX_STATES) -> Scene:
+    cases = (("model", "true", found.model), ("countermodel", "false", found.countermodel))
+    panels = [
+        titled(witness(own, max_states=max_states), title, f"the formula is {truth} at {own.state}")
+        for title, truth, own in cases
+        if own is not None
+    ]
+    return titled(strip(panels), found.verdict)
+
+
 class Film(FuncAnimation):
     """An animation that plays when it is the value of a notebook's cell."""
 
@@ -81,7 +97,11 @@ def animate(
     actions: PlanLike | None = None,
     max_states: int = MAX_STATES,
 ) -> Film:
-    """The panels of a trace as an animation whose frames last so many `seconds`. The other options are `draw`'s."""
+    """An animation of the beliefs along `steps`, which is a trace as `model.trace(plan)` gives it.
+
+    Each frame lasts so many `seconds`, and is drawn on `ax` if that is given. Only the `actions` have arrows,
+    by default all. Past `max_states`, the frames show marginals. `save` writes the animation as a GIF.
+    """
     if not isinstance(steps, Trace):
         raise InputError(f"expected a trace, as from model.trace(plan), found {type(steps).__name__}")
     if len(steps) > MAX_FRAMES or not seconds > 0:
@@ -119,9 +139,7 @@ def _chosen(model: Model, actions: PlanLike | None) -> Sequence[str]:
 
 def _board(steps: Trace, actions: PlanLike | None, max_states: int) -> Board | None:
     model, taken = steps[0].model, [step.action for step in steps[1:]]
-    system = explore(model, list(dict.fromkeys([*_chosen(model, actions), *taken])), max_states)
-    if system is None and taken:
-        system = along(steps, max_states)
+    system = explore(model, list(dict.fromkeys([*_chosen(model, actions), *taken])), max_states, steps)
     if system is None:
         return None
     beliefs = [support(step.model.belief) if step.model else {} for step in steps]

@@ -1,29 +1,27 @@
 """What planning found, beside what it proved that no plan can do."""
 
+from functools import partial
 from typing import Any
 
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
 
 from cpp.planning.result import PlanResult
 from viz.scenes import canvas, text
+from viz.scenes.axes import whole_ticks
+from viz.scenes.canvas import Chart
 from viz.scenes.colours import BLUE, FAINT, INK, MUTED, VERMILION, tint
 
 _MOST_MARKERS = 60
 
 
-def plan_result(found: PlanResult, ax: Axes | None = None) -> Any:
+def plan_result(found: PlanResult) -> Chart:
     """The best probability at each horizon, or for a threshold, the plan's probability against that."""
     if found.threshold is None:
-        axes = canvas.chart(ax)
-        _curve(axes, found)
-    else:
-        axes = canvas.chart(ax, 5.2, 1.9)
-        _gauge(axes, found, float(found.threshold))
-    return canvas.result(axes, ax)
+        return Chart([partial(_curve, found)])
+    return Chart([partial(_gauge, found, float(found.threshold))], 5.2, 1.9)
 
 
-def _curve(axes: Axes, found: PlanResult) -> None:
+def _curve(found: PlanResult, axes: Axes) -> None:
     best, bounds = ([float(p) for p in each] for each in (found.curve, found.curve_bounds))
     horizons, is_proved = range(len(best)), found.curve == found.curve_bounds
     marker = "o" if len(best) <= _MOST_MARKERS else ""
@@ -34,11 +32,11 @@ def _curve(axes: Axes, found: PlanResult) -> None:
         axes.fill_between(horizons, best, bounds, color=tint(BLUE, 0.13), linewidth=0)
         axes.legend(frameon=False, loc="lower right")
     axes.set_ylim(0, 1.03 * max(bounds) or 1)
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
+    axes.xaxis.set_major_locator(whole_ticks())
     canvas.name_axes(axes, "horizon", "probability of the goal", _verdict(found))
 
 
-def _gauge(axes: Axes, found: PlanResult, threshold: float) -> None:
+def _gauge(found: PlanResult, threshold: float, axes: Axes) -> None:
     """A bar for the plan on a scale from 0 to 1, with a line at the threshold."""
     bound = float(found.upper_bound)
     if found.probability is not None:

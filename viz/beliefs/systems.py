@@ -64,7 +64,7 @@ class System:
             raise _TooLarge
         return new
 
-    def reach(self, first: Iterable[Point], others: Iterable[Point] = ()) -> "System":
+    def reach(self, first: Iterable[Point], others: Iterable[Point]) -> "System":
         """Breadth first from the first states, and then from any of the others that they do not reach."""
         for roots in (first, *([state] for state in others)):
             queue = deque(self.start(roots))
@@ -81,43 +81,34 @@ def support(belief: Belief) -> dict[Point, Number]:
     return dict(belief.likeliest(belief.size))
 
 
-def explore(model: Model, actions: Sequence[str], max_states: int) -> System | None:
-    """As much as fits: all of an explicit model, or what can be reached from its start, or from here.
+def explore(
+    model: Model, actions: Sequence[str], max_states: int, steps: Trace | None = None
+) -> System | None:
+    """As much as fits: all of an explicit model, or what can be reached from its start, from here, or by `steps`.
 
-    Only the last depends on the present belief, so states stay put from one update to the next.
+    The first two do not depend on the present belief, so states stay put from one update to the next.
     """
     if model.belief.size > max_states:
         return None
-    start = initial_belief(model.mdp)
-    here, unreached = sorted(support(model.belief)), "States that cannot be reached are left out."
+    start, here = initial_belief(model.mdp), sorted(support(model.belief))
+    unreached = "States that cannot be reached are left out."
+    attempts: list[tuple[list[Point], list[Point], str | None]] = []
     if start.size <= max_states:
-        first = sorted(support(start))
         if model.is_explicit and model.mdp.states <= max_states:
-            with suppress(_TooLarge):
-                return System(model, actions, max_states).reach(
-                    first, ((i,) for i in range(model.mdp.states))
-                )
+            attempts.append((sorted(support(start)), [(i,) for i in range(model.mdp.states)], None))
+        attempts.append((sorted(support(start)), here, unreached if model.is_explicit else None))
+    attempts += [(here, [], unreached)] * (start != model.belief)
+    for first, others, omission in attempts:
         with suppress(_TooLarge):
-            return System(model, actions, max_states, unreached if model.is_explicit else None).reach(
-                first, here
-            )
-    if start != model.belief:
+            return System(model, actions, max_states, omission).reach(first, others)
+    if steps is not None and (plan := [step.action for step in steps[1:]]):
+        system = System(
+            model, list(dict.fromkeys(plan)), max_states, "Only the states and arrows that the plan can take."
+        )
+        system.start(here)
         with suppress(_TooLarge):
-            return System(model, actions, max_states, unreached).reach(here)
-    return None
-
-
-def along(steps: Trace, max_states: int) -> System | None:
-    """Only what the plan of a trace can do."""
-    model, plan = steps[0].model, [step.action for step in steps[1:]]
-    actions = list(dict.fromkeys(plan))
-    if model.belief.size > max_states:
-        return None
-    system = System(model, actions, max_states, "Only the states and arrows that the plan can take.")
-    system.start(sorted(support(model.belief)))
-    with suppress(_TooLarge):
-        for before, action in zip(steps, plan):
-            for state in sorted(support(before.model.belief)) if before.model else ():
-                system.follow(state, action)
-        return system
+            for before, action in zip(steps, plan):
+                for state in sorted(support(before.model.belief)) if before.model else ():
+                    system.follow(state, action)
+            return system
     return None

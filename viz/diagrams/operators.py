@@ -25,7 +25,11 @@ _MOST_TERMS = 64  # in a relation
 def operation(
     symbol: str, first: Any, second: Any, ax: Axes | None = None, *, max_nodes: int = MAX_NODES
 ) -> Any:
-    """Draw a binary operator on two first-order diagrams: operands, expanded result, simplified result."""
+    """Draw the operator with this `symbol`, such as "+", at work on the diagrams `first` and `second`.
+
+    The picture has the operands, the expanded result and the simplified one, each in full up to `max_nodes`.
+    The result is `ax` if that is given, and else a new figure.
+    """
     for operand in (first, second):
         if not hasattr(operand, "sum_out"):
             raise InputError(f"expected two diagrams with values, found {type(operand).__name__}")
@@ -61,12 +65,10 @@ def abr(found: ABR, *, values: Sequence[Any] | None = None, max_nodes: int = MAX
     symbol = _SIGNS.get(found.operator.symbol, found.operator.symbol)
     if any(isinstance(each, ABR) for each in found.operands):
         left = [*operands, *([_sign(f"and {rest:,} more")] if rest > 0 else [])]
+    elif operands[1:]:
+        left = [operands[0], _sign(symbol), operands[1]]
     else:
-        left = (
-            [operands[0], _sign(symbol), operands[1]]
-            if operands[1:]
-            else [_sign(f"fold {symbol}"), *operands]
-        )
+        left = [_sign(f"fold {symbol}"), *operands]
     halves = [beside(left, 14, 1), beside([_sign("→"), *results], 14, 1)]
     scene = beside(halves, 14, 1) if sum(half.box.width for half in halves) < ROW_WIDTH else above(halves, 22)
     if isinstance(found.result, MMADD):

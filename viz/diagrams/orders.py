@@ -10,7 +10,7 @@ from madd.base.structure import MADD, MMADD, named
 from madd.meta.recurring import recurring as find_recurring
 from madd.runtime.errors import InputError
 from viz.diagrams.profile import profile
-from viz.diagrams.structure import Leaf, Mark, structure
+from viz.diagrams.structure import Leaf, structure
 from viz.scenes import text
 from viz.scenes.colours import CATEGORIES, WASH, by_value, category, shade, tint
 from viz.scenes.scene import Scene, above, beside, note, strip, titled
@@ -48,8 +48,9 @@ def diagram(
     return above([scene, note("Branches without a value are left out.")]) if None in leaves else scene
 
 
-def pair(shape: MADD | MMADD, vector: Sequence[Any], *, max_nodes: int = MAX_NODES) -> Scene:
+def pair(split: tuple[MADD | MMADD, Sequence[Any]], *, max_nodes: int = MAX_NODES) -> Scene:
     """A MADD beside its values, or an MMADD beside its names: what `split` returns."""
+    shape, vector = split
     wanted, noun = (shape.slots, "value") if isinstance(shape, MADD) else (len(shape.arities), "name")
     if len(vector) != wanted:
         raise InputError(f"expected {text.count(wanted, noun)} beside the structure, found {len(vector)}")
@@ -94,13 +95,13 @@ def _leaves(values: list[Any], fills: Mapping[Any, str]) -> list[Leaf | None]:
 def _recurrences(shape: MADD, leaves: list[Leaf | None], order: int) -> Scene:
     """The diagram with the root of each instance marked, beside the largest structures that recur."""
     found = find_recurring(shape, order)
-    marks: dict[int, Mark] = {}
+    marks: dict[int, Leaf] = {}
     panels = []
     for number, each in enumerate(found[: len(CATEGORIES)]):
-        mark, part = Mark(ascii_uppercase[number], tint(category(number), 0.6)), named(each.structure)
+        mark, part = Leaf(ascii_uppercase[number], tint(category(number), 0.6)), named(each.structure)
         marks |= dict.fromkeys(each.nodes, mark)
         pattern = structure(part, _slots(part, "v"), {part.meta.root: mark})
-        panels.append(titled(pattern, mark.tag, f"{len(each.nodes)} times"))
+        panels.append(titled(pattern, mark.label, f"{len(each.nodes)} times"))
     whole = structure(shape, [leaf and Leaf(leaf.label, WASH) for leaf in leaves], marks)
     if not found:
         return above([whole, note(f"No sub-structure recurs at order {order}.")])

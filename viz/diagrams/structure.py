@@ -1,16 +1,16 @@
 """The graph of a decision diagram, with a row for each variable and the leaves in the last."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from itertools import groupby
+from itertools import accumulate, groupby
 from typing import NamedTuple
 
 from madd.base.structure import MADD, branch_order
 from madd.base.variables import Variable, spell
 from viz.scenes import text
-from viz.scenes.colours import FAINT, INK, MUTED, PAPER
-from viz.scenes.layered import Item, Layers, ports
-from viz.scenes.scene import Box, Label, Pen, Scene, Shape
+from viz.scenes.colours import INK, MUTED, PAPER
+from viz.scenes.layered import Edge, Item, Layers
+from viz.scenes.scene import Box, Label, Pen, Scene, Shape, paragraph
 
 _HEIGHT, _DOT, _SPACE = 20.0, 11.0, 5.0
 _SMALL = 60  # nodes
@@ -23,47 +23,29 @@ class Leaf(NamedTuple):
     stroke: str | None = None  # of the edges that lead to it
 
 
-class Mark(NamedTuple):
-    """A highlight on a node."""
-
-    tag: str
-    fill: str
-
-
-@dataclass(frozen=True)
-class _Piece:
-    """The part of an edge between two neighbouring rows."""
-
-    upper: Item
-    lower: Item
-    dashed: bool
-    child: int
-
-
-def structure(shape: MADD, leaves: Sequence[Leaf | None], marks: Mapping[int, Mark] | None = None) -> Scene:
-    """A leaf that is None is left out, with the edges to it. Nodes have their numbers as keys."""
+def structure(shape: MADD, leaves: Sequence[Leaf | None], marks: Mapping[int, Leaf] | None = None) -> Scene:
+    """A leaf that is None is left out, with the edges to it. `marks` give some nodes a tag and a fill."""
     return _Layout(shape, leaves, marks or {}).scene()
 
 
 class _Layout:
-    def __init__(self, shape: MADD, leaves: Sequence[Leaf | None], marks: Mapping[int, Mark]) -> None:
+    def __init__(self, shape: MADD, leaves: Sequence[Leaf | None], marks: Mapping[int, Leaf]) -> None:
         self.shape, self.leaves, self.marks = shape, leaves, marks
         self.tests = shape.meta.nodes()
         self.names = [text.shorten(x) for x in shape.variables]
-        self.first_rows = [0]  # a variable with a finite domain has a second row, for its edges' labels
-        for variable in shape.variables:
-            self.first_rows.append(self.first_rows[-1] + (1 if variable.is_boolean else 2))
-        room = [0.0] * len(self.names)
-        for level, _ in self.tests:
-            room[level] += text.width(self.names[level]) + 24
-        self.named = max(room, default=0) <= _NAMED_ROW
+        # A variable with a finite domain has a second row, for its edges' labels.
+        self.first_rows = [0, *accumulate(1 if x.is_boolean else 2 for x in shape.variables)]
+        counts = Counter(level for level, _ in self.tests)
+        self.named = all(
+            n * (text.width(self.names[level]) + 24) <= _NAMED_ROW for level, n in counts.items()
+        )
         self.layers = Layers(self.first_rows[-1] + 1)
         self.nodes: dict[int, Item] = {}
         self.captions: dict[Item, list[str]] = {}
         self.waypoints: dict[tuple[int, int, bool], Item] = {}
-        self.pieces: list[_Piece] = []
+        self.edges: list[tuple[Edge, int, bool]] = []  # each with its child, and whether it is dashed
         self._walk()
-        self.layers.arrange()
+        self.layers.arrange(18, 0.1)
 
     def _walk(self) -> None:
         """Depth first and "then" first, which lays out a tree without crossings."""
@@ -81,121 +63,67 @@ class _Layout:
             if parent is not None:
                 self._add_edge(parent, node, taken)
 
-    def _row(self, node: int) -> int:
-        return self.first_rows[self.tests[node][0] if node >= 0 else -1]
-
     def _look(self, node: int) -> Leaf:
         if node < 0:
             return self.leaves[~node] or Leaf("")
-        tag, fill = self.marks.get(node, ("", PAPER))
+        tag, fill, _ = self.marks.get(node, Leaf(""))
         name = self.names[self.tests[node][0]] if self.named else ""
         return Leaf(f"{tag}: {name}" if tag and name else tag or name, fill)
 
     def _add_node(self, node: int) -> None:
-        label = self._look(node).label
+        label, row = self._look(node).label, self.first_rows[self.tests[node][0] if node >= 0 else -1]
         height = _HEIGHT if label or node < 0 else _DOT
         padding = 0 if len(label) <= 1 else 9 if node < 0 else 13
-        half = max(height, text.width(label) + padding) / 2 + _SPACE
-        self.nodes[node] = self.layers.add(self._row(node), half, half, height)
+        half = max(height, text.width(label) + padding) / 2
+        self.nodes[node] = self.layers.add(row, half + _SPACE, half + _SPACE, height, 0.9 * half)
 
     def _add_edge(self, parent: int, child: int, taken: list[int]) -> None:
-        variable = self.shape.variables[self.tests[parent][0]]
+        variable, items = self.shape.variables[self.tests[parent][0]], [self.nodes[parent]]
         dashed = variable.is_boolean and taken == [0]
-        upper, row = self.nodes[parent], self._row(parent) + 1
         if not variable.is_boolean:
             caption = text.wrap(_spelt(variable, taken), 14)
             half = max(text.width(line, text.SMALL) for line in caption) / 2 + _SPACE
-            item = self.layers.add(row, half, half, len(caption) * text.SMALL_LINE + 2, passing=True)
-            self.captions[item] = caption
-            upper, row = self._join(upper, item, dashed, child), row + 1
+            label = self.layers.add(items[0].row + 1, half, half, len(caption) * text.SMALL_LINE + 2)
+            self.edges.append((self.layers.connect(items[0], label), child, dashed))
+            self.captions[label], items = caption, [label]
         # Long edges of one style to one child run together, which keeps large diagrams narrow.
-        for passed in range(row, self._row(child)):
-            if known := self.waypoints.get((child, passed, dashed)):
-                self._join(upper, known, dashed, child)
-                return
-            self.waypoints[child, passed, dashed] = self.layers.add(passed, 4, 4, passing=True)
-            upper = self._join(upper, self.waypoints[child, passed, dashed], dashed, child)
-        self._join(upper, self.nodes[child], dashed, child)
-
-    def _join(self, upper: Item, lower: Item, dashed: bool, child: int) -> Item:
-        self.layers.link(upper, lower)
-        self.pieces.append(_Piece(upper, lower, dashed, child))
-        return lower
+        last = self.nodes[child]
+        for row in range(items[0].row + 1, last.row):
+            if (child, row, dashed) in self.waypoints:
+                last = self.waypoints[child, row, dashed]
+                break
+            items.append(self.waypoints.setdefault((child, row, dashed), self.layers.add(row, 4, 4)))
+        self.edges.append((self.layers.connect(*items, last), child, dashed))
 
     def scene(self) -> Scene:
-        bands = self.layers.bands(18, 150, 0.1)
-        self.band = {item: band for row, band in zip(self.layers.rows, bands) for item in row}
-        scene = Scene()
+        scene, is_small = Scene(), len(self.nodes) <= _SMALL
+        boxes = {
+            x: Box.around(x.position, x.middle, 2 * (x.before - _SPACE), x.depth)
+            for x in (*self.nodes.values(), *self.captions)
+        }
         for node, item in self.nodes.items():
-            scene.node(self._box(item), *self._look(node)[:2], radius=_HEIGHT if node >= 0 else 1.5, key=node)
+            scene.node(boxes[item], *self._look(node)[:2], radius=_HEIGHT if node >= 0 else 1.5)
         for item, caption in self.captions.items():
-            top = self._middle(item) - (len(caption) - 1) * text.SMALL_LINE / 2
-            scene.labels += [
-                Label(line, item.position, top + i * text.SMALL_LINE, text.SMALL)
-                for i, line in enumerate(caption)
-            ]
-        self._draw_edges(scene)
+            scene.labels += paragraph(caption, item.position, item.middle)
+        for edge, child, dashed in self.edges:
+            first, *between, last = edge.items
+            # In a small diagram an edge is straight if it joins no other, and nothing is in its way.
+            is_alone = not (first.passing or last.passing or any(item.above[1:] for item in between))
+            if is_small and is_alone and _in_sight(first, last, boxes):
+                path = Pen((first.position, first.middle)).line((last.position, last.middle)).path()
+            else:
+                start = boxes[first].bottom if first.passing else first.middle
+                end = last.band[0] if last not in boxes else boxes[last].top if last.passing else last.middle
+                path = edge.curve(start, end, 0.42)
+            stroke = self._look(child).stroke or (INK if is_small else MUTED)
+            scene.shapes.append(Shape("edge", path, "none", stroke, 0.9 if is_small else 0.6, dashed))
         if not self.named:
             box = scene.box
             for name, row in zip(self.names, self.first_rows):
-                y = sum(bands[row]) / 2
+                y = self.layers.rows[row][0].middle
                 scene.labels.append(Label(name, box.left - 12, y, align="right"))
-                guide = Pen((box.left - 8, y)).line((box.right, y)).path()
-                scene.shapes.append(Shape("guide", guide, stroke=FAINT, width=0.3))
+                scene.guide((box.left - 8, y), (box.right, y))
         return scene
-
-    def _middle(self, item: Item) -> float:
-        return sum(self.band[item]) / 2
-
-    def _box(self, item: Item) -> Box:
-        return Box.around(item.position, self._middle(item), 2 * (item.before - _SPACE), item.depth)
-
-    def _draw_edges(self, scene: Scene) -> None:
-        """In a small diagram an edge is straight if nothing is in its way. Otherwise it follows its items."""
-        small = len(self.nodes) <= _SMALL
-        stroke, width = (INK, 0.9) if small else (MUTED, 0.6)
-        leaving, entering = self._ports("upper", "lower"), self._ports("lower", "upper")
-        boxes = {item: self._box(item) for item in (*self.nodes.values(), *self.captions)}
-        runs: list[list[_Piece]] = []  # each is one path, so that dashes keep their rhythm
-        for piece in self.pieces:
-            if piece.upper.depth:
-                runs.append([])
-            runs[-1].append(piece)
-        for run in runs:
-            first, last = run[0].upper, run[-1].lower
-            alone = all(len(piece.upper.above) == 1 for piece in run[1:]) and not (
-                first.passing or last.passing
-            )
-            if small and alone and _in_sight(first, last, boxes):
-                pen = Pen((first.position, self._middle(first))).line((last.position, self._middle(last)))
-            else:
-                pen = Pen(
-                    (
-                        first.position + leaving[run[0]],
-                        boxes[first].bottom if first.passing else boxes[first].y,
-                    )
-                )
-                for piece in run:
-                    upper, lower = piece.upper, piece.lower
-                    x0, x1 = upper.position + leaving[piece], lower.position + entering[piece]
-                    y0, y1 = self.band[upper][1], self.band[lower][0]
-                    bend = 0.42 * (y1 - y0)
-                    pen.line((x0, y0)).curve((x0, y0 + bend), (x1, y1 - bend), (x1, y1))
-                if last in boxes:
-                    pen.line((x1, boxes[last].top if last.passing else boxes[last].y))
-            colour = self._look(run[0].child).stroke or stroke
-            scene.shapes.append(Shape("edge", pen.path(), "none", colour, width, run[0].dashed))
-
-    def _ports(self, near: str, far: str) -> dict[_Piece, float]:
-        """Where each piece meets one of its items: side by side at a node, in the order of their far ends."""
-        meeting: dict[Item, list[_Piece]] = {}
-        for piece in sorted(self.pieces, key=lambda piece: getattr(piece, far).position):
-            meeting.setdefault(getattr(piece, near), []).append(piece)
-        offsets: dict[_Piece, float] = {}
-        for item, pieces in meeting.items():
-            room = 0 if item.passing else 1.1 * (item.before - _SPACE)
-            offsets.update(zip(pieces, ports(len(pieces), room, 7)))
-        return offsets
 
 
 def _in_sight(first: Item, last: Item, boxes: Mapping[Item, Box]) -> bool:

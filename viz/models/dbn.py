@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 
 from madd.meta.diagram import Diagram
-from madd.model.dbn import DBN
 from madd.model.mdp import MDP
 from madd.runtime import limits
 from madd.runtime.errors import unknown
 from madd.runtime.grouping import several
 from viz.scenes import text
-from viz.scenes.colours import BLUE, FAINT, INK, MUTED, PAPER, WASH, tint
-from viz.scenes.scene import ARROW, Box, Label, Pen, Scene, Shape, above, beside, note, rounded, titled
+from viz.scenes.colours import BLUE, INK, MUTED, PAPER, WASH, tint
+from viz.scenes.scene import ARROW, Box, Label, Pen, Scene, Shape, above, beside, note, titled
 from viz.scenes.tables import MAX_ROWS, bars, with_rest
 
 MAX_GRAPH, MAX_ARROWS = 24, 72  # variables and arrows; past either, a matrix
@@ -52,7 +51,9 @@ def parents(mdp: MDP) -> dict[str, Parents]:
     counts: dict[str, Counter[str]] = {x.name: Counter() for x in mdp.variables}
     for action in mdp.actions:
         limits.check("finding dependencies")
-        behind = _behind_draws(action.transition)
+        behind: dict[str, set[str]] = {}
+        for draw, table in action.transition.draws.items():
+            behind[draw] = _tested([table], behind)
         for variable, table in action.transition.effects.items():
             changing[variable] += 1
             counts[variable].update(_tested([table], behind))
@@ -61,13 +62,6 @@ def parents(mdp: MDP) -> dict[str, Parents]:
     return {
         x: {y: 2 * n > len(mdp.actions) for y, n in sorted(own.items()) if n} for x, own in counts.items()
     }
-
-
-def _behind_draws(network: DBN) -> dict[str, set[str]]:
-    behind: dict[str, set[str]] = {}
-    for draw, table in network.draws.items():
-        behind[draw] = _tested([table], behind)
-    return behind
 
 
 def _tested(diagrams: Iterable[Diagram], behind: Mapping[str, set[str]]) -> set[str]:
@@ -116,17 +110,15 @@ def _graph(
 
     for name, y in row.items():
         now, then = (Box.around(x + width / 2, y, width, _HEIGHT) for x in (0, width + gap))
-        scene.node(now, text.shorten(name), colours.get(name, PAPER), 4, key=name)
-        scene.node(then, f"{text.shorten(name)}′", colours.get(name, PAPER), 4, key=(name, "next"))
+        scene.node(now, text.shorten(name), colours.get(name, PAPER), 4)
+        scene.node(then, f"{text.shorten(name)}′", colours.get(name, PAPER), 4)
         arrows(found[name], then, name)
     pitch = max(_PITCH * len(names) / max(1, len(outputs)), 1.6 * _PITCH)
     for i, (name, own) in enumerate(outputs.items()):
-        y, half = (
-            (_PITCH * (len(names) - 1) + pitch * (2 * i + 1 - len(outputs))) / 2,
-            text.width(name) / 2 + 7,
-        )
+        y = (_PITCH * (len(names) - 1) + pitch * (2 * i + 1 - len(outputs))) / 2
+        half = text.width(name) / 2 + 7
         box = Box.around(-0.7 * gap - half, y, 2 * half, min(36, max(_HEIGHT, 4 * len(own) + 2)))
-        scene.node(box, name, WASH, 0, key=(name, "output"))
+        scene.node(box, name, WASH, 0)
         arrows(own, box, None)
     for x, heading in ((0, "now"), (width + gap, "next")) if names else ():
         scene.labels.append(Label(heading, x + width / 2, -_HEIGHT, text.SMALL, MUTED))
@@ -142,28 +134,22 @@ def _matrix(
     rows += [(name, own, None) for name, own in outputs.items()]
     right, bottom, indent = len(names) * _CELL, len(rows) * _CELL, 4 + _CELL if colours else 4
 
-    def square(x: float, y: float, fill: str, size: float) -> None:
-        scene.shapes.append(Shape("mark", rounded(Box.around(x, y, size, size)), fill, "none"))
-
     for i, (name, own, colour) in enumerate(rows):
         y = (i + 0.5) * _CELL
         scene.labels.append(Label(name, -indent, y, text.SMALL, align="right"))
-        scene.shapes.append(Shape("guide", Pen((0, y)).line((right, y)).path(), stroke=FAINT, width=0.3))
+        scene.guide((0, y), (right, y))
         for parent, mostly in own.items():
-            square(column[parent], y, BLUE if mostly else tint(BLUE, 0.55), 9 if mostly else 6)
+            size, fill = (9, BLUE) if mostly else (6, tint(BLUE, 0.55))
+            scene.patch(Box.around(column[parent], y, size, size), fill)
         if colour:
-            square(-_CELL / 2 - 1, y, colour, 9)
+            scene.patch(Box.around(-_CELL / 2 - 1, y, 9, 9), colour)
     for name, x in column.items():
         scene.labels.append(Label(text.shorten(name), x, -indent, text.SMALL, upright=True))
-        scene.shapes.append(Shape("guide", Pen((x, 0)).line((x, bottom)).path(), stroke=FAINT, width=0.3))
+        scene.guide((x, 0), (x, bottom))
         if name in colours:
-            square(x, -_CELL / 2 - 1, colours[name], 9)
-    return above(
-        [
-            scene,
-            note("Each row depends on the marked columns.", "Small marks: for at most half of the actions."),
-        ]
-    )
+            scene.patch(Box.around(x, -_CELL / 2 - 1, 9, 9), colours[name])
+    key = note("Each row depends on the marked columns.", "Small marks: for at most half of the actions.")
+    return above([scene, key])
 
 
 def _summary(found: dict[str, Parents]) -> Scene:

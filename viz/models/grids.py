@@ -16,7 +16,8 @@ from madd.base.structure import Indices
 from madd.model.mdp import MDP
 from madd.runtime import work
 from madd.statespace.sources import generator_of
-from viz.models.planes import Axis, Plane, Slicer
+from viz.models.planes import Plane, Slicer
+from viz.scenes.axes import Axis
 
 MOST_SIDE = 40  # places, beyond which arrows are too small
 
@@ -45,9 +46,8 @@ def of_atoms(slicer: Slicer) -> Plane | None:
         steps = _sampled(mdp, plane)
         if steps is None or (held := steps.reached[:, columns]).sum(axis=1).max(initial=0) != 1:
             continue
-        spots = np.array(
-            [[axis.values.index(label) for axis, label in zip(plane.axes, cell)] for cell in cells]
-        )
+        xs, ys = (axis.values for axis in plane.axes)
+        spots = np.array([(xs.index(x), ys.index(y)) for x, y in cells])
         kept = held.any(axis=1)
         sources, targets = steps.places[kept], spots[held.argmax(axis=1)][kept]
         for axis, size in enumerate(plane.exists.shape):
@@ -91,9 +91,8 @@ def _folded(slicer: Slicer, sources: Indices, targets: Indices, column: int) -> 
     shifts = np.stack((targets % width - sources % width, sources // width - targets // width), axis=1)
     is_inside = targets < width * height  # one state more may stand for the end
     is_grid = x.arity % width <= 1 and np.mean(np.abs(shifts[is_inside]).max(axis=1) <= 1) > 0.97
-    return Plane(axes, states, np.ones((width, height), bool), line.fixed), shifts * is_inside[
-        :, None
-    ] * is_grid
+    shifts[~(is_inside & is_grid)] = 0
+    return Plane(axes, states, np.ones((width, height), bool), line.fixed), shifts
 
 
 def _families(slicer: Slicer) -> Iterator[tuple[str, dict[tuple[str, str], int]]]:
@@ -163,9 +162,8 @@ def _upright(plane: Plane) -> Plane:
     agreement = np.zeros((2, 2))  # of each direction on the page with each of the map's axes
     for words, meant in _COMPASS.items():
         for name, move in plane.moves.items():
-            agreement += np.outer(meant, move) * bool(
-                re.search(rf"(?<![a-z])({words})(?![a-z])", name.lower())
-            )
+            if re.search(rf"(?<![a-z])({words})(?![a-z])", name.lower()):
+                agreement += np.outer(meant, move)
     if np.abs(agreement[::-1]).trace() > np.abs(agreement).trace():
         moves, agreement = {name: (dy, dx) for name, (dx, dy) in plane.moves.items()}, agreement[:, ::-1]
         plane = Plane(plane.axes[::-1], plane.states.swapaxes(0, 1), plane.exists.T, plane.fixed, moves)

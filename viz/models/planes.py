@@ -1,6 +1,6 @@
 """The states that a chart shows: a line or a plane of them, with all other variables fixed."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -14,22 +14,10 @@ from madd.model.states import row_of
 from madd.policies.tables import Stepwise, bearing, column_of, positions_of, solved_states
 from madd.runtime import limits
 from madd.runtime.errors import InputError
+from viz.scenes.axes import Axis
 
 _MOST_BRANCHES = 12  # of an unordered variable, in a diagram
 _MOST_LISTED = 200_000  # states, among which the fullest slice is looked for
-
-
-@dataclass(frozen=True)
-class Axis:
-    """Numbers have their own places along it. Anything else stands at 0, 1, 2 and so on."""
-
-    name: str
-    values: Any
-    is_numeric: bool = False
-
-    @property
-    def places(self) -> np.ndarray:
-        return np.array(self.values if self.is_numeric else range(len(self.values)), float)
 
 
 @dataclass(frozen=True)
@@ -104,15 +92,10 @@ class Slicer:
     def plane(self, over: Any, is_forced: bool) -> Plane | None:
         """Over these variables; by default over the widest ordered ones, and None if a diagram would do."""
         variables = self.variables
-        if over is not None:
-            columns = [column_of(variables, x) for x in (over if isinstance(over, list | tuple) else [over])]
-            if len(columns) not in (1, 2) or len({*columns} - {*self._given}) < len(columns):
-                raise InputError("expected one or two different variables to draw over, and neither in `at`")
-        else:
-            ranked = sorted(self.free, key=lambda i: (not _is_long(variables[i]), -variables[i].arity))
-            if not ranked or not (is_forced or _is_long(variables[ranked[0]])):
-                return None
-            columns = sorted(ranked[:2], key=lambda i: (not _is_long(variables[i]), i))
+        if not (columns := columns_for(variables, self.free, over, is_forced)):
+            return None
+        if not self._given.keys().isdisjoint(columns):
+            raise InputError("expected one or two different variables to draw over, and neither in `at`")
         base, fixed = self.base(columns)
         shape = [variables[i].arity for i in columns]
         limits.reserve(int(np.prod(shape)) * 8 * (len(base) + 12), "drawing")
@@ -120,6 +103,21 @@ class Slicer:
         states[..., columns] = np.moveaxis(np.indices(shape), 0, -1)
         axes = (Axis(variables[i].name, variables[i].values, variables[i].is_ordered) for i in columns)
         return Plane(tuple(axes), states, np.ones(shape, bool), fixed)
+
+
+def columns_for(
+    variables: Sequence[Variable], free: Iterable[int], over: Any, is_forced: bool = False
+) -> list[int]:
+    """The columns that `over` names, or else the widest free ones; none if all are narrow."""
+    if over is not None:
+        columns = [column_of(variables, x) for x in (over if isinstance(over, list | tuple) else [over])]
+        if len(columns) not in (1, 2) or len(set(columns)) < len(columns):
+            raise InputError("expected one or two different variables to draw over")
+        return columns
+    ranked = sorted(free, key=lambda i: (not _is_long(variables[i]), -variables[i].arity))
+    if not ranked or not (is_forced or _is_long(variables[ranked[0]])):
+        return []
+    return sorted(ranked[:2], key=lambda i: (not _is_long(variables[i]), i))
 
 
 def _is_long(x: Variable) -> bool:

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Mapping
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
+from matplotlib.patches import Patch
 
 from madd.base.structure import trace
 from madd.base.variables import Variable
@@ -20,8 +21,10 @@ from madd.runtime.errors import InputError, unknown
 from madd.solving.solution import Solution
 from viz.diagrams.orders import LARGEST, MAX_NODES, diagram, too_large
 from viz.models import charts, grids
-from viz.models.planes import Axis, Plane, Slicer
+from viz.models.planes import Plane, Slicer
 from viz.scenes import canvas, text
+from viz.scenes.axes import Axis, Legend, finish, whole_ticks
+from viz.scenes.canvas import Chart
 from viz.scenes.colours import BLUE, MUTED, by_value
 from viz.scenes.scene import Scene, above, strip, titled
 
@@ -31,20 +34,80 @@ _MOST_TO_PRUNE = 100_000  # nodes
 _MOST_PANELS, _MOST_POINTS = 6, 200  # of a sweep, whose policies are drawn
 
 
-def policy(found: Policy, *, step: int = 0, max_nodes: int = MAX_NODES) -> Scene:
-    """An action has one colour at every step."""
-    _require_steps(found)
-    fills = dict(zip(found.actions, by_value(found.actions)))
-    return _stepwise(found, "policy", step, fills, max_nodes)
+def solution(
+    found: Solution | Stepwise,
+    *,
+    step: int = 0,
+    form: str | None = None,
+    over: Any = None,
+    at: Mapping[Any, Any] | None = None,
+    max_nodes: int = MAX_NODES,
+) -> Scene | Chart:
+    """A policy, a value function or both, in the form that the variables suggest."""
+    heading = (text.shorten(found.mdp.name), _summary(found)) if isinstance(found, Solution) else ()
+    plane, parts = plane_of(found, step, form, over, at), _parts(found, step)
+    if plane is not None:
+        painters, (across, *up) = [partial(_paint, part, plane, step) for part in parts], plane.exists.shape
+        if plane.moves and across > 2 * up[0]:
+            return Chart(painters, 7.5, 1.6 + 6 * up[0] / across, 1, "\n".join(heading), True)
+        return Chart(painters, 4.8, 4.2 if up else 3.3, len(parts), "\n".join(heading), bool(plane.moves))
+    if fitted := _fitted(found):
+        scene = fitted_values(fitted)
+    else:
+        panels = [_diagram(part, step, max_nodes) for part in parts]
+        scene = strip(panels) if sum(panel.box.width for panel in panels) <= LARGEST else above(panels, 24)
+    return titled(scene, *heading) if heading else scene
 
 
-def _require_steps(found: Stepwise) -> None:
+def plane_of(
+    found: Solution | Stepwise, step: int = 0, form: str | None = None, over: Any = None, at: Any = None
+) -> Plane | None:
+    """The states over which a chart is drawn, or None if it is for a diagram to show them."""
+    if form not in (None, *FORMS):
+        raise unknown("form", form, FORMS)
+    is_forced = form == "chart" or over is not None or at is not None
+    if form == "diagram" and is_forced:
+        raise InputError("a diagram shows all variables, so it takes neither `over` nor `at`")
     if isinstance(found, Policy) and found.horizon == 0:
         raise InputError("a horizon of 0 leaves no step to take, so there is no policy to draw")
+    if form == "diagram" or (_fitted(found) and not is_forced):
+        return None
+    slicer = Slicer(function := _parts(found, step)[0], step, at)
+    plane = (over is None and grids.of_atoms(slicer)) or slicer.plane(over, is_forced)
+    if plane is None and is_forced:
+        raise InputError("no variable is left to draw a chart over")
+    if plane is None or plane.moves:
+        return plane
+    return grids.of_integers(slicer, plane.cropped(~np.isnan(plane.numbers(function, step))))
 
 
-def values(found: ValueFunction, *, step: int = 0, max_nodes: int = MAX_NODES) -> Scene:
-    return _stepwise(found, "values" if found.name == "value" else found.name, step, {}, max_nodes)
+def _time_left(found: Stepwise, step: int) -> list[str]:
+    return [] if found.horizon is None else [f"with {text.count(found.horizon - step, 'step')} to go"]
+
+
+def _parts(found: Solution | Stepwise, step: int) -> list[Any]:
+    """What is drawn of it. Under average reward, the bias says more than a gain that is the same everywhere."""
+    if not isinstance(found, Solution):
+        return [found]
+    parts = (None if step == found.horizon else found.policy, found.bias or found.table)
+    return [part for part in parts if part] or [found.values]
+
+
+def _summary(found: Solution) -> str:
+    if found.value is None:
+        facts = [f"values from {text.value(found.min, 8)} to {text.value(found.max, 8)}"]
+    else:
+        facts = [f"value {text.value(found.value, 8)}"]
+        facts += [] if found.action is None else [f"first action {text.shorten(found.action)}"]
+    facts += ["by simulation" if found.interval else f"error at most {found.error_bound:.1e}"]
+    return f"{found.objective}: {', '.join(facts)}"
+
+
+def _fitted(found: Solution | Stepwise) -> FittedValues | None:
+    """What stands for a solution whose policy has too many states for a figure."""
+    if isinstance(found, Solution) and isinstance(found.policy, LookaheadPolicy) and found.policy.is_vast:
+        return found.fitted
+    return None
 
 
 def fitted_values(found: FittedValues, *, steps: int | None = None, top: int = 6) -> Scene:
@@ -52,34 +115,24 @@ def fitted_values(found: FittedValues, *, steps: int | None = None, top: int = 6
     constant, *parts = found.diagrams(steps)
     panels = [titled(diagram(part.map(lambda x: float(f"{x:.3g}"))), "+") for part in parts[:top]]
     rest = f", and {text.count(len(parts) - top, 'smaller one')}" * (len(parts) > top)
-    return titled(
-        strip(panels, columns=2),
-        "fitted values",
-        f"the sum of {constant.values[0]:.4g} and these diagrams{rest}",
-    )
+    details = f"the sum of {constant.values[0]:.4g} and these diagrams{rest}"
+    return titled(strip(panels, columns=2), "fitted values", details)
 
 
-def _fitted(found: Solution | Stepwise) -> FittedValues | None:
-    """What stands for a solution whose policy has too many states for a figure."""
-    is_vast = (
-        isinstance(found, Solution) and isinstance(found.policy, LookaheadPolicy) and found.policy.is_vast
-    )
-    return found.fitted if isinstance(found, Solution) and is_vast else None
-
-
-def _stepwise(
-    found: Policy | ValueFunction, title: str, step: int, fills: dict[Any, str], max_nodes: int
-) -> Scene:
-    shown = found.diagram(step)
-    if shown.size <= _MOST_TO_PRUNE and isinstance(found, ValueFunction):
-        shown = _without_noise(shown)
-    details = _time_left(found, step)
-    if shown.size <= _MOST_TO_PRUNE and None in shown.values.tolist():
-        pruned = _pruned(shown)
-        if not too_large(pruned.shape, max_nodes):
-            shown = pruned
-            which = " that have not ended" if isinstance(found, Policy) else ""
-            details.append(f"for solved states{which}")
+def _diagram(found: Policy | ValueFunction, step: int, max_nodes: int) -> Scene:
+    shown, details = found.diagram(step), _time_left(found, step)
+    if isinstance(found, Policy):  # an action has one colour at every step
+        title, fills = "policy", dict(zip(found.actions, by_value(found.actions)))
+    else:
+        title, fills = "values" if found.name == "value" else found.name, {}
+        shown = _without_noise(shown) if shown.size <= _MOST_TO_PRUNE else shown
+    if (
+        shown.size <= _MOST_TO_PRUNE
+        and None in shown.values.tolist()
+        and not too_large((pruned := _pruned(shown)).shape, max_nodes)
+    ):
+        shown = pruned
+        details.append("for solved states" + " that have not ended" * isinstance(found, Policy))
     return titled(diagram(shown, fills=fills, max_nodes=max_nodes), title, *details)
 
 
@@ -108,146 +161,73 @@ def _pruned(full: Diagram) -> Diagram:
     return Diagram(shape, full.values[[~leaf for leaf in leaves]])
 
 
-def _time_left(found: Stepwise, step: int) -> list[str]:
-    return [] if found.horizon is None else [f"with {text.count(found.horizon - step, 'step')} to go"]
-
-
-def _parts(found: Solution | Stepwise, step: int) -> list[Any]:
-    """What is drawn of it. Under average reward, the bias says more than a gain that is the same everywhere."""
-    if not isinstance(found, Solution):
-        return [found]
-    parts = (None if step == found.horizon else found.policy, found.bias or found.table)
-    return [part for part in parts if part] or [found.values]
-
-
-def _summary(found: Solution) -> str:
-    if found.value is None:
-        facts = [f"values from {text.value(found.min, 8)} to {text.value(found.max, 8)}"]
-    else:
-        facts = [f"value {text.value(found.value, 8)}"]
-        facts += [] if found.action is None else [f"first action {text.shorten(found.action)}"]
-    facts += ["by simulation" if found.interval else f"error at most {found.error_bound:.1e}"]
-    return f"{found.objective}: {', '.join(facts)}"
-
-
-def solution(found: Solution, *, step: int = 0, max_nodes: int = MAX_NODES) -> Scene:
-    if fitted := _fitted(found):
-        return titled(fitted_values(fitted), found.mdp.name, _summary(found))
-    drawers: Any = ((policy if isinstance(x, Policy) else values, x) for x in _parts(found, step))
-    panels = [draw(part, step=step, max_nodes=max_nodes) for draw, part in drawers]
-    joined = strip(panels) if sum(panel.box.width for panel in panels) <= LARGEST else above(panels, 24)
-    return titled(joined, found.mdp.name, _summary(found))
-
-
-def plane_of(
-    found: Solution | Stepwise,
-    step: int = 0,
-    form: str | None = None,
-    over: Any = None,
-    at: Any = None,
-    **_: Any,
-) -> Plane | None:
-    """The states over which a chart is drawn, or None if it is for a diagram to show them."""
-    if form not in (None, *FORMS):
-        raise unknown("form", form, FORMS)
-    is_forced = form == "chart" or over is not None or at is not None
-    if form == "diagram" or (_fitted(found) and not is_forced):
-        if is_forced:
-            raise InputError("a diagram shows all variables, so it takes neither `over` nor `at`")
-        return None
-    _require_steps(function := _parts(found, step)[0])
-    slicer = Slicer(function, step, at)
-    plane = (over is None and grids.of_atoms(slicer)) or slicer.plane(over, is_forced)
-    if plane is None and is_forced:
-        raise InputError("no variable is left to draw a chart over")
-    if plane is None or plane.moves:
-        return plane
-    return grids.of_integers(slicer, plane.cropped(~np.isnan(plane.numbers(function, step))))
-
-
-def chart(
-    found: Solution | Stepwise,
-    ax: Axes | None = None,
-    *,
-    step: int = 0,
-    form: str | None = None,
-    over: Any = None,
-    at: Mapping[Any, Any] | None = None,
-    max_nodes: int = MAX_NODES,
-) -> Any:
-    """Curves, heat maps or maps; or None, if the variables call for a diagram."""
-    if (plane := plane_of(found, step, form, over, at)) is None:
-        return None
-    parts, (across, *up) = _parts(found, step), plane.exists.shape
-    is_wide = bool(plane.moves) and across > 2 * up[0]
-    if ax is not None:
-        if len(parts) > 1:
-            ax.set_axis_off()
-        panels = [ax] if len(parts) == 1 else [ax.inset_axes((x, 0, 0.36, 1)) for x in (0, 0.58)]
-    elif is_wide:
-        panels = canvas.charts(len(parts), 1, 7.5, 1.6 + 6 * up[0] / across, True)
-    else:
-        panels = canvas.charts(1, len(parts), 4.8, 4.2 if up else 3.3, bool(plane.moves))
-    for part, panel in zip(parts, panels):
-        _paint(panel, part, plane, step)
-    if ax is None and isinstance(found, Solution):
-        canvas.name_figure(panels[0].figure, f"{text.shorten(found.mdp.name)}\n{_summary(found)}")
-    return canvas.result(panels[0], ax)
-
-
 def _best(found: Policy, plane: Plane, numbers: np.ndarray, step: int) -> np.ndarray:
     best = np.zeros((*numbers.shape, len(found.actions)), bool)
     best[numbers >= 0] = found.best(plane.states[numbers >= 0], step)
     return best
 
 
-def _paint(ax: Axes, found: Policy | ValueFunction, plane: Plane, step: int) -> None:
-    numbers = plane.numbers(found, step)
+def _paint(found: Policy | ValueFunction, plane: Plane, step: int, ax: Axes) -> None:
+    axes, numbers, legend = plane.axes, plane.numbers(found, step), Legend()
     if np.isnan(numbers).all():
         raise InputError("no state of that slice was solved; solve with all_states=True")
-    if isinstance(found, ValueFunction):
-        objective = found.mdp.objective if found.mdp else "reward"
-        charts.values(ax, plane, numbers, objective if objective.startswith("goal") else found.name)
-    elif plane.moves and max(numbers.shape) <= grids.MOST_SIDE:
-        charts.arrows(ax, plane, numbers, _best(found, plane, numbers, step), found.actions)
+    if isinstance(found, Policy):
+        best = _best(found, plane, numbers, step)
+        if len(axes) == 1:
+            legend = charts.steps(ax, axes[0], numbers, best, found.actions)
+        elif plane.moves and max(numbers.shape) <= grids.MOST_SIDE:
+            legend = charts.arrows(ax, axes, numbers, best, found.actions, plane.moves)
+        else:
+            legend = charts.regions(ax, axes, numbers, best, found.actions)
     else:
-        charts.actions(ax, plane.axes, numbers, _best(found, plane, numbers, step), found.actions)
+        quantity = found.mdp.objective if found.mdp and found.mdp.objective.startswith("goal") else found.name
+        if charts.suits_curves(axes) and not plane.moves:
+            axes, legend = axes[:1], charts.curves(ax, axes, numbers, quantity)
+        else:
+            charts.heat_map(ax, axes, numbers, quantity)
+        if infinite := int(np.isinf(numbers).sum()):
+            legend[f"infinite in {text.count(infinite, 'state')}, not drawn"] = None
+    finish(ax, axes, legend | _unreached(numbers[plane.exists]) if len(axes) == 2 else legend)
     if plane.moves:
         ax.set_aspect("equal")
     heading = " ".join(["policy" if isinstance(found, Policy) else found.name, *_time_left(found, step)])
     where = [f"{'' if i else 'where '}{line}" for i, line in enumerate(text.wrap(plane.fixed, 46, 2))]
-    title = "\n".join([heading, *where])
-    ax.set_title(title, **text.style(title, text.SMALL if where else text.SIZE))
+    canvas.name_lines(ax, heading, *where)
 
 
-def policies(
-    found: Policies, ax: Axes | None = None, *, step: int = 0, over: Any = None, at: Any = None
-) -> Any:
+def _unreached(numbers: np.ndarray) -> Legend:
+    return {"not reached": Patch(facecolor="w", edgecolor=MUTED, lw=0.5)} if np.isnan(numbers).any() else {}
+
+
+def policies(found: Policies, *, step: int = 0, over: Any = None, at: Any = None) -> Scene | Chart:
     """Over one variable and one parameter, a heat map. Otherwise the policies at a few evenly spread points."""
-    sweep, options = found.sweep, {"step": step, "over": over, "at": at}
-    first, varying = plane_of(found[0], **options), np.flatnonzero(np.ptp(sweep.points, axis=0))
+    sweep, first = found.sweep, plane_of(found[0], step, None, over, at)
+    varying = np.flatnonzero(np.ptp(sweep.points, axis=0))
     if first is None or len(first.axes) > 1 or len(varying) != 1:
-        from viz.drawing import draw
-
         rows = _spread(np.arange(len(found)), 2 if first is None else _MOST_PANELS)
-        places = (", ".join(f"{x} = {text.value(v)}" for x, v in sweep.parameters(i).items()) for i in rows)
-        return draw({place: found[row] for place, row in zip(places, rows)}, ax, **options)
+        places = [", ".join(f"{x} = {text.value(v)}" for x, v in sweep.parameters(i).items()) for i in rows]
+        return canvas.side_by_side(
+            [solution(found[row], step=step, over=over, at=at) for row in rows], places
+        )
     settings, rows = (
         _spread(x, _MOST_POINTS) for x in np.unique(sweep.points[:, varying[0]], return_index=True)
     )
     line = Slicer(found[0], step, at).plane(over, True)  # whole, as other points may reach other states
     assert line is not None
-    each = [(policy := found[row], line.numbers(policy, step)) for row in rows]
-    numbers, best = (
-        np.array([own for _, own in each]),
-        np.array([_best(x, line, own, step) for x, own in each]),
+    axes, each = (
+        (Axis(sweep.names[varying[0]], settings, True, True), *line.axes),
+        [found[row] for row in rows],
     )
-    panel, axes = canvas.chart(ax, 6.0, 4.0), (Axis(sweep.names[varying[0]], settings, True), *line.axes)
-    charts.actions(panel, axes, numbers, best, policy.actions)
-    canvas.name_axes(
-        panel, title=", ".join([f"{sweep.model}: policy", *_time_left(policy, step), *line.fixed])
-    )
-    return canvas.result(panel, ax)
+    numbers = np.array([line.numbers(policy, step) for policy in each])
+    best = np.array([_best(policy, line, own, step) for policy, own in zip(each, numbers)])
+
+    def paint(ax: Axes) -> None:
+        finish(ax, axes, charts.regions(ax, axes, numbers, best, each[0].actions) | _unreached(numbers))
+        canvas.name_axes(
+            ax, title=", ".join([f"{sweep.model}: policy", *_time_left(each[0], step), *line.fixed])
+        )
+
+    return Chart([paint], 6.0, 4.0)
 
 
 def _spread(items: np.ndarray, most: int) -> np.ndarray:
@@ -255,24 +235,27 @@ def _spread(items: np.ndarray, most: int) -> np.ndarray:
 
 
 def convergence(found: Solution, /, ax: Axes | None = None) -> Any:
-    """Draw the largest change of any value at each backup."""
+    """Draw the largest change of any value at each backup of the solution `found`.
+
+    The result is `ax` if that is given, and else a new figure.
+    """
     if not isinstance(found, Solution):
         raise InputError(f"expected a solution, found {type(found).__name__}")
-    axes, changes = canvas.chart(ax), np.array(found.changes, float)
+    return canvas.show(Chart([partial(_changes, np.array(found.changes, float))]), ax, found.mdp.name)
+
+
+def _changes(changes: np.ndarray, ax: Axes) -> None:
     positive = changes[np.isfinite(changes) & (changes > 0)]
     if len(positive) and positive.max() > 100 * positive.min():
         if changes.all():
-            axes.set_yscale("log")
+            ax.set_yscale("log")
         else:  # a change of zero is the best news, and must not fall off the chart
-            axes.set_yscale("symlog", linthresh=10 ** np.floor(np.log10(positive.min())))
-    axes.plot(
-        np.arange(len(changes)) + 1, changes, color=BLUE, marker="o" if len(changes) <= 60 else "", ms=3
-    )
-    if axes.get_yscale() != "log":
-        axes.set_ylim(0, 1.08 * positive.max() if len(positive) else 1)
+            ax.set_yscale("symlog", linthresh=10 ** np.floor(np.log10(positive.min())))
+    ax.plot(np.arange(len(changes)) + 1, changes, color=BLUE, marker="o" * (len(changes) <= 60), ms=3)
+    if ax.get_yscale() != "log":
+        ax.set_ylim(0, 1.08 * positive.max() if len(positive) else 1)
     if not len(changes):
-        axes.text(0.5, 0.5, "solved without backups", color=MUTED, ha="center", transform=axes.transAxes)
-    axes.set_xlim(0, 1.03 * max(1, len(changes)))
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
-    canvas.name_axes(axes, "backup", "largest change of a value", found.mdp.name)
-    return canvas.result(axes, ax)
+        ax.text(0.5, 0.5, "solved without backups", color=MUTED, ha="center", transform=ax.transAxes)
+    ax.set_xlim(0, 1.03 * max(1, len(changes)))
+    ax.xaxis.set_major_locator(whole_ticks())
+    canvas.name_axes(ax, "backup", "largest change of a value")

@@ -94,7 +94,7 @@ def marks(similarities: Similarities) -> dict[str, str]:
     return _MARKS if len(similarities.models) <= _MAX_NAMED else {}
 
 
-def heat_map(similarities: Similarities, ax: Axes | None = None, *, threshold: float = FAMILY) -> Any:
+def heat_map(similarities: Similarities, *, threshold: float = FAMILY) -> canvas.Chart:
     """The scores, with near models next to each other and each cluster in a frame."""
     clusters = similarities.clusters(threshold)
     names = [name for cluster in clusters for name in cluster]
@@ -102,25 +102,34 @@ def heat_map(similarities: Similarities, ax: Axes | None = None, *, threshold: f
     scores, labels = similarities.similarity[np.ix_(order, order)], [text.shorten(name, 40) for name in names]
     margin = max(text.width(label, text.SMALL) for label in labels) / 72
     side = min(12, count * (0.55 if count <= _MAX_NUMBERED else 0.27))
-    axes = canvas.chart(ax, side + margin + 1.3, side + margin * 0.75 + 0.4)
-    image = axes.imshow(scores, SCALE, vmin=0, vmax=1, interpolation="none")
-    axes.figure.colorbar(image, ax=axes, shrink=0.6, label="similarity")
-    axes.spines[:].set_visible(False)
-    axes.tick_params(length=0)
-    named = range(count if count <= _MAX_NAMED else 0)
-    axes.set_xticks(named, labels[: len(named)], rotation=45, ha="right", rotation_mode="anchor")
-    axes.set_yticks(named, labels[: len(named)])
-    canvas.literal([*axes.get_xticklabels(), *axes.get_yticklabels()])
-    for row, column in np.ndindex(len(named), len(named)):
-        mark = "" if row == column else _MARKS.get(similarities.verdicts[order[row]][order[column]], "")
-        if label := (f"{scores[row, column]:.2f}\n{mark}".strip() if count <= _MAX_NUMBERED else mark):
-            ink = ink_on(to_hex(SCALE(scores[row, column])))
-            canvas.inscribe(
-                axes, column, row, label, ha="center", va="center", color=ink, **text.style(mark, text.SMALL)
-            )
-    first = -0.5
-    for cluster in clusters:
-        frame = Rectangle((first, first), len(cluster), len(cluster), fill=False, clip_on=False)
-        axes.add_patch(frame).set(edgecolor=VERMILION, linewidth=1.4)
-        first += len(cluster)
-    return canvas.result(axes, ax)
+
+    def paint(axes: Axes) -> None:
+        image = axes.imshow(scores, SCALE, vmin=0, vmax=1, interpolation="none")
+        axes.figure.colorbar(image, ax=axes, shrink=0.6, label="similarity")
+        axes.spines[:].set_visible(False)
+        axes.tick_params(length=0)
+        named = range(count if count <= _MAX_NAMED else 0)
+        axes.set_xticks(named, labels[: len(named)], rotation=45, ha="right", rotation_mode="anchor")
+        axes.set_yticks(named, labels[: len(named)])
+        canvas.literal([*axes.get_xticklabels(), *axes.get_yticklabels()])
+        for row, column in np.ndindex(len(named), len(named)):
+            mark = "" if row == column else _MARKS.get(similarities.verdicts[order[row]][order[column]], "")
+            if label := (f"{scores[row, column]:.2f}\n{mark}".strip() if count <= _MAX_NUMBERED else mark):
+                ink = ink_on(to_hex(SCALE(scores[row, column])))
+                canvas.inscribe(
+                    axes,
+                    column,
+                    row,
+                    label,
+                    ha="center",
+                    va="center",
+                    color=ink,
+                    **text.style(mark, text.SMALL),
+                )
+        first = -0.5
+        for cluster in clusters:
+            frame = Rectangle((first, first), len(cluster), len(cluster), fill=False, clip_on=False)
+            axes.add_patch(frame).set(edgecolor=VERMILION, linewidth=1.4)
+            first += len(cluster)
+
+    return canvas.Chart([paint], side + margin + 1.3, side + margin * 0.75 + 0.4)

@@ -1,23 +1,21 @@
-"""From scenes to matplotlib's artists. Nothing here uses pyplot."""
+"""From scenes and charts to matplotlib's artists. Nothing here uses pyplot."""
 
 import math
-from collections.abc import Iterable, Sequence
-from typing import Any, get_args
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import Any, NamedTuple, get_args
 
-import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.collections import PathCollection
 from matplotlib.figure import Figure
-from matplotlib.patches import PathPatch
-from matplotlib.path import Path
 from matplotlib.text import Text
 
 from madd.runtime import limits
 from viz.scenes import files, text
-from viz.scenes.colours import MUTED, PAPER
-from viz.scenes.scene import Box, Role, Scene, rounded
+from viz.scenes.colours import PAPER
+from viz.scenes.scene import Box, Role, Scene, strip, titled
 
 MARGIN = 6.0  # points around a scene
 
@@ -39,28 +37,69 @@ class Picture(Figure):
         return files.svg(self)
 
 
-def chart(ax: Axes | None, width: float = 5.2, height: float = 3.2) -> Axes:
-    """The given axes, or those of a new picture of so many inches."""
-    return charts(1, 1, width, height)[0] if ax is None else ax
+class Chart(NamedTuple):
+    """Panels on axes of their own. Each is a function that draws on the axes, which get so many inches."""
+
+    panels: Sequence[Callable[[Axes], Any]]
+    width: float = 5.2
+    height: float = 3.2
+    columns: int = 1
+    title: str | None = None
+    is_map: bool = False  # its cells are square
 
 
-def charts(rows: int, columns: int, width: float, height: float, is_map: bool = False) -> list[Axes]:
-    """The axes of a new picture, which has so many inches for each. Maps have square cells."""
-    picture = Picture((columns * width, rows * height))
-    picture.set_layout_engine("compressed" if is_map else "constrained", wspace=0.06)
-    panels = list(picture.subplots(rows, columns, squeeze=False).flat)
-    for ax in panels:
-        ax.spines[["top", "right"]].set_visible(False)
-    return panels
+def show(picture: Scene | Chart, ax: Axes | None = None, title: str | None = None) -> Any:
+    """Draw to fit the axes and return them, or else return a new figure of the size that the picture needs."""
+    if isinstance(picture, Scene):
+        scene = picture if title is None else titled(picture, title)
+        box = scene.box
+        paint(scene, first := ax or blank(box), box)
+        return ax or first.figure
+    places = _places(picture, ax)
+    for panel, place in zip(picture.panels, places):
+        panel(place)
+    if ax is None and (picture.title or len(places) > 1):
+        if heading := picture.title if title is None else text.shorten(title):
+            places[0].figure.suptitle(heading, **text.style(heading))
+    elif title is not None:
+        _, *details = (ax or places[0]).get_title().split("\n")  # a slice must still say where it is
+        name_lines(ax or places[0], text.shorten(title), *details)
+    return ax or places[0].figure
 
 
-def name_figure(figure: Any, title: str) -> None:
-    figure.suptitle(title, **text.style(title))
+def _places(chart: Chart, ax: Axes | None) -> list[Axes]:
+    """Axes for each panel: within the given ones, or else in a new picture."""
+    count, across = len(chart.panels), chart.columns
+    rows = -(-count // across)
+    if ax is None:
+        figure = Picture((across * chart.width, rows * chart.height))
+        figure.set_layout_engine("compressed" if chart.is_map else "constrained", wspace=0.06)
+        places = [figure.add_subplot(rows, across, i + 1) for i in range(count)]
+    elif count > 1:
+        ax.set_axis_off()
+        corners = ((i % across / across, 1 - (i // across + 1) / rows) for i in range(count))
+        places = [ax.inset_axes((*corner, 0.7 / across, 0.75 / rows)) for corner in corners]
+    else:
+        return [ax]
+    for place in places:
+        place.spines[["top", "right"]].set_visible(False)
+    return places
 
 
-def result(drawn: Axes, given: Axes | None) -> Any:
-    """What drawing returns: the axes that were given, or else the new figure."""
-    return drawn.figure if given is None else given
+def side_by_side(pictures: Sequence[Scene | Chart], titles: Sequence[str | None]) -> Scene | Chart:
+    """One scene if all are scenes, and else a chart with a panel for each."""
+    if len(scenes := [each for each in pictures if isinstance(each, Scene)]) == len(pictures):
+        return strip(
+            [scene if title is None else titled(scene, title) for scene, title in zip(scenes, titles)]
+        )
+    panels = [partial(show, picture, title=title) for picture, title in zip(pictures, titles)]
+    return Chart(panels, 4.4, 3.9, 2 if len(panels) == 4 else min(len(panels), 3))
+
+
+def name_lines(ax: Axes, title: str, *details: str) -> None:
+    """Give a chart a title with more lines under it."""
+    whole = "\n".join((title, *details))
+    ax.set_title(whole, **text.style(whole, text.SMALL if details else text.SIZE))
 
 
 def name_axes(ax: Axes, x: str | None = None, y: str | None = None, title: str | None = None) -> None:
@@ -76,39 +115,11 @@ def literal(labels: Iterable[Text]) -> None:
         label.set(**text.style(label.get_text(), text.SMALL))
 
 
-def legend(ax: Axes, entries: Sequence[tuple[str, Artist]], **look: Any) -> None:
-    """Explain some marks, with names that are drawn as typed."""
-    # matplotlib would drop a name that starts with an underscore
-    made = ax.legend(
-        [mark for _, mark in entries], ["-"] * len(entries), borderaxespad=0, frameon=False, **look
-    )
-    for label, (name, _) in zip(made.get_texts(), entries):
-        label.set(text=name, **text.style(name, text.SMALL))
-
-
-def hatch(ax: Axes, xs: np.ndarray, ys: np.ndarray, cells: np.ndarray, pattern: str) -> None:
-    """Hatch some cells of a grid, which has a row for each y."""
-    runs = []
-    for row, steps in enumerate(np.diff(cells.astype(int), prepend=0, append=0)):
-        for left, right in np.flatnonzero(steps).reshape(-1, 2):
-            runs.append(rounded(Box(xs[left], ys[row], xs[right], ys[row + 1])))
-    outline = Path.make_compound_path(*runs)
-    ax.add_patch(PathPatch(outline, facecolor="none", edgecolor=MUTED, linewidth=0, hatch=pattern))
-
-
 def blank(box: Box) -> Axes:
     """Axes that fill a new picture, which shows the box at its natural size."""
     frame = box.grown(MARGIN)
     size = (math.ceil(frame.width) / 72, math.ceil(frame.height) / 72)
     return Picture(size, facecolor=PAPER, layout="none").add_axes((0, 0, 1, 1))
-
-
-def show(scene: Scene, ax: Axes | None = None) -> Any:
-    """Draw a scene to fit the axes and return them, or else return a new figure of the scene's size."""
-    box = scene.box
-    axes = blank(box) if ax is None else ax
-    paint(scene, axes, box)
-    return result(axes, ax)
 
 
 def paint(scene: Scene, ax: Axes, box: Box) -> None:

@@ -11,54 +11,90 @@ from itertools import accumulate, chain, pairwise
 from math import inf
 from statistics import fmean
 
+from matplotlib.path import Path
+
 from madd.runtime import limits
+from viz.scenes.scene import Pen
 
 _SWEEPS = 12
 _RELAXATIONS = 24
+_PITCH = 8.0  # between the edges that meet a node
+_WIDEST_GAP = 150.0
 _SWAP_BUDGET = 60_000  # pairs of neighbours to try swapping
 
 
 @dataclass(eq=False)
 class Item:
-    """It needs room `before` and `after` its position along the row, and `depth` across the row."""
+    """It needs room `before` and `after` its position along the row, and `depth` across the row.
 
+    A node has some `room` along its sides at which edges may meet it. An item without any is part of an edge.
+    """
+
+    row: int
     before: float
     after: float
     depth: float
-    passing: bool  # part of an edge, which should run straight
+    room: float
     above: list["Item"] = field(default_factory=list, repr=False)
     below: list["Item"] = field(default_factory=list, repr=False)
     position: float = 0.0
+    band: tuple[float, float] = (0.0, 0.0)  # where its row starts and ends
+
+    def __post_init__(self) -> None:
+        self.passing = not self.room
+
+    @property
+    def middle(self) -> float:
+        return sum(self.band) / 2
+
+
+@dataclass(eq=False)
+class Edge:
+    items: Sequence[Item]
+    ports: list[float]  # the positions at which it meets its first item and its last
+
+    def curve(self, start: float, end: float, bend: float) -> Path:
+        """A smooth line through the items, which starts and ends at these heights."""
+        xs = [self.ports[0], *(item.position for item in self.items[1:-1]), self.ports[1]]
+        pen, is_down = Pen((xs[0], start)), end > start
+        for (here, there), (x0, x1) in zip(pairwise(self.items), pairwise(xs)):
+            y0, y1 = here.band[is_down], min(there.band[0], end) if is_down else max(there.band[1], end)
+            pen.line((x0, y0)).curve((x0, y0 + bend * (y1 - y0)), (x1, y1 - bend * (y1 - y0)), (x1, y1))
+        return pen.line((xs[-1], end)).path()
 
 
 class Layers:
     def __init__(self, count: int) -> None:
         self.rows: list[list[Item]] = [[] for _ in range(count)]
+        self._edges: list[Edge] = []
 
-    def add(self, row: int, before: float, after: float, depth: float = 0, passing: bool = False) -> Item:
+    def add(self, row: int, before: float, after: float, depth: float = 0, room: float = 0) -> Item:
         """A new item. Items stay in the order of their adding unless another has fewer crossings."""
-        self.rows[row].append(Item(before, after, depth, passing))
+        self.rows[row].append(Item(row, before, after, depth, room))
         return self.rows[row][-1]
 
-    def link(self, upper: Item, lower: Item) -> None:
-        upper.below.append(lower)
-        lower.above.append(upper)
+    def connect(self, *items: Item) -> Edge:
+        """A new edge through these items, each in a row next to the last one's."""
+        for pair in pairwise(items):
+            upper, lower = sorted(pair, key=lambda item: item.row)
+            upper.below.append(lower)
+            lower.above.append(upper)
+        self._edges.append(Edge(items, [0.0, 0.0]))
+        return self._edges[-1]
 
-    def arrange(self) -> None:
-        """Give each item its position."""
+    def arrange(self, gap: float, slope: float) -> None:
+        """Place all items and edges. The `gap` under a row grows by `slope` times the longest way sideways."""
         self._order()
         self._spread()
         self._straighten()
-
-    def bands(self, least: float, most: float, slope: float) -> list[tuple[float, float]]:
-        """Where each row starts and ends. A gap is wider where links run far sideways, to keep them apart."""
-        bands, start = [], 0.0
+        self._place_ports()
+        start = 0.0
         for row in self.rows:
             end = start + max((item.depth for item in row), default=0)
-            bands.append((start, end))
+            for item in row:
+                item.band = start, end
             runs = [abs(item.position - other.position) for item in row for other in item.below]
-            start = end + min(most, least + slope * max(runs, default=0) + 0.25 * len(runs))
-        return bands
+            start = end + min(_WIDEST_GAP, gap + slope * max(runs, default=0) + 0.25 * len(runs))
 
     def _order(self) -> None:
         """Barycentre sweeps, each followed by swaps of neighbours; the order with fewest crossings wins."""
@@ -124,6 +160,20 @@ class Layers:
             for each in stretch:
                 each.position = line
 
+    def _place_ports(self) -> None:
+        """Edges meet a side of a node in the order of where they go next, and as near to that as they can."""
+        sides: dict[tuple[Item, int], list[tuple[float, Edge, int]]] = {}
+        for edge in self._edges:
+            for end, inner in ((0, edge.items[1]), (-1, edge.items[-2])):
+                sides.setdefault((edge.items[end], inner.row), []).append((inner.position, edge, end))
+        for (item, _), ends in sides.items():
+            pitch, least = min(_PITCH, item.room / max(1, len(ends) - 1)), item.position - item.room / 2
+            for i, (wanted, edge, end) in enumerate(sorted(ends, key=lambda each: each[0]), 1):
+                edge.ports[end] = max(
+                    least, min(wanted, item.position + item.room / 2 - (len(ends) - i) * pitch)
+                )
+                least = edge.ports[end] + pitch
+
 
 def _number(row: list[Item]) -> None:
     for position, item in enumerate(row):
@@ -178,9 +228,3 @@ def _rising(wishes: Sequence[tuple[float, float]]) -> list[float]:
             mean, weight, size = (mean * weight + other * more) / (weight + more), weight + more, size + count
         pools.append((mean, weight, size))
     return [mean for mean, _, size in pools for _ in range(size)]
-
-
-def ports(count: int, room: float, pitch: float) -> list[float]:
-    """Offsets from the middle of a node's side for so many edges, a pitch apart if there is room."""
-    step = min(pitch, room / max(1, count - 1))
-    return [(i - (count - 1) / 2) * step for i in range(count)]

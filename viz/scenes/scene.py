@@ -4,7 +4,7 @@ A scene is laid out once, at its natural size, and is then scaled as a whole. So
 here does not overlap on any axes.
 """
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
@@ -13,7 +13,7 @@ from matplotlib.path import Path
 
 from madd.runtime.errors import InputError
 from viz.scenes import text
-from viz.scenes.colours import INK, MUTED, PAPER, ink_on
+from viz.scenes.colours import FAINT, INK, MUTED, PAPER, ink_on
 from viz.scenes.text import SIZE
 
 Point = tuple[float, float]
@@ -68,7 +68,6 @@ class Shape:
     stroke: str = INK
     width: float = 0.9
     dashed: bool = False
-    key: Hashable = None  # what it stands for
 
 
 @dataclass(frozen=True)
@@ -118,9 +117,16 @@ class Scene:
         """Count this room as part of the scene, though nothing is drawn there."""
         self.shapes.append(Shape("guide", rounded(box), stroke="none"))
 
-    def node(self, box: Box, name: str, fill: str = PAPER, radius: float = 2, key: Hashable = None) -> None:
+    def patch(self, box: Box, fill: str) -> None:
+        self.shapes.append(Shape("mark", rounded(box), fill, "none"))
+
+    def guide(self, start: Point, end: Point) -> None:
+        """A faint line for the eye to follow."""
+        self.shapes.append(Shape("guide", Path([start, end]), stroke=FAINT, width=0.3))
+
+    def node(self, box: Box, name: str, fill: str = PAPER, radius: float = 2) -> None:
         """A box with a name in it."""
-        self.shapes.append(Shape("node", rounded(box, radius), fill, key=key))
+        self.shapes.append(Shape("node", rounded(box, radius), fill))
         if name:
             self.labels.append(Label(name, box.x, box.y, colour=ink_on(fill)))
 
@@ -171,15 +177,17 @@ def rounded(box: Box, radius: float = 0) -> Path:
 
 
 def lines(
-    texts: Iterable[str],
-    size: float = SIZE,
-    colour: str = INK,
-    align: Align = "center",
-    bold: bool = False,
+    texts: Iterable[str], size: float = SIZE, colour: str = INK, align: Align = "center", bold: bool = False
 ) -> Scene:
     """A paragraph."""
     step = text.LEADING * size
     return Scene([], [Label(line, 0, i * step, size, colour, align, bold) for i, line in enumerate(texts)])
+
+
+def paragraph(texts: Sequence[str | Label], x: float, y: float, step: float = text.SMALL_LINE) -> list[Label]:
+    """Lines that are centred on a point. Those that are not labels yet are in small print."""
+    labels = (Label(line, 0, 0, text.SMALL) if isinstance(line, str) else line for line in texts)
+    return [replace(label, x=x, y=y + (i - (len(texts) - 1) / 2) * step) for i, label in enumerate(labels)]
 
 
 def note(*texts: str) -> Scene:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from viz.scenes import text
 from viz.scenes.colours import BLUE, MUTED, PAPER, tint
-from viz.scenes.scene import Box, Label, Scene, Shape, above, note, rounded
+from viz.scenes.scene import Box, Label, Scene, above, note
 
 MAX_ROWS = 24
 
@@ -24,13 +24,13 @@ def cells(names: Sequence[str], entries: Sequence[str], fills: Sequence[str] | N
 def bars(
     rows: Sequence[tuple[str, float, str]], fills: Sequence[str] | None = None, longest: float = 0
 ) -> Scene:
-    """A bar for each name, length and caption."""
-    scene, longest = Scene(), longest or max((length for _, length, _ in rows), default=0) or 1
+    """A bar for each name, length and caption. A negative one points to the left."""
+    scene, lengths = Scene(), [0, *(length for _, length, _ in rows)]
+    unit = _BAR / (longest or max(map(abs, lengths)) or 1)
     for row, (name, length, caption) in enumerate(rows):
-        y, end = row * _PITCH, _BAR * length / longest
-        fill = fills[row] if fills else tint(BLUE, 0.7)
-        scene.shapes.append(Shape("mark", rounded(Box(0, y - 4.5, end, y + 4.5)), fill, "none"))
-        scene.labels.append(Label(text.shorten(name), -5, y, text.SMALL, align="right"))
+        y, (start, end) = row * _PITCH, sorted((0, unit * length))
+        scene.patch(Box(start, y - 4.5, end, y + 4.5), fills[row] if fills else tint(BLUE, 0.7))
+        scene.labels.append(Label(text.shorten(name), unit * min(lengths) - 5, y, text.SMALL, align="right"))
         scene.labels.append(Label(caption, end + 4, y, text.SMALL, MUTED, "left"))
     return scene
 
