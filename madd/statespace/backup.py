@@ -1,6 +1,6 @@
 """The abstract result of a Bellman backup on explored states."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 
 import numpy as np
@@ -55,17 +55,11 @@ class Backup:
     @property
     def nbytes(self) -> int:
         arrays = (
-            self.states,
-            self.goals,
-            self.ended,
-            self.starts,
-            self.actions,
-            self.kinds,
-            self.state_rewards,
-            self.final_rewards,
+            *(getattr(self, each.name) for each in fields(self)),
+            self.kind_rewards.places,
+            self.kind_rewards.slots,
         )
-        terms = self.kind_rewards
-        return self.mixture.nbytes + sum(array.nbytes for array in (*arrays, terms.places, terms.slots))
+        return self.mixture.nbytes + sum(each.nbytes for each in arrays if isinstance(each, np.ndarray))
 
     @property
     def working_bytes(self) -> int:
@@ -108,11 +102,3 @@ class Backup:
             return np.zeros(1, int)
         numbering, states = self._index
         return states[numbering.find(keys)]
-
-
-def joined(pieces: list[Vector], axis: int = 0) -> Vector:
-    """The pieces end to end. The list is emptied, so that its memory is free for the next one."""
-    limits.reserve(sum(piece.nbytes for piece in pieces), "putting the states together")
-    whole = np.concatenate(pieces or [np.empty(0, np.int64)], axis)
-    pieces.clear()
-    return whole

@@ -23,9 +23,8 @@ def reachable_states(
     random, steps = np.random.default_rng(0), min(_STEPS, _STEPS if depth is None else depth)
     (ones, bits), (others, _) = (_walk(generator, first, steps, budget / 2, random) for _ in range(2))
     best = 2.0 ** min(bits, 200)
-    for start in range(
-        0, min(len(ones), len(others)), 4
-    ):  # the first layers are small, and so shared in full
+    # The first layers are small, and so shared in full.
+    for start in range(0, min(len(ones), len(others)), 4):
         one, other = (np.unique(np.concatenate(each[start:])) for each in (ones, others))
         best = max(best, len(one) * len(other) / (len(np.intersect1d(one, other, assume_unique=True)) + 3))
     return best, bits

@@ -9,29 +9,25 @@ from madd.meta.circuit import Vector
 from madd.model.states import all_states
 from madd.runtime import progress
 from madd.runtime.errors import LimitReached
+from madd.runtime.text import counted
 from madd.runtime.work import spend
 from madd.statespace.backup import Backup
 from madd.statespace.generator import DOING, NextStateGenerator, Pairs
 from madd.statespace.numbering import Numbering
 
-_PIECE, _PER_PIECE = (
-    8000,
-    300,
-)  # units of counted work: what a piece should take, and what even the least does
+_PIECE, _PER_PIECE = 8000, 300  # units of counted work that a piece should take, and that the least does
 _MOST_STATES = 1 << 15  # in a piece
 _FEW_LAYERS, _VERY_FEW_LAYERS = 64, 8
 _CHOICES_PER_LAYER = 4000  # that can be explored in the time that even the smallest layer takes
-
-# The choices to follow in some states where the episode goes on, given their distance from the first states.
-Choose = Callable[[Indices, int], Pairs]
 
 
 class Exploration:
     """`run` explores to the end. Or iterate, for the work of one piece at a time, and then ask for the `backup`.
 
     States more than `depth` steps away are left out. With `spill`, a search that advances by only a few
-    states at a time takes in all states instead, once that has become the cheaper way. With `choose`, just the
-    pairs that it gives are followed and recorded.
+    states at a time takes in all states instead, once that has become the cheaper way. `choose` is given states
+    where the episode goes on, and their distance from the first ones. Just the pairs that it gives are followed.
+    `layers` says how many states lie within 0, 1, ... steps of the first ones, as far as that is known.
     """
 
     def __init__(
@@ -40,9 +36,9 @@ class Exploration:
         first: Indices,
         depth: int | None = None,
         spill: bool = False,
-        choose: Choose | None = None,
+        choose: Callable[[Indices, int], Pairs] | None = None,
     ) -> None:
-        self._layers = layers = list[int]()
+        self.layers = layers = list[int]()
         self._layout, self._depth = generator.layout, depth
         self._states = Numbering(self._layout.width, DOING, self._layout.bits)
         self._states.add(self._layout.pack(first))
@@ -56,18 +52,13 @@ class Exploration:
         return self._states.count
 
     @property
-    def layers(self) -> list[int]:
-        """How many states lie within 0, 1, ... steps of the first ones, as far as that is known."""
-        return self._layers
-
-    @property
     def cells(self) -> int:
         """The states and the partial expectations that have been found."""
         return self.states + self._expander.sums
 
     @property
     def _is_last_layer(self) -> bool:
-        return self._depth is not None and len(self._layers) > self._depth
+        return self._depth is not None and len(self.layers) > self._depth
 
     def run(self) -> Backup:
         deque(self, maxlen=0)
@@ -80,31 +71,28 @@ class Exploration:
                 spend(work, DOING)
                 yield work
         except LimitReached as error:
-            found = f"{self.states:,} states and {self._expander.sums:,} partial expectations"
-            error.args = (f"{error}, with {found} found so far",)
+            error.args = (f"{error}, with {counted(self.states, 'state')} found so far",)
             raise
 
     def _search(self) -> Iterator[tuple[int, float]]:
         done, piece = 0, 64
-        for done, work in () if self._choose else self._expander.rush(self._layers, self._depth):
+        for done, work in () if self._choose else self._expander.rush(self.layers, self._depth):
             yield done, _PER_PIECE + work
         while done < self.states:
-            if len(self._layers) == self._spill_at:
+            if len(self.layers) == self._spill_at:
                 self._states.add(self._layout.pack(all_states(self._layout.arities.tolist())))
                 self._depth, self.has_spilled = None, True
-            self._layers.append(self.states)
-            while done < self._layers[-1]:
-                keys = self._states.keys[:, done : min(done + piece, self._layers[-1])]
-                work, done = (
-                    self._expander.expand(keys, self._choose, self._is_last_layer),
-                    done + keys.shape[1],
-                )
+            self.layers.append(self.states)
+            while done < self.layers[-1]:
+                keys = self._states.keys[:, done : min(done + piece, self.layers[-1])]
+                work = self._expander.expand(keys, self._choose, self._is_last_layer)
+                done += keys.shape[1]
                 piece = max(1, int(min(8 * piece, _PIECE * keys.shape[1] / work, _MOST_STATES)))
                 yield done, _PER_PIECE + work
             yield from ((done, _PER_PIECE / 4 + work) for work in self._expander.settle())
 
     def backup(self) -> Backup:
-        return self._expander.backup(self._layers, self._is_last_layer)
+        return self._expander.backup(self.layers, self._is_last_layer)
 
 
 def _layers_worth_all(generator: NextStateGenerator, depth: int | None) -> int:

@@ -15,7 +15,7 @@ _PIECE = 1 << 12  # keys whose fields fit the processor's cache
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """Each variable has a field of bits. It holds a value's position, or a flag and a distribution's number.
+    """Each variable has a field of bits. It holds a value index, or a flag and a distribution's number.
 
     So a key stands for a product of distributions, and a key without flags for a state.
     """
@@ -67,7 +67,7 @@ class Layout:
         return owners
 
     def pack(self, matrix: Indices) -> Keys:
-        """The keys of rows of positions or codes."""
+        """The keys of rows of value indices or codes."""
         blank = np.zeros((self.width, len(matrix)), np.uint64)
         return self.overwrite(blank, np.arange(len(self.arities)), matrix.T)
 
@@ -89,7 +89,7 @@ class Layout:
         return (keys.reshape(-1).take(at) >> self.shifts.take(variables)) & self.masks.take(variables)
 
     def unpack(self, keys: Keys) -> Indices:
-        """States as rows of positions."""
+        """States as rows of value indices."""
         matrix = np.empty((keys.shape[1], len(self.arities)), self.position_type)
         for start in range(0, len(matrix), _PIECE):
             words = keys[:, start : start + _PIECE].T.take(self.words, axis=1)
@@ -98,9 +98,8 @@ class Layout:
 
     def uncertain(self, keys: Keys) -> Indices:
         """How many variables each key leaves uncertain."""
-        return np.bitwise_count(keys & self._flag_bits).sum(
-            axis=0, dtype=np.int16 if self.width < 500 else np.int64
-        )
+        narrow = np.int16 if self.width < 500 else np.int64
+        return np.bitwise_count(keys & self._flag_bits).sum(axis=0, dtype=narrow)
 
     def first_uncertain(self, keys: Keys) -> Indices:
         """The variable of each key's lowest flag."""

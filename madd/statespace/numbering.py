@@ -101,19 +101,21 @@ class Numbering:
     def table(self, more: int) -> HashTable:
         """For a loop that adds at most so many keys."""
         self._make_room(self.count + more)
-        shift = 0 if len(self._buckets) >> self._bits else 65 - len(self._buckets).bit_length()
-        return HashTable(self._keys.view(np.int64), self._buckets, self._count, words(len(self._keys)), shift)
+        keys = self._keys.view(np.int64)
+        return HashTable(keys, self._buckets, self._count, words(len(keys)), self._shift)
+
+    @property
+    def _shift(self) -> int:
+        return 0 if len(self._buckets) >> self._bits else 65 - len(self._buckets).bit_length()
 
     def add(self, keys: Keys) -> Indices:
         """The number of each key; keys not seen before get the next free numbers."""
         numbers = np.empty(keys.shape[1], np.int32)
         for start in range(0, len(numbers), _BATCH):
             batch = keys[:, start : start + _BATCH]
-            table = self.table(size := batch.shape[1])
-            if self.count < _COMPILED_FROM:
-                numbers[start : start + size] = self._probe(batch, insert=True)
-            else:
-                _number(self.count, table, batch.copy().view(np.int64), numbers[start:], 0, size, False)
+            self._make_room(self.count + batch.shape[1])
+            found = self._compiled(batch, False) if self.count >= _COMPILED_FROM else self._probe(batch, True)
+            numbers[start : start + _BATCH] = found
         return numbers
 
     def find(self, keys: Keys) -> Indices:
@@ -121,15 +123,17 @@ class Numbering:
         return self._probe(keys, insert=False) if self.count else np.full(keys.shape[1], _EMPTY, np.int32)
 
     def _home(self, keys: Keys) -> Indices:
-        if len(self._buckets) >> self._bits:
+        if not self._shift:
             return keys[0].view(np.int64)
         code: Any = np.uint64(0)
-        golden, half = np.uint64(_GOLDEN), np.uint64(32)
-        for word in keys:
-            code = (code ^ code >> half ^ word) * golden
-        return ((code ^ code >> half) * golden >> np.uint64(65 - len(self._buckets).bit_length())).view(
-            np.int64
-        )
+        for word in (*keys, 0):
+            code = (code ^ code >> 32 ^ word) * np.uint64(_GOLDEN)
+        return (code >> self._shift).view(np.int64)
+
+    def _compiled(self, keys: Keys, are_new: bool) -> Indices:
+        numbers = np.empty(keys.shape[1], np.int32)
+        _number(_COMPILED_FROM, self.table(0), keys.copy().view(np.int64), numbers, 0, len(numbers), are_new)
+        return numbers
 
     def _probe(self, keys: Keys, insert: bool) -> Indices:
         buckets, at = self._buckets, self._home(keys)
@@ -174,16 +178,7 @@ class Numbering:
             if known.shape[1] < (_BATCH // 64 if numba_is_loaded() else _COMPILED_FROM):
                 self._place(batch)
             else:
-                size = batch.shape[1]
-                _number(
-                    _COMPILED_FROM,
-                    self.table(0),
-                    batch.copy().view(np.int64),
-                    np.empty(size, np.int32),
-                    0,
-                    size,
-                    True,
-                )
+                self._compiled(batch, True)
 
     def _place(self, keys: Keys) -> None:
         """Give new and distinct keys the next numbers, in their order."""

@@ -10,7 +10,7 @@ from madd.base.variables import Variable
 from madd.meta.circuit import Vector
 from madd.model.functions import NO_ACTION
 from madd.model.matrices import Matrices
-from madd.statespace.generator import Simulator
+from madd.statespace.generator import Simulator, drawn
 
 
 class MatrixSimulator(Simulator):
@@ -50,11 +50,9 @@ class MatrixSimulator(Simulator):
         return np.concatenate(([0], self._matrices.probabilities.cumsum()))
 
     def sample(self, states: Indices, actions: Indices, random: Generator) -> tuple[Indices, Vector]:
-        matrices, sums = self._matrices, self._cumulative
+        matrices = self._matrices
         rows = matrices.rows[self._choices(states, actions)]
         first, end = matrices.indptr[rows], matrices.indptr[rows + 1]
-        entries = (sums.searchsorted(random.uniform(sums[first], sums[end]), "right") - 1).clip(
-            first, end - 1
-        )
+        entries = drawn(self._cumulative, first, end, random)
         successors = np.column_stack(np.unravel_index(matrices.successors[entries], self._arities))
         return successors.astype(states.dtype), np.log2(end - first)

@@ -10,6 +10,7 @@ import madd
 from madd.formats.prism.syntax import MAX_NESTING
 from madd.model.states import all_states, state_of
 from tests.formats.drawn_commands import Program
+from tests.statespace.definition import choices
 
 COIN = "mdp\nmodule m\n x : [0..2];\n [] x=0 -> 0.25:(x'=1) + 0.75:(x'=2);\nendmodule\n"
 
@@ -43,11 +44,11 @@ def test_the_diagrams_agree_with_the_commands(read, seed):
     assert mdp.commands and not plain.commands
     for row in all_states([3, 3]):
         state = state_of(mdp.variables, row)
-        choices = mdp.commands.choices(tuple(state.values()))
+        offered = choices(mdp.commands, tuple(state.values()))
         applicable = [
             i for i, action in enumerate(plain.actions) if all(x(state) for x in action.precondition)
         ]
-        assert applicable == sorted(choices)
+        assert applicable == sorted(offered)
     for direction, name in (("least", "min"), ("greatest", "max")):
         found = madd.solve(plain, reward="r", horizon=3, direction=direction).value
         assert found == pytest.approx(program.expected(0)[f"R{name}=? [ C<=3 ]"])

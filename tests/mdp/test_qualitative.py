@@ -1,4 +1,4 @@
-"""The probabilities 0 and 1 on BDDs, against value iteration on what `System.choices` lists."""
+"""The probabilities 0 and 1 on BDDs, against value iteration on the choices that the definition gives."""
 
 import json
 import pickle
@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 import madd
 from madd.cli.app import app
 from madd.model.problem import Problem
+from tests.statespace import definition
 
 NAMES = "xyz"
 
@@ -58,7 +59,7 @@ def chances(system, best, policy=None):
     states, choices = [first], {}
     for state in states:
         goes_on = not any(system.value(system.labels[name], state) for name in ("goal", "terminal"))
-        choices[state] = system.choices(state) if goes_on else {}
+        choices[state] = definition.choices(system, state) if goes_on else {}
         if policy and goes_on:
             taken = policy.actions.index(policy(state))
             choices[state] = {taken: choices[state][taken]}

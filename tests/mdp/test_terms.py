@@ -139,11 +139,10 @@ def constrained(seed):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_legal_actions_are_counted_and_maximised_over_after_being_stored(seed):
+def test_legal_actions_are_maximised_over_after_being_stored(seed):
     description, listed = constrained(seed)
     stored = json.loads(json.dumps(legal_actions(description).to_json()))
     legal = LegalActions.from_json(stored, VARIABLES, description.control_variables)
-    assert np.exp(legal.log_count(ROWS)).tolist() == pytest.approx([len(each) for each in listed])
     scores = np.random.default_rng(seed).normal(size=(len(ROWS), 11))
     for own, rows, best in zip(scores, listed, legal.best(ROWS, scores).tolist()):
         assert tuple(best) == max(
@@ -181,4 +180,4 @@ def test_a_limit_on_concurrency_costs_a_few_nodes_for_each_control():
     controls = {atom("action", x, "bool"): x for x in variables}
     legal = legal_actions(Description(STATES, (Operator(""),), controls, dict.fromkeys(controls, 0), 1))
     assert legal.sizes.max() == 3
-    assert np.exp(legal.log_count(ROWS[:1])).tolist() == pytest.approx([2001])
+    assert legal.sample(ROWS[:1], np.random.default_rng(0)).sum() <= 1

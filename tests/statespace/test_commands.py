@@ -15,6 +15,7 @@ from madd.statespace import numbering
 from madd.statespace.commands import expander
 from madd.statespace.explore import Exploration
 from madd.statespace.sources import generator_of
+from tests.statespace.definition import choices
 
 RANGES = {"x": (0, 3), "y": (-2, 2), "z": (0, 2), "w": (-1, 1)}
 GAMBLE = """mdp
@@ -76,11 +77,11 @@ def by_definition(mdp):
     while waiting:
         if (state := waiting.pop()) not in found:
             found[state] = {}
-            for action, successors in system.choices(state).items():
+            for action, successors in choices(system, state).items():
                 chances = Counter()
                 for each in successors:
                     chances[each.state] += each.probability
-                mean = sum(each.probability * each.rewards["reward"] for each in successors)
+                mean = sum(each.probability * each.reward for each in successors)
                 found[state][action] = chances, mean
                 waiting += chances
     return found

@@ -1,20 +1,21 @@
 """The model of a system of commands. It keeps its commands in step with whatever is asked of it."""
 
+from collections import UserDict
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
-from typing import Any, cast
+from functools import cache, cached_property
+from typing import Any
 
-from madd.meta.numbers import Expression, Number, substitute
+from madd.meta.numbers import Number
 from madd.model.checked.networks import Networks, initial_network
 from madd.model.commands.posing import GOAL, REWARD, TERMINAL, measuring, posed, uncounted
-from madd.model.commands.properties import Filter, Measure, Property
+from madd.model.commands.properties import Filter, Measure, Property, operators
 from madd.model.commands.system import System
-from madd.model.deferred import Deferred, made, replace, restating
+from madd.model.deferred import Deferred, later, replace, restating
 from madd.model.expressions.drafts import TooLarge
-from madd.model.expressions.terms import Term, chain, memoised, rebuilt, relation
-from madd.model.mdp import DYNAMICS, MDP, Reward, require_few
+from madd.model.expressions.terms import Term, chain, relation
+from madd.model.mdp import DYNAMICS, MDP, Reward, Sum, require_few
 from madd.model.provenance import Provenance
 from madd.model.query import OWN, Query
 from madd.model.states import whole_state
@@ -51,21 +52,17 @@ class CommandModel(MDP):
         require_few(system.first_actions[-1], "actions")
         networks = Networks(system, cache(lambda: verify(model)))
         names = [each for each in system.rewards if not each.startswith("#")]
-        rewards = {
-            each: Reward(
-                cast(Any, Deferred(networks.sum, system.rewards[each])), _Lazy(networks.action_rewards, each)
-            )
-            for each in names
-        }
         labels: Any = {each: Deferred(networks.condition, term) for each, term in system.labels.items()}
         variables, initial = tuple(system.states.values()), initial_network(system)
+        rewards = {
+            x: Reward(later(networks.sum, system.rewards[x]), _ActionRewards(networks, x)) for x in names
+        }
         shell = cls(
             name, variables, (), initial=initial, labels=labels, rewards=rewards, provenance=provenance
         )
         source = Original(system, networks, verify, next(iter(names), None))
-        model: CommandModel = shell._with(
-            source, posed(system, None, 0, source.reward), parameters=dict(system.parameters)
-        )
+        commands = posed(system, None, 0, source.reward)
+        model: CommandModel = shell._with(source, commands, parameters=dict(system.parameters))
         return model
 
     def _with(self, source: Original, commands: System, **changes: Any) -> "CommandModel":
@@ -133,22 +130,17 @@ class CommandModel(MDP):
         assert self.source
         commands, query = measuring(self.source.system, measure)
         source = replace(self.source, reward=measure.reward, earning=measure.earning, measure=measure)
-        return self._with(
-            source,
-            commands,
-            query=replace(query, tolerance=self.query.tolerance, property=name),
-            goal_reward=0,
-        )
+        query = replace(query, tolerance=self.query.tolerance, property=name)
+        return self._with(source, commands, query=query, goal_reward=0)
 
     def uncounted(self) -> "CommandModel | None":
         """If its last variable only counts a reward up to a bound, the model without it, which earns that reward."""
         source = self.source
         if not (source and source.measure and len(self.variables) > len(source.system.states)):
             return None
-        commands = uncounted(source.system, source.measure)
-        return (
-            self._with(source, commands, query=Query(objective="reward"), goal_reward=0) if commands else None
-        )
+        if not (commands := uncounted(source.system, source.measure)):
+            return None
+        return self._with(source, commands, query=Query(objective="reward"), goal_reward=0)
 
     def asking(self, query: Query = OWN) -> MDP:
         """As for any model. Under the objective goal-cost, a reward counts as the cost.
@@ -202,7 +194,7 @@ class CommandModel(MDP):
             with suppress(InputError):
                 return self._condition(f'"{text}"')
         found = self.property_of(text)
-        if not found.is_boolean or found.operators:
+        if not found.is_boolean or operators(found.term):
             raise InputError(
                 f"expected a label or a condition on the variables as the goal, found {text!r:.60}"
             )
@@ -225,46 +217,36 @@ class CommandModel(MDP):
         return False
 
     def earning(self, step: int | None, goal_reward: Number) -> MDP:
-        if not (self.source and (commands := self.commands)):
+        if not (self.source and self.commands):
             return super().earning(step, goal_reward)
-        if step is not None:
-            commands = posed(
-                commands, commands.labels.get(GOAL), commands.labels.get(TERMINAL, 0), None, step
-            )
+        commands = self.commands if step is None else _paying(self.commands, None, step, 1)
         return self._with(self.source, commands, goal_reward=goal_reward)
 
     def negated(self) -> MDP:
-        if not (self.source and (commands := self.commands)):
+        if not (self.source and self.commands):
             return super().negated()
-        commands = posed(commands, commands.labels.get(GOAL), commands.labels.get(TERMINAL, 0), REWARD, 0, -1)
-        return self._with(self.source, commands, goal_reward=-self.goal_reward)
+        return self._with(self.source, _paying(self.commands, REWARD, 0, -1), goal_reward=-self.goal_reward)
 
     def closed(self, given: Mapping[str, Number]) -> MDP:
         if not (self.source and self.commands):
             return super().closed(given)
-
-        def constant(value: Any) -> Any:
-            return substitute([value], given)[0] if type(value) is Expression else value
-
-        close = memoised(lambda term: rebuilt(term, close) if term.parts else term, constant)
-        system, commands = (replace(x.map(close), parameters={}) for x in (self.source.system, self.commands))
-        return self._remade(system, commands)
+        return self._remade(self.source.system.closed(given), self.commands.closed(given))
 
 
-class _Lazy(Mapping[str, Any]):
-    """A mapping that is made when it is first read, as are its values."""
+class _ActionRewards(UserDict[str, Sum]):
+    """What each action earns of a reward. It is made when it is first read."""
 
-    def __init__(self, make: Callable[[str], Mapping[str, Any]], name: str) -> None:
-        self._table = Deferred(make, name)
+    def __init__(self, networks: Networks, name: str) -> None:
+        self._networks, self._name = networks, name
 
-    def __getitem__(self, key: str) -> Any:
-        return made(self._table()[key])
-
-    def __iter__(self) -> Any:
-        return iter(self._table())
-
-    def __len__(self) -> int:
-        return len(self._table())
+    @cached_property
+    def data(self) -> dict[str, Sum]:  # type: ignore[override]
+        return {action: part() for action, part in self._networks.action_rewards(self._name).items()}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return dict, (dict(self),)
+        return dict, (self.data,)
+
+
+def _paying(commands: System, reward: str | None, earning: Any, sign: int) -> System:
+    """A posed system with the same goal, and another reward."""
+    return posed(commands, commands.labels.get(GOAL), commands.labels.get(TERMINAL, 0), reward, earning, sign)

@@ -9,7 +9,7 @@ from madd.base.variables import LONGEST_LISTED
 from madd.meta.diagram import Diagram
 from madd.meta.numbers import Expression, Number, divide
 from madd.model.commands.composition import Overlaps
-from madd.model.commands.system import SLACK, Command, Synchronisation, System, commands_of
+from madd.model.commands.system import Command, Synchronisation, System, ends
 from madd.model.dbn import DBN
 from madd.model.deferred import Deferred
 from madd.model.distribution import Distribution
@@ -23,9 +23,9 @@ from madd.model.expressions.terms import (
     cases,
     chain,
     lookup,
+    operands,
     relation,
     substitution,
-    subterms,
 )
 from madd.model.expressions.translator import Translator
 from madd.model.expressions.values import Undefined, is_partial, mixture
@@ -34,6 +34,7 @@ from madd.runtime import work
 from madd.runtime.errors import InputError
 
 _WORK_PER_COMMAND = 500
+_DIVIDE = named("/")
 
 
 class Networks:
@@ -67,21 +68,16 @@ class Networks:
 
     def actions(self, rewards: Mapping[str, Any]) -> tuple[Action, ...]:
         """The actions with these rewards, by name."""
-        return tuple(
-            Action(name, *parts, rewards.get(name, ()))
-            for name, parts in zip(self._system.action_names, self._dynamics)
-        )
+        pairs = zip(self._system.action_names, self._dynamics)
+        return tuple(Action(name, *parts, rewards.get(name, ())) for name, parts in pairs)
 
     @cached_property
     def _dynamics(self) -> list[tuple[Any, Any]]:
         """Each action's network and precondition."""
         if self._system.is_chain:
             return [(Deferred(self._chain), ())]
-        stuck = Deferred(lambda: self.condition(relation("not", self._system.enabled)))
-        return [
-            *((Deferred(self._network, x), Deferred(self._enabled, x)) for _, x in self._picks()),
-            (DBN(), stuck),
-        ]
+        picked = [(Deferred(self._network, x), Deferred(self._enabled, x)) for _, x in self._picks()]
+        return [*picked, (DBN(), Deferred(lambda: self.condition(relation("not", self._system.enabled))))]
 
     def action_rewards(self, name: str) -> dict[str, Any]:
         """What each action adds to a state's reward of this name."""
@@ -96,9 +92,8 @@ class Networks:
         return {action: Deferred(earned, *pick) for action, pick in zip(system.action_names, self._picks())}
 
     def _picks(self) -> Iterator[tuple[Synchronisation, Any]]:
-        return (
-            (own, picked) for own in self._system.synchronisations for picked in product(*own.participants)
-        )
+        for own in self._system.synchronisations:
+            yield from ((own, picked) for picked in product(*own.participants))
 
     def _enabled(self, picked: Sequence[Sequence[Command]]) -> Condition:
         return self.condition(chain("and", (chain("or", (c.guard for c in each)) for each in picked)))
@@ -110,14 +105,12 @@ class Networks:
         """A synchronisation is drawn by its number of choices, and then an enabled command of each participant."""
         synchronisations = self._system.synchronisations
         taken = self._taken([own.enabled for own in synchronisations], list(map(_choices, synchronisations)))
-        options = []
-        for test, own in zip(taken, synchronisations):
-            groups = [list(commands_of(each)) for each in own.participants]
-            guards = [[c.guard for c in group] for group in groups]
-            options.append(
-                (test, [list(zip(self._taken(each, each), group)) for each, group in zip(guards, groups)])
-            )
-        return self._dbn(options)
+
+        def among(group: list[Command]) -> list[tuple[Any, Command]]:
+            guards = [command.guard for command in group]
+            return list(zip(self._taken(guards, guards), group))
+
+        return self._dbn([(test, list(map(among, own.groups))) for test, own in zip(taken, synchronisations)])
 
     def _taken(self, guards: Sequence[Any], weights: Sequence[Any]) -> list[Any]:
         """For each guard, the term that says that it holds and is the one drawn."""
@@ -135,12 +128,11 @@ class Networks:
         total = chain("+", (_choices(own) for own, is_lone in zip(synchronisations, lone) if not is_lone))
         for own, is_lone in zip(synchronisations, lone):
             means = [own.rewards.get(name, 0)]
-            for each in own.participants:
-                paid = chain("+", (chain("*", [c.guard, _expected(c, name)]) for c in commands_of(each)))
-                means.append(_share(paid, chain("+", (c.guard for c in commands_of(each)))))
-            parts.append(
-                chain("*", [own.enabled if is_lone else _share(_choices(own), total), chain("+", means)])
-            )
+            for group in own.groups:
+                paid = chain("+", (chain("*", [c.guard, _expected(c, name)]) for c in group))
+                means.append(_share(paid, chain("+", (c.guard for c in group))))
+            chance = own.enabled if is_lone else _share(_choices(own), total)
+            parts.append(chain("*", [chance, chain("+", means)]))
         return self.sum(chain("+", parts))
 
     def _dbn(self, options: Sequence[tuple[Any, Sequence[Sequence[tuple[Any, Command]]]]]) -> DBN:
@@ -154,21 +146,13 @@ class Networks:
                     self._check(command)
                     outcome = drawn if drawn is not None else self._draw(((command.guard, command),))
                     for x in dict.fromkeys(x for each in command.outcomes for x in each.assignments):
-                        *values, last = (each.assignments.get(x, x) for each in command.outcomes)
-                        value = (
-                            lookup(outcome, dict(enumerate(values)), last)
-                            if any(v != last for v in values)
-                            else last
-                        )
+                        *values, value = (each.assignments.get(x, x) for each in command.outcomes)
+                        if any(other != value for other in values):
+                            value = lookup(outcome, dict(enumerate(values)), value)
                         branches.setdefault(x, []).extend([chain("and", [is_taken, test]), value])
         translator, states = self._translator, self._system.states
-        return translator.dbn(
-            {
-                states[x]: translator.cpt(states[x], translator(cases([*branches[x], x])))
-                for x in states
-                if x in branches
-            }
-        )
+        changed = ((states[x], cases([*branches[x], x])) for x in states if x in branches)
+        return translator.dbn({x: translator.cpt(x, translator(term)) for x, term in changed})
 
     def _drawn(self, commands: Sequence[tuple[Any, Command]]) -> Any:
         """The number of the outcome of whichever command is enabled."""
@@ -183,30 +167,14 @@ class Networks:
         return call(pick, *weights)
 
     def _check(self, command: Command) -> None:
-        chances = [each.probability for each in command.outcomes]
-        faults = []
-        if not self._system.parameters:
-            faults += [relation("<", p, 0) for p in chances]
-            faults += [relation(x, chain("+", chances), y) for x, y in (("<", 1 - SLACK), (">", 1 + SLACK))]
-        for each in command.outcomes:
-            for x, value in each.assignments.items():
-                values = self._system.states[x].values
-                if not self._system.states[x].is_boolean:
-                    faults += [relation("<", value, values[0]), relation(">", value, values[-1])]
-                    faults.append(relation("!=", value, call(_FLOOR, value)))
-                else:
-                    faults.append(relation(">", value, 1))
-        if is_partial(self._translator(command.guard)):
+        def can_hold(term: Any) -> bool:
+            return bool(self._translator(term).values.any())
+
+        tests = (fault.test for fault in self._system.faults(command))
+        if is_partial(self._translator(command.guard)) or any(
+            can_hold(test) and can_hold(chain("and", [command.guard, test])) for test in tests
+        ):
             self.verify()
-        for fault in faults:
-            if (
-                self._translator(fault).values.any()
-                and self._translator(chain("and", [command.guard, fault])).values.any()
-            ):
-                self.verify()
-
-
-_FLOOR, _DIVIDE = named("floor"), named("/")
 
 
 def _weighted(labels: Sequence[int], *weights: Number) -> Any:
@@ -219,7 +187,7 @@ def _weighted(labels: Sequence[int], *weights: Number) -> Any:
 
 
 def _choices(own: Synchronisation) -> Any:
-    return chain("*", (chain("+", (c.guard for c in commands_of(each))) for each in own.participants))
+    return chain("*", (chain("+", (c.guard for c in group)) for group in own.groups))
 
 
 def _share(part: Any, whole: Any) -> Any:
@@ -227,50 +195,29 @@ def _share(part: Any, whole: Any) -> Any:
 
 
 def _expected(command: Command, name: str) -> Any:
-    return chain(
-        "+", (chain("*", [each.probability, each.rewards.get(name, 0)]) for each in command.outcomes)
-    )
+    return chain("+", (chain("*", [x.probability, x.rewards.get(name, 0)]) for x in command.outcomes))
 
 
 def initial_network(system: System) -> DBN:
     """The uniform distribution over the initial states. Most variables are simply given their value."""
     known, others = dict[Term, Any](), []
-    conjunctions = {system.initial}
-    for term in reversed(list(subterms(system.initial))):
-        if term in conjunctions and term.operator == "and":
-            conjunctions.update(term.parts)
-        elif term in conjunctions:
-            x, value = term.parts if term.operator == "==" else (None, None)
-            if (
-                x in system.states
-                and x not in known
-                and type(value) is int
-                and value in system.states[x].values
-            ):
-                known[x] = value
-            else:
-                others.append(term)
-    network = DBN(
-        {
-            system.states[x]: Diagram.constant(Distribution.certain(value - system.states[x].values[0]))
-            for x, value in known.items()
-        }
-    )
+    for term in operands("and", system.initial):
+        x, value = term.parts if type(term) is Term and term.operator == "==" else (None, None)
+        if x in system.states and x not in known and type(value) is int and value in system.states[x].values:
+            known[x] = value
+        elif term != 1:
+            others.append(term)
     free = [variable for x, variable in system.states.items() if x not in known]
     if any(x.arity > LONGEST_LISTED for x in free):
         raise InputError(f"a variable with over {LONGEST_LISTED:,} values needs a single initial value")
     translator, given = Translator(system.states, Drafts()), substitution(known)
-    factors = [
-        translator(given(term)) for term in (others if type(system.initial) is Term else [system.initial])
-    ]
+    factors = [translator(given(term)) for term in others]
     for value in (x for factor in factors for x in factor.values if type(x) is Undefined):
         raise InputError(f"{value.reason}, in the condition on the initial states", value.place)
     try:
         drawn = DBN.from_weights(free, factors)[0] if free or factors else DBN()
     except InputError:
         raise InputError("no state satisfies the condition on the initial states") from None
-    effects = {**network.effects, **drawn.effects}
-    return DBN(
-        {x: effects.get(x, Diagram.constant(Distribution.certain(0))) for x in system.states.values()},
-        drawn.draws,
-    )
+    indices = {x: known[atom] - ends(x)[0] if atom in known else 0 for atom, x in system.states.items()}
+    certain = {x: Diagram.constant(Distribution.certain(index)) for x, index in indices.items()}
+    return DBN({**certain, **drawn.effects}, drawn.draws)

@@ -48,13 +48,22 @@ class Overlaps:
         )
         return {subject: everything ^ kept}, {subject: kept}
 
+    def box(self, guard: Any) -> Box:
+        """The box around the states where a condition holds. A variable's cases are its value indices."""
+        return self._boxes(guard)[1]
+
+    def is_exact(self, guard: Any) -> bool:
+        """Whether what its box says of one variable settles a condition."""
+        fails, holds = self._boxes(guard)
+        return any(type(x) is Term and not x.parts and not holds[x] & fails.get(x, -1) for x in holds)
+
     def excludes(self, guard: Any) -> bool:
         """Whether a condition contradicts itself."""
-        return guard == 0 or 0 in self._boxes(guard)[1].values()
+        return guard == 0 or 0 in self.box(guard).values()
 
     def lone(self, guards: Sequence[Any]) -> list[bool]:
         """For each condition, whether no other can hold together with it."""
-        boxes = [self._boxes(guard)[1] for guard in guards]
+        boxes = list(map(self.box, guards))
         users: dict[Hashable, dict[int, int]] = {}  # for each subject and set of cases, a set of guards
         for number, box in enumerate(boxes):
             for subject, bits in box.items():
@@ -85,9 +94,7 @@ class Overlaps:
         """The synchronisation of one command from each group, unless some group has none that can be enabled."""
         groups = [[command for command in group if not self.excludes(command.guard)] for group in groups]
         if groups[1:]:
-            written = [
-                {x for c in group for each in c.outcomes for x in each.assignments} for group in groups
-            ]
+            written = [assigned(group) for group in groups]
             groups = self.regrouped(groups, lambda i, j: not written[i].isdisjoint(written[j]))
         return Synchronisation(label, tuple(map(self.alternatives, groups)), rewards) if all(groups) else None
 
@@ -115,6 +122,11 @@ class Overlaps:
         return found
 
 
+def assigned(commands: Iterable[Command]) -> frozenset[Term]:
+    """The atoms that some outcome of these commands assigns."""
+    return frozenset(x for command in commands for each in command.outcomes for x in each.assignments)
+
+
 def _joined(first: Command, second: Command, guard: Any) -> Command:
     limits.check("composing commands")
 
@@ -123,10 +135,8 @@ def _joined(first: Command, second: Command, guard: Any) -> Command:
         for key in a.assignments.keys() & b.assignments.keys():
             reason = f"{first.name} and {second.name} synchronise, and both assign '{key.tag}'"
             assignments[key] = Undefined(reason, second.place())
-        rewards = {
-            name: chain("+", [a.rewards.get(name, 0), b.rewards.get(name, 0)])
-            for name in {**a.rewards, **b.rewards}
-        }
+        names = {**a.rewards, **b.rewards}
+        rewards = {name: chain("+", [a.rewards.get(name, 0), b.rewards.get(name, 0)]) for name in names}
         return Outcome(chain("*", [a.probability, b.probability]), assignments, rewards)
 
     outcomes = tuple(outcome(a, b) for a, b in product(first.outcomes, second.outcomes))

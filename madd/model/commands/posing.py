@@ -1,7 +1,7 @@
 """A system as one question sees it: with one goal, one reward, and counters for the bounds of a path."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,15 +9,7 @@ from madd.base.variables import Variable
 from madd.meta.numbers import Expression, mpq, show
 from madd.model.commands.composition import Overlaps
 from madd.model.commands.properties import Bound, Measure
-from madd.model.commands.system import (
-    Command,
-    Outcome,
-    Rewards,
-    Synchronisation,
-    System,
-    commands_of,
-    integers,
-)
+from madd.model.commands.system import Command, Outcome, Rewards, Synchronisation, System
 from madd.model.expressions.drafts import Drafts
 from madd.model.expressions.terms import Term, atom_of, cases, chain, relation
 from madd.model.expressions.translator import Translator
@@ -35,25 +27,16 @@ def posed(
     """The system whose reward is `sign` times its own of this name, and the term `earning` in each state."""
 
     def kept(rewards: Rewards) -> Rewards:
-        return (
-            {REWARD: chain("*", [rewards[reward], sign])} if reward is not None and reward in rewards else {}
-        )
+        return {REWARD: chain("*", [rewards[reward], sign])} if reward and reward in rewards else {}
 
     def command(own: Command) -> Command:
-        if not any(each.rewards for each in own.outcomes):
-            return own
-        return replace(
-            own, outcomes=tuple(replace(each, rewards=kept(each.rewards)) for each in own.outcomes)
-        )
+        outcomes = (replace(each, rewards=kept(each.rewards)) for each in own.outcomes)
+        return replace(own, outcomes=tuple(outcomes)) if any(each.rewards for each in own.outcomes) else own
 
-    return replace(
-        system,
-        synchronisations=tuple(
-            replace(x.map(command), rewards=kept(x.rewards)) for x in system.synchronisations
-        ),
-        labels={GOAL: goal, TERMINAL: terminal} if goal is not None else {},
-        rewards={REWARD: chain("+", [kept(system.rewards).get(REWARD, 0), chain("*", [earning, sign])])},
-    )
+    changed = tuple(replace(x.map(command), rewards=kept(x.rewards)) for x in system.synchronisations)
+    earned = chain("+", [*kept(system.rewards).values(), chain("*", [earning, sign])])
+    labels = {} if goal is None else {GOAL: goal, TERMINAL: terminal}
+    return replace(system, synchronisations=changed, labels=labels, rewards={REWARD: earned})
 
 
 def measuring(system: System, measure: Measure) -> tuple[System, Query]:
@@ -66,10 +49,8 @@ def measuring(system: System, measure: Measure) -> tuple[System, Query]:
         goal, terminal = measure.goal, relation("not", measure.hold)
         for name in dict.fromkeys(bound.reward for bound in others):
             system, is_enough, is_over = _bounded(system, name, [x for x in others if x.reward == name])
-            goal, terminal = (
-                chain("and", [goal, is_enough, relation("not", is_over)]),
-                chain("or", [terminal, is_over]),
-            )
+            goal = chain("and", [goal, is_enough, relation("not", is_over)])
+            terminal = chain("or", [terminal, is_over])
         system, objective = posed(system, goal, terminal, None), "goal-probability"
     elif measure.kind == "reach":
         system, objective = posed(system, measure.goal, 0, reward, earning, -1), "goal-cost"
@@ -91,20 +72,12 @@ def _greatest(bound: Bound, scale: int = 1) -> int:
     return int(amount // 1 if bound.relation in ("<=", ">") else -(-amount // 1) - 1)
 
 
-def _commands(system: System) -> Iterator[Command]:
-    return (c for own in system.synchronisations for each in own.participants for c in commands_of(each))
-
-
 def _scale(system: System, name: str) -> int:
     """The factor that makes every part of a reward whole."""
-    earners: list[Any] = [
-        system,
-        *system.synchronisations,
-        *(x for c in _commands(system) for x in c.outcomes),
-    ]
-    terms = {each.rewards.get(name, 0) for each in earners}
-    is_integer, translator, scale = integers(), Translator(system.states, Drafts()), 1
-    for value in (x for term in terms if not is_integer(term) for x in translator(term).values.tolist()):
+    earners: list[Any] = [system, *system.synchronisations, *(x for c in system.commands for x in c.outcomes)]
+    terms, scale = {each.rewards.get(name, 0) for each in earners}, 1
+    doubtful = (term for term in terms if not ((known := system.range_of(term)) and known.is_whole))
+    for value in (x for found in map(Translator(system.states, Drafts()), doubtful) for x in found.values):
         if type(value) is Expression or (type(value) is float and value % 1):
             raise InputError(
                 f"a reward with a bound must be rational, with no open constant; found {show(value):.40}"
@@ -125,13 +98,12 @@ def uncounted(system: System, measure: Measure) -> System | None:
 
 def _is_certain(system: System, name: str) -> bool:
     """Whether a state and an action settle a reward. In a Markov chain, the command is a matter of chance too."""
-    earned = [{each.rewards.get(name, 0) for each in command.outcomes} for command in _commands(system)]
+    earned = [{each.rewards.get(name, 0) for each in command.outcomes} for command in system.commands]
     if any(len(terms) > 1 for terms in earned):
         return False
     own = system.synchronisations
-    if not system.is_chain or (
-        all(terms == {0} for terms in earned) and not any(name in x.rewards for x in own)
-    ):
+    is_for_states = all(terms == {0} for terms in earned) and not any(name in x.rewards for x in own)
+    if is_for_states or not system.is_chain:
         return True
     return all(each.width == 1 for each in own) and all(Overlaps().lone([each.enabled for each in own]))
 
@@ -142,11 +114,8 @@ def _bounded(system: System, name: str | None, bounds: Sequence[Bound]) -> tuple
     short = max((_greatest(x, scale) for x in bounds if x.relation[0] == ">"), default=-1)
     most = min((_greatest(x, scale) for x in bounds if x.relation[0] == "<"), default=None)
     system, counter = _counting(system, name, (short if most is None else most) + 1, scale)
-    return (
-        system,
-        1 if short < 0 else relation(">", counter, short),
-        0 if most is None else relation(">", counter, most),
-    )
+    is_enough = 1 if short < 0 else relation(">", counter, short)
+    return system, is_enough, 0 if most is None else relation(">", counter, most)
 
 
 def _counting(system: System, name: str | None, top: int, scale: int) -> tuple[System, Term]:
@@ -161,20 +130,24 @@ def _counting(system: System, name: str | None, top: int, scale: int) -> tuple[S
 
     def advanced(shared: Any, outcome: Outcome) -> Outcome:
         cost = chain("+", [shared, outcome.rewards.get(name or "", 0)])
-        total = cases(
-            [
-                relation("<", cost, 0),
-                negative,
-                chain("min", [chain("+", [counter, chain("*", [cost, scale])]), top]),
-            ]
-        )
-        return replace(outcome, assignments={**outcome.assignments, counter: total}) if cost != 0 else outcome
+        total = chain("min", [chain("+", [counter, chain("*", [cost, scale])]), top])
+        assignments = {**outcome.assignments, counter: cases([relation("<", cost, 0), negative, total])}
+        return replace(outcome, assignments=assignments) if cost != 0 else outcome
 
     def synchronisation(own: Synchronisation) -> Synchronisation:
+        """One participant advances the counter. All those whose outcomes earn the reward are merged into it."""
         shared = 1 if name is None else chain("+", [system.rewards[name], own.rewards.get(name, 0)])
-        return _through_one(
-            own, lambda outcome: name in outcome.rewards, lambda outcome: advanced(shared, outcome)
+        earns = [any(name in each.rewards for c in group for each in c.outcomes) for group in own.groups]
+        overlaps, participants = Overlaps(), list(own.participants)
+        if sum(earns) > 1:
+            groups = overlaps.regrouped(own.groups, lambda i, j: earns[i] and earns[j])
+            participants = list(map(overlaps.alternatives, groups))
+        one = earns.index(True) if any(earns) else 0
+        participants[one] = tuple(
+            tuple(replace(c, outcomes=tuple(advanced(shared, x) for x in c.outcomes)) for c in alternative)
+            for alternative in participants[one]
         )
+        return replace(own, participants=tuple(participants))
 
     # The loop in a deadlock has to count too.
     loop = Synchronisation("deadlock", (((Command(relation("not", system.enabled), (Outcome(1, {}),)),),),))
@@ -185,20 +158,3 @@ def _counting(system: System, name: str | None, top: int, scale: int) -> tuple[S
         initial=chain("and", [system.initial, relation("==", counter, 0)]),
     )
     return counting, counter
-
-
-def _through_one(
-    own: Synchronisation, matters: Callable[[Outcome], bool], change: Callable[[Outcome], Outcome]
-) -> Synchronisation:
-    """Change the outcomes of one participant, into which all those with outcomes that matter have been merged."""
-    groups: list[Sequence[Command]] = [list(commands_of(each)) for each in own.participants]
-    involved = [any(matters(each) for c in group for each in c.outcomes) for group in groups]
-    overlaps, participants = Overlaps(), list(own.participants)
-    if sum(involved) > 1:
-        groups = overlaps.regrouped(groups, lambda i, j: involved[i] and involved[j])
-        participants = list(map(overlaps.alternatives, groups))
-    one = involved.index(True) if any(involved) else 0
-    participants[one] = tuple(
-        tuple(replace(c, outcomes=tuple(map(change, c.outcomes))) for c in each) for each in participants[one]
-    )
-    return replace(own, participants=tuple(participants))

@@ -59,25 +59,18 @@ class Property(NamedTuple):
     term: Any
     is_boolean: bool
 
-    @property
-    def operators(self) -> list[Term]:
-        return operators(self.term)
-
 
 class Properties(Protocol):
     """The properties that come with a model, and the language for others."""
 
     def listed(self) -> Sequence[str]:
         """Their names. One that has none goes by its text."""
-        ...
 
     def starting(self, states: Any) -> "Properties":
         """The same, if the label "init" stands for this term."""
-        ...
 
     def __call__(self, wanted: str) -> Property:
         """The property that has this name, or else this text."""
-        ...
 
 
 def operators(term: Any) -> list[Term]:

@@ -1,7 +1,6 @@
-"""Guarded commands, their synchronisation, and the choices that they give a state.
+"""Guarded commands, their synchronisation, and the faults that they can have in a state.
 
-All expressions are ground terms over the system's state atoms, without chance. `System.choices` is the
-definition that every faster explorer has to agree with.
+All expressions are ground terms over the system's state atoms, without chance.
 """
 
 import math
@@ -15,11 +14,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from madd.base.variables import Variable, spell
-from madd.meta import numbers
-from madd.meta.numbers import Number, decimal, divide
+from madd.meta.numbers import Expression, Number, decimal, substitute
 from madd.model.commands.properties import Properties
+from madd.model.expressions.functions import named
 from madd.model.expressions.ranges import ranges
-from madd.model.expressions.terms import Term, branches, chain, memoised, substitution, subterms
+from madd.model.expressions.terms import (
+    Term,
+    call,
+    chain,
+    memoised,
+    rebuilt,
+    relation,
+    substitution,
+    subterms,
+)
 from madd.model.expressions.values import Function, Undefined
 from madd.runtime.errors import InputError, Place
 
@@ -27,6 +35,8 @@ SLACK = 1e-5  # how far a command's probabilities may miss a sum of 1, as in PRI
 
 Rewards = Mapping[str, Any]  # a term for each named reward that is earned
 Where = Callable[[], Place | None]  # finding a line takes time, and only an error needs it
+
+_FLOOR = named("floor")
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,11 +78,14 @@ class Synchronisation:
         """The number of its actions: the ways to pick an alternative of each participant."""
         return math.prod(map(len, self.participants))
 
+    @cached_property
+    def groups(self) -> list[list[Command]]:
+        """The commands of each participant, whatever their alternative."""
+        return [[command for alternative in each for command in alternative] for each in self.participants]
+
     def map(self, function: Callable[[Command], Command]) -> "Synchronisation":
-        return replace(
-            self,
-            participants=tuple(tuple(tuple(map(function, x)) for x in each) for each in self.participants),
-        )
+        changed = (tuple(tuple(map(function, x)) for x in each) for each in self.participants)
+        return replace(self, participants=tuple(changed))
 
     def names(self) -> Iterator[str]:
         """Each action's label, with the commands that tell it from the others. Without a label, its commands."""
@@ -90,15 +103,16 @@ class Synchronisation:
     @cached_property
     def enabled(self) -> Any:
         """The term that holds where it can happen."""
-        return chain("and", (chain("or", (c.guard for c in commands_of(each))) for each in self.participants))
+        return chain("and", (chain("or", (c.guard for c in group)) for group in self.groups))
 
 
-class Successor(NamedTuple):
-    """One way in which a choice can turn out. A state is a tuple of its variables' values."""
+class Fault(NamedTuple):
+    """Where its `test` is true or undefined, a command must not be taken. The reason quotes a term's value."""
 
-    probability: Number
-    state: tuple[Any, ...]
-    rewards: Mapping[str, Number]
+    test: Any
+    opening: str
+    term: Any
+    ending: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,167 +157,111 @@ class System:
         """The term that holds wherever there is no deadlock."""
         return chain("or", (each.enabled for each in self.synchronisations))
 
-    def choices(self, state: Sequence[Any]) -> dict[int, list[Successor]]:
-        """The successors of a state, which is a value for each variable, by action number and exactly.
+    @property
+    def commands(self) -> Iterator[Command]:
+        return (command for each in self.synchronisations for group in each.groups for command in group)
 
-        Raises InputError, with the place and the state, where a command is at fault there.
-        """
-        evaluate = _Evaluation(self, state)
-        found = {
-            first + offset if not self.is_chain else (number, offset): successors
-            for number, (first, each) in enumerate(zip(self.first_actions, self.synchronisations))
-            for offset, successors in evaluate.choices(each)
-        }
-        if not found:
-            return {self.first_actions[-1]: [Successor(1, tuple(state), evaluate.earned([self.rewards]))]}
-        if self.is_chain:
-            merged = (each for successors in found.values() for each in successors)
-            return {0: [each._replace(probability=divide(each.probability, len(found))) for each in merged]}
-        return found  # type: ignore[return-value]
+    @cached_property
+    def range_of(self) -> Function:
+        """The function from a term to its Range over all states, or to None if it may be undefined."""
+        return ranges(lambda atom: ends(self.states[atom]))
 
-    def map(self, function: Function) -> "System":
-        """The system with a function applied to its probabilities and rewards."""
+    def closed(self, given: Mapping[str, Number]) -> "System":
+        """The system whose open constants have these values."""
+        close = _closing(given)
 
-        def each(rewards: Rewards) -> Rewards:
-            return {name: function(term) for name, term in rewards.items()}
+        def paid(rewards: Rewards) -> Rewards:
+            return {name: close(term) for name, term in rewards.items()}
 
         def command(own: Command) -> Command:
-            outcomes = (
-                Outcome(function(x.probability), x.assignments, each(x.rewards)) for x in own.outcomes
-            )
+            outcomes = (Outcome(close(x.probability), x.assignments, paid(x.rewards)) for x in own.outcomes)
             return replace(own, outcomes=tuple(outcomes))
 
-        changed = (replace(own.map(command), rewards=each(own.rewards)) for own in self.synchronisations)
-        return replace(self, synchronisations=tuple(changed), rewards=each(self.rewards))
+        changed = (replace(own.map(command), rewards=paid(own.rewards)) for own in self.synchronisations)
+        return replace(self, synchronisations=tuple(changed), rewards=paid(self.rewards), parameters={})
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(None), ()  # terms hold functions, so a model that is sent elsewhere has only its diagrams
 
     def reward_range(self, name: str) -> tuple[float, float] | None:
         """Bounds on what a step earns of a reward, if interval analysis finds any."""
-        range_of = ranges(lambda atom: [int(self.states[atom].values[i]) for i in (0, -1)])  # type: ignore[call-overload]
 
         def bounds(parts: Iterable[Rewards]) -> Any:
-            found: list[Any] = [range_of(each.get(name, 0)) for each in parts] or [range_of(0)]
+            found = [self.range_of(each.get(name, 0)) for each in parts] or [self.range_of(0)]
             if None in found:
                 return np.array([-math.inf, math.inf])
             return np.array([min(each.low for each in found), max(each.high for each in found)], float)
 
         steps = [np.zeros(2)]  # of a deadlock
         for each in self.synchronisations:
-            drawn = (
-                bounds(x.rewards for c in commands_of(own) for x in c.outcomes) for own in each.participants
-            )
+            drawn = (bounds(x.rewards for c in group for x in c.outcomes) for group in each.groups)
             steps.append(sum(drawn, bounds([each.rewards])))
         low, high = bounds([self.rewards]) + np.array([np.min(steps), np.max(steps)])
         return (float(low), float(high)) if math.isfinite(low - high) else None
 
-    def value(self, term: Any, state: Sequence[Any]) -> Any:
-        """A term's value in a state. Raises InputError where it has none."""
-        return _Evaluation(self, state)(term)
+    def faults(self, command: Command) -> Iterator[Fault]:
+        """All that may be wrong with a command's outcomes, with open constants at their present values."""
+        chances = list(map(_closing(self.parameters), (each.probability for each in command.outcomes)))
+        total = chain("+", chances)
+        yield from (Fault(relation("<", p, 0), "the probability ", p, " is negative") for p in chances)
+        yield Fault(_outside(total, 1 - SLACK, 1 + SLACK), "the probabilities sum to ", total, ", not 1")
+        for chance, outcome in zip(chances, command.outcomes):
+            for atom, term in outcome.assignments.items():
+                (low, high), known, tests = ends(self.states[atom]), self.range_of(term), {}
+                if not (known and known.is_whole):
+                    tests[", which is no integer"] = relation("!=", term, call(_FLOOR, term))
+                if not (known and known.within(low, high)):
+                    tests[f", outside [{low}..{high}]"] = _outside(term, low, high)
+                for ending, test in tests.items():
+                    happens = chain("and", [relation(">", chance, 0), test])
+                    yield Fault(happens, f"the update sets '{self.states[atom]}' to ", term, ending)
 
+    def check(self, state: Sequence[Any]) -> None:
+        """Raises InputError, with the place and the state, if a command or a reward is at fault there."""
+        rewards = list(self.rewards.values())
+        for own in (each for each in self.synchronisations if self.value(each.enabled, state)):
+            rewards += own.rewards.values()
+            for command in (c for group in own.groups for c in group if self.value(c.guard, state, c.place)):
+                for test, opening, term, ending in self.faults(command):
+                    if self.value(test, state, command.place):
+                        shown = decimal(self.value(term, state))[:40]
+                        raise self.error(opening + shown + ending, state, command.place())
+                rewards += (
+                    chain("*", [x.probability, r]) for x in command.outcomes for r in x.rewards.values()
+                )
+        for reward in rewards:
+            self.value(reward, state)
 
-def commands_of(participant: Participant) -> Iterator[Command]:
-    """The commands of all its alternatives."""
-    return (command for alternative in participant for command in alternative)
-
-
-def integers() -> Function:
-    """The test whether a term's type is integer, which includes Boolean. All other terms are real."""
-
-    def define(term: Term) -> bool:
-        if term.type == "bool" or not term.parts:
-            return True
-        if term.operator == "call":
-            return term.tag.name in ("floor", "ceil", "mod")
-        is_choice = term.operator in ("if", "lookup")
-        return all(map(is_integer, branches(term.operator, term.parts) if is_choice else term.parts))
-
-    def of_constant(value: Any) -> bool:
-        if isinstance(value, numbers.Expression | Undefined):
-            return type(value) is Undefined
-        return bool(abs(value) <= 2**31 and value % 1 == 0)
-
-    is_integer = memoised(define, of_constant)
-    return is_integer
-
-
-class _Evaluation:
-    """The values of terms in one state, with open constants at their present values."""
-
-    def __init__(self, system: System, state: Sequence[Any]) -> None:
-        self._system, self._state = system, dict(zip(system.states, map(int, state)))
-        self._substitute = substitution(self._state)
-
-    def __call__(self, term: Any, place: Where = lambda: None) -> Any:
-        [value] = numbers.substitute([self._substitute(term)], self._system.parameters)
+    def value(self, term: Any, state: Sequence[Any], place: Where = lambda: None) -> Any:
+        """A term's value in a state, which is a value for each variable. Raises InputError where it has none."""
+        [value] = substitute([substitution(dict(zip(self.states, map(int, state))))(term)], self.parameters)
         if type(value) is Term:  # only an undefined part keeps a term from folding
             value = next(x for each in subterms(value) for x in each.parts if type(x) is Undefined)
         if type(value) is Undefined:
-            raise self._fault(value.reason, (lambda: value.place) if value.place else place)
+            raise self.error(value.reason, state, value.place or place())
         return value
 
-    def _fault(self, reason: str, place: Where) -> InputError:
-        shown = ", ".join(
-            f"{x}={spell(value)}" for x, value in zip(self._system.states.values(), self._row({}))
-        )
-        return InputError(f"{reason}, in the state ({shown})", place())
+    def error(self, reason: str, state: Sequence[Any], place: Place | None = None) -> InputError:
+        pairs = zip(self.states.values(), state)
+        shown = ", ".join(f"{x}={spell(bool(value) if x.is_boolean else int(value))}" for x, value in pairs)
+        return InputError(f"{reason}, in the state ({shown})", place)
 
-    def _row(self, changes: Mapping[Term, int]) -> tuple[Any, ...]:
-        values = self._state | dict(changes)
-        return tuple(bool(values[a]) if x.is_boolean else values[a] for a, x in self._system.states.items())
 
-    def earned(self, parts: Sequence[Rewards]) -> dict[str, Number]:
-        return {name: sum(self(part.get(name, 0)) for part in parts) for name in self._system.rewards}
+def ends(variable: Variable) -> tuple[int, int]:
+    """A variable's least and greatest value, with 0 and 1 for false and true."""
+    values: Sequence[Any] = variable.values
+    return int(values[0]), int(values[-1])
 
-    def choices(self, synchronisation: Synchronisation) -> Iterator[tuple[int, list[Successor]]]:
-        if not self(synchronisation.enabled):
-            return
-        offers = [
-            [
-                (i, self._draws(c))
-                for i, commands in enumerate(each)
-                for c in commands
-                if self(c.guard, c.place)
-            ]
-            for each in synchronisation.participants
-        ]
-        for picked in product(*offers):
-            offset = 0
-            for participant, (alternative, _) in zip(synchronisation.participants, picked):
-                offset = offset * len(participant) + alternative
-            shared = [self._system.rewards, synchronisation.rewards]
-            yield offset, [self._successor(drawn, shared) for drawn in product(*(d for _, d in picked))]
 
-    def _successor(self, drawn: Sequence[Outcome], shared: list[Rewards]) -> Successor:
-        return Successor(
-            math.prod(each.probability for each in drawn),
-            self._row({atom: value for each in drawn for atom, value in each.assignments.items()}),
-            self.earned([*shared, *(each.rewards for each in drawn)]),
-        )
+def _outside(term: Any, low: Number, high: Number) -> Any:
+    return chain("or", [relation("<", term, low), relation(">", term, high)])
 
-    def _draws(self, command: Command) -> list[Outcome]:
-        """A command's outcomes that can happen, with values in place of terms."""
-        chances = [self(each.probability, command.place) for each in command.outcomes]
-        if min(chances) < 0:
-            raise self._fault(f"the probability {decimal(min(chances))} is negative", command.place)
-        if not abs((total := sum(chances)) - 1) <= SLACK:
-            raise self._fault(f"the probabilities sum to {decimal(total)}, not 1", command.place)
-        return [
-            Outcome(
-                divide(p, total),
-                {atom: self._assigned(atom, term, command.place) for atom, term in each.assignments.items()},
-                each.rewards,
-            )
-            for p, each in zip(chances, command.outcomes)
-            if p
-        ]
 
-    def _assigned(self, atom: Term, term: Any, place: Where) -> int:
-        value, variable = self(term, place), self._system.states[atom]
-        low, high = (int(variable.values[i]) for i in (0, -1))  # type: ignore[call-overload]
-        if not low <= value <= high or value % 1:
-            shown = numbers.show(value)[:40]
-            cause = "which is no integer" if value % 1 else f"outside [{low}..{high}]"
-            raise self._fault(f"the update sets '{variable}' to {shown}, {cause}", place)
-        return int(value)
+def _closing(given: Mapping[str, Number]) -> Function:
+    """The function that gives these values to the open constants in a term."""
+
+    def constant(value: Any) -> Any:
+        return substitute([value], given)[0] if type(value) is Expression else value
+
+    close = memoised(lambda term: rebuilt(term, close) if term.parts else term, constant)
+    return close if given else lambda term: term

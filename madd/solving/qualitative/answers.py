@@ -36,7 +36,7 @@ def solve_qualitatively(problem: Problem) -> Solution:
     goal = encoding.where(system.labels[GOAL])
     going = ~(goal | encoding.where(system.labels.get(TERMINAL, 0)))
     reached = space.reachable(going, prove_size)
-    space.verify(reached, going, system.labels)
+    space.verify(reached, going)
     analysis = Analysis(space, reached, going, goal)
     zero, one, layers = analysis.least() if problem.is_opposite or system.is_chain else analysis.greatest()
     if initial - zero - one:

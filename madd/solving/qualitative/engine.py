@@ -2,7 +2,7 @@
 
 import math
 
-from madd.model.commands.system import commands_of
+from madd.model.commands.composition import assigned
 from madd.model.problem import Problem
 from madd.runtime.clock import setting_up
 from madd.runtime.work import SECOND
@@ -19,10 +19,8 @@ class BddEngine:
 
     def objection(self, problem: Problem) -> str | None:
         system = problem.mdp.commands
-        if (
-            not (system and problem.objective == "goal-probability" and problem.is_total)
-            or problem.everywhere
-        ):
+        is_unbounded = problem.objective == "goal-probability" and problem.is_total
+        if not (system and is_unbounded) or problem.everywhere:
             return (
                 "needs a PRISM or JANI model, and a probability from its initial states without a step bound"
             )
@@ -34,15 +32,14 @@ class BddEngine:
         """BDDs do best where many small processes move one at a time."""
         system = problem.mdp.commands
         assert system
-        parts = [each.participants for each in system.synchronisations]
-        commands = [command for own in parts for each in own for command in commands_of(each)]
-        changed = {x for command in commands for each in command.outcomes for x in each.assignments}
-        arities, work = [system.states[x].arity for x in changed], _LEAST + _PER_COMMAND * len(commands)
-        is_interleaved = 2 * sum(len(each) == 1 for each in parts) > len(parts)
-        return Cost(
-            work,
-            trial=work * (is_interleaved and math.prod(arities) > _FEW_STATES and max(arities) <= _SMALL),
+        commands, moves = list(system.commands), system.synchronisations
+        arities, work = (
+            [system.states[x].arity for x in assigned(commands)],
+            _LEAST + _PER_COMMAND * len(commands),
         )
+        is_interleaved = 2 * sum(len(each.participants) == 1 for each in moves) > len(moves)
+        is_promising = is_interleaved and math.prod(arities) > _FEW_STATES and max(arities) <= _SMALL
+        return Cost(work, trial=work * is_promising)
 
     def solve(self, problem: Problem) -> Solution:
         with setting_up():

@@ -1,22 +1,18 @@
 """Exploring guarded commands, with one thread that generates successors while another numbers and stores them."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from typing import Any
 
 import numpy as np
 
-from madd.base.structure import Indices
-from madd.meta.circuit import Circuit, Stage, Vector
-from madd.model.states import position_type
-from madd.runtime import limits
-from madd.statespace.backup import Backup, Terms, joined
+from madd.meta.circuit import Circuit, Stage
+from madd.statespace.backup import Terms
 from madd.statespace.commands import loops
 from madd.statespace.commands.loops import EXPANDED, FAULTY, FINISHED, FIRST, LAYERS, Piece
 from madd.statespace.commands.program import Program
-from madd.statespace.generator import DOING, Pairs
+from madd.statespace.generator import Choose, Expander, joined, require_32_bits
 from madd.statespace.numbering import Keys, Numbering
 
 _FIRST_PIECE, _LARGEST_PIECE, _EDGES = 1 << 8, 1 << 14, 8  # states; and the room for each one's edges
@@ -25,13 +21,10 @@ _INTERPRETED = 40  # steps of the interpreter for a state
 _PER_STATE, _PER_EDGE = 0.04, 0.015  # units of counted work
 
 
-class CommandExpander:
-    sums = 0
-
+class CommandExpander(Expander):
     def __init__(self, program: Program, states: Numbering) -> None:
-        self._program, self._states = program, states
-        self._parts: dict[str, list[Vector]] = defaultdict(list)
-        self._choices = self._terms = self._count = 0
+        super().__init__(states)
+        self._program, self._choices, self._terms, self._sums = program, 0, 0, 0
 
     def rush(self, layers: list[int], depth: int | None) -> Iterator[tuple[int, float]]:
         program, states = self._program, self._states
@@ -74,7 +67,7 @@ class CommandExpander:
                 spare[:] = [piece]
                 yield start, work
 
-    def expand(self, keys: Keys, choose: Callable[[Indices], Pairs] | None, is_last: bool) -> float:
+    def expand(self, keys: Keys, choose: Choose | None, is_last: bool) -> float:
         piece = self._program.successors(keys)
         if choose:
             going = np.flatnonzero(piece.endings == loops.GOES_ON)
@@ -88,57 +81,35 @@ class CommandExpander:
         self._parts["ended"][-1] = ended
         return work
 
-    def settle(self) -> Iterator[float]:
-        return iter(())
-
     def _record(self, piece: Piece) -> float:
-        """Keep a piece in the narrowest types, and return the work that it took."""
-        program, parts, choices = self._program, self._parts, len(piece.actions)
-        outputs, ends = np.empty(choices, np.int32), np.empty(choices, np.int32)
-        if max(self._choices + choices, self._states.count + self._terms + len(piece.targets)) >= 2**31:
-            limits.reserve(np.inf, DOING)
+        """Keep a piece, and return the work that it took."""
+        program, parts = self._program, self._parts
+        self._choices += len(piece.actions)
+        require_32_bits(self._choices, self._states.count + self._terms + len(piece.targets))
+        outputs, ends = (np.empty(len(piece.actions), np.int32) for _ in range(2))
         arrays = piece.edges, piece.targets, piece.weights, outputs, ends
-        sums, terms = loops.compact(len(piece.targets), *arrays, self._count, self._terms)
-        reward = position_type(max(len(program.numbers.rewards), 2**16))
+        sums, terms = loops.compact(len(piece.targets), *arrays, self._sums, self._terms)
+        self._sums, self._terms = self._sums + sums, self._terms + terms
         parts["goals"].append(piece.endings == loops.GOAL)
         parts["ended"].append(piece.endings != loops.GOES_ON)
-        parts["state_rewards"].append(piece.state_rewards.astype(reward))
-        parts["starts"].append(piece.starts[1:] + np.int32(self._choices))
-        parts["actions"].append(piece.actions.astype(position_type(program.actions + 1)))
-        parts["kinds"].append(piece.rewards.astype(reward))
         parts["outputs"].append(outputs)
         parts["ends"].append(ends[:sums].copy())
         parts["sources"].append(piece.targets[:terms].copy())
-        parts["weights"].append(
-            piece.weights[:terms].astype(position_type(max(len(program.numbers.weights), 2**16)))
-        )
-        self._choices, self._terms, self._count = (
-            self._choices + choices,
-            self._terms + terms,
-            self._count + sums,
-        )
+        shared, final = (piece.state_rewards[None][:rows] for rows in (program.has_state_rewards, 0))
+        self._keep(program.actions + 1, counts=np.diff(piece.starts), actions=piece.actions)
+        # Nearly all models then have the same types, and so share the solver's compiled loops.
+        self._keep(max(len(program.numbers.rewards), 2**16), kinds=piece.rewards, state_rewards=shared)
+        self._keep(max(len(program.numbers.weights), 2**16), weights=piece.weights[:terms])
+        self._keep(1, final_rewards=final)
         return _PER_STATE * len(piece.endings) + _PER_EDGE * len(piece.targets) + 1e-3
 
-    def backup(self, layers: list[int], stopped: bool) -> Backup:
-        states, parts, zero = self._states.released(), self._parts, np.zeros(1, np.int32)
-        count, rewards = states.shape[1], np.arange(len(self._program.numbers.rewards))
+    def _arithmetic(self, states: int) -> tuple[Circuit, Terms]:
+        self._program.remember()
+        parts, rewards = self._parts, np.arange(len(self._program.numbers.rewards))
         for outputs in parts["outputs"]:  # the sums' cells come after the states
             outputs ^= (signs := outputs >> 31)
-            outputs += signs & np.int32(count)
-        stage = Stage(joined([zero, *parts.pop("ends")]), joined(parts["sources"]), joined(parts["weights"]))
-        ended, last = joined(parts["ended"]), layers[-2] if len(layers) > 1 else 0
-        self._program.remember()
-        return Backup(
-            states=states,
-            layers=np.array(layers),
-            cut=stopped and not ended[last:].all(),
-            goals=joined(parts["goals"]),
-            ended=ended,
-            starts=joined([zero, *parts.pop("starts")]),
-            actions=joined(parts["actions"]),
-            mixture=Circuit(count, (stage,) if len(stage) else (), joined(parts["outputs"])),
-            state_rewards=joined(parts["state_rewards"])[None][: self._program.has_state_rewards],
-            final_rewards=np.empty((0, count), np.uint8),
-            kinds=joined(parts["kinds"]),
-            kind_rewards=Terms(len(rewards), rewards[1:], rewards[1:]),
-        )
+            outputs += signs & np.int32(states)
+        starts = joined([np.zeros(1, np.int32), *parts.pop("ends")])
+        stage = Stage(starts, joined(parts["sources"]), joined(parts["weights"]))
+        circuit = Circuit(states, (stage,) if len(stage) else (), joined(parts["outputs"]))
+        return circuit, Terms(len(rewards), rewards[1:], rewards[1:])

@@ -13,7 +13,7 @@ from madd.statespace.commands import loops
 from madd.statespace.commands.expander import CommandExpander
 from madd.statespace.commands.loops import Piece
 from madd.statespace.commands.program import Program
-from madd.statespace.generator import Expander, NextStateGenerator, Pairs
+from madd.statespace.generator import Expander, NextStateGenerator, Pairs, drawn
 from madd.statespace.numbering import Numbering
 
 
@@ -25,11 +25,8 @@ class CommandGenerator(NextStateGenerator):
     def __init__(self, system: System) -> None:
         program = self._program = Program(system)
         self.variables, self.layout, self.actions = program.variables, program.layout, program.actions
-        self.weights, self.rewards, self._open = (
-            program.numbers.weights,
-            program.numbers.rewards,
-            program.numbers.open,
-        )
+        self.weights, self.rewards = program.numbers.weights, program.numbers.rewards
+        self._open = program.numbers.open
         self.default, self.reward_terms = np.empty(0, np.int64), (1, program.has_state_rewards, 0)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -80,7 +77,5 @@ class CommandGenerator(NextStateGenerator):
         weights = np.ones(len(self.weights)) if evenly else np.array(self.weights, float)
         sums = np.append(0, weights[piece.weights].cumsum())
         firsts, ends = piece.edges[:-1], piece.edges[1:]
-        points = sums[firsts] + random.random(len(states)) * (sums[ends] - sums[firsts])
-        drawn = (sums.searchsorted(points, "right") - 1).clip(firsts, ends - 1)
-        found = self.layout.unpack(piece.keys[:, drawn].view(np.uint64))
+        found = self.layout.unpack(piece.keys[:, drawn(sums, firsts, ends, random)].view(np.uint64))
         return found.astype(states.dtype), np.log2(ends - firsts)

@@ -5,29 +5,19 @@ conjuncts on those variables hold, so a few look-ups and intersections settle th
 """
 
 from collections.abc import Mapping, Sequence
-from functools import reduce
+from itertools import filterfalse
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from madd.base.structure import Indices
 from madd.meta.circuit import Vector, offsets
-from madd.model.expressions.terms import Term, chain, memoised, operands
+from madd.model.commands.composition import Overlaps
+from madd.model.expressions.terms import Term, chain, operands
 from madd.runtime import limits
 from madd.statespace.commands.emitter import Field
 
 _CHUNK = 8  # bits of a key that share a table
-_MOST_CELLS = 1 << 24  # pairs of a guard and a value of one variable
-_ON_ARRAYS: dict[str, Any] = {
-    "and": np.logical_and,
-    "or": np.logical_or,
-    "<": np.less,
-    "<=": np.less_equal,
-    ">": np.greater,
-    ">=": np.greater_equal,
-    "==": np.equal,
-    "!=": np.not_equal,
-}
 
 
 class Sieve(NamedTuple):
@@ -44,38 +34,18 @@ def sieve(guards: Sequence[Any], owners: Indices, fields: Mapping[Term, Field]) 
     participant of its synchronisation has no command.
     """
     count = -(-len(guards) // 256) * 256  # the loop takes four words at a time
-
-    def define(term: Term) -> tuple[Term | None, Any] | None:
-        """If the term is a simple test of one variable, that variable and the result for each of its fields."""
-        if not term.parts:
-            field = fields[term]
-            return (
-                (term, np.arange(field.mask + 1) + field.low) if field.mask * count <= _MOST_CELLS else None
-            )
-        if term.operator not in (*_ON_ARRAYS, "not") or None in (parts := list(map(tabulated, term.parts))):
-            return None
-        atoms, columns = {atom for atom, _ in parts} - {None}, [column for _, column in parts]
-        if len(atoms) > 1:
-            return None
-        return atoms.pop(), columns[0] == 0 if term.operator == "not" else reduce(
-            _ON_ARRAYS[term.operator], columns
-        )
-
-    tabulated = memoised(define, lambda x: (None, x) if type(x) is int and abs(x) < 2**62 else None)
-    passes: dict[Term, Vector] = {}
-    possible, rests = np.zeros((count, 1), bool), []
+    overlaps, passes = Overlaps(), dict[Any, Vector]()
     for number, guard in enumerate(guards):
-        rest = []
-        for part in operands("and", guard):
-            if type(part) is Term and (found := tabulated(part)):
-                if found[0] not in passes:
-                    limits.reserve(count * len(found[1]), "compiling the guards")
-                    passes[found[0]] = np.ones((count, len(found[1])), bool)
-                passes[found[0]][number] &= found[1] != 0
-            else:
-                rest.append(part)
-        rests.append(chain("and", rest))
-        possible[number] = rests[-1] != 0
+        for atom, bits in overlaps.box(guard).items():
+            if type(atom) is Term and atom in fields:
+                size = fields[atom].mask + 1
+                if atom not in passes:
+                    limits.reserve(count * size, "compiling the guards")
+                    passes[atom] = np.ones((count, size), bool)
+                octets = np.frombuffer(bits.to_bytes(size // 8 + 1, "little"), np.uint8)
+                passes[atom][number] = np.unpackbits(octets, count=size, bitorder="little")
+    rests = [chain("and", filterfalse(overlaps.is_exact, operands("and", guard))) for guard in guards]
+    possible = np.array([rest != 0 for rest in rests] + [False] * (count - len(guards)))[:, None]
 
     begins = np.diff(owners, axis=0, prepend=-9) != 0
     participants = np.flatnonzero(begins.any(axis=1))

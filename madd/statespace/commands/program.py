@@ -12,30 +12,18 @@ from madd.base.structure import Indices
 from madd.meta.knowledge_base import cache
 from madd.meta.knowledge_base.validation import Fit, require
 from madd.model.commands.posing import GOAL, REWARD, TERMINAL
-from madd.model.commands.system import System
+from madd.model.commands.system import System, ends
 from madd.model.states import state_of
 from madd.runtime import limits
 from madd.runtime.clock import Stopwatch
-from madd.runtime.errors import InputError
 from madd.runtime.machine_code import MachineCode
 from madd.runtime.worker_thread import WorkerThread
 from madd.statespace.commands import loops
 from madd.statespace.commands.emitter import Field
-from madd.statespace.commands.entries import Entries
+from madd.statespace.commands.entries import Entries, Numbers
 from madd.statespace.commands.guards import sieve
-from madd.statespace.commands.loops import (
-    EXPANDED,
-    FAULTY,
-    GUARD,
-    LABELS,
-    NO_ENTRY,
-    PARTICIPANT,
-    SYNC,
-    Commands,
-    Piece,
-)
+from madd.statespace.commands.loops import EXPANDED, FAULTY, LABELS, NO_ENTRY, Commands, Piece
 from madd.statespace.commands.memo import Memo
-from madd.statespace.commands.numbers import Numbers
 from madd.statespace.generator import DOING
 from madd.statespace.layout import Layout
 from madd.statespace.numbering import Keys, words
@@ -69,10 +57,7 @@ class Program:
         count = len(self.variables)
         self.layout = layout = Layout.of([x.arity for x in self.variables], [0] * count, range(count))
         places = zip(layout.words.tolist(), layout.shifts.tolist(), layout.masks.tolist())
-        fields = {
-            atom: Field(*place, int(x.values[0]), int(x.values[-1]))  # type: ignore[call-overload]
-            for (atom, x), place in zip(system.states.items(), places)
-        }
+        fields = {atom: Field(*place, *ends(x)) for (atom, x), place in zip(system.states.items(), places)}
         self._system, self._memo, self._lock = system, Memo(), threading.Lock()
         self.numbers, self._watch = Numbers(system.parameters), Stopwatch()
         entries = Entries(fields, layout.width, self._memo, self.numbers)
@@ -91,8 +76,8 @@ class Program:
                     most = max(most, len(command.outcomes))
                 first = shared = 0
         table = np.array(rows, np.int64)
-        tables, rests = sieve(guards, table[:, [SYNC, PARTICIPANT]], fields)
-        table[:, GUARD] = list(map(entries.guard, rests))
+        tables, rests = sieve(guards, table[:, [loops.SYNC, loops.PARTICIPANT]], fields)
+        table[:, loops.GUARD] = list(map(entries.guard, rests))
         reward = entries.reward(system.rewards.get(REWARD, 0))
         self.has_state_rewards, code = int(reward != NO_ENTRY), entries.code
 
@@ -130,21 +115,19 @@ class Program:
 
     def refuse(self, key: Keys) -> NoReturn:
         """Raise the error for the state in which the machine code has met a fault."""
-        state = state_of(self.variables, self.layout.unpack(key)[0])
-        for label in GOAL, TERMINAL:
-            self._system.value(self._system.labels.get(label, 0), list(state.values()))
-        self._system.choices(list(state.values()))
-        shown = ", ".join(f"{name}={value}" for name, value in state.items())
-        raise InputError(f"a command has an undefined value, in the state ({shown})")
+        system, state = self._system, list(state_of(self.variables, self.layout.unpack(key)[0]).values())
+        for label in system.labels.values():
+            system.value(label, state)
+        system.check(state)
+        raise system.error("a command has an undefined value", state)
 
     def successors(self, keys: Keys) -> Piece:
         """The piece of just these states, with the keys of their successors."""
         count, signed = keys.shape[1], np.ascontiguousarray(keys).view(np.int64)
         piece = Piece.of(self.layout.width, count, _EDGES * count)
         while piece.cursor[EXPANDED] < count:
-            status = WorkerThread(DOING).run(
-                partial(self.run, 40 * count, loops.expand, piece, signed, count)
-            )
+            job = partial(self.run, 40 * count, loops.expand, piece, signed, count)
+            status = WorkerThread(DOING).run(job)
             if status == FAULTY:
                 self.refuse(keys[:, piece.cursor[EXPANDED] :][:, :1])
             if piece.cursor[EXPANDED] < count:

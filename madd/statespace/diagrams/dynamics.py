@@ -55,9 +55,7 @@ class Triggers:
     def _actions(self) -> tuple[Indices, Indices]:
         """Those that need something, and those that need nothing."""
         sizes = self.needs.sizes
-        return np.flatnonzero(sizes), np.flatnonzero(
-            np.bincount(self.idle, minlength=len(sizes)) + sizes == 0
-        )
+        return np.flatnonzero(sizes), np.setdiff1d(np.flatnonzero(sizes == 0), self.idle, assume_unique=True)
 
     def candidates(self, matrix: Indices) -> Pairs:
         """Each action with the states that have the rarest of its literals, in no order."""
@@ -65,8 +63,8 @@ class Triggers:
         states, actions = np.repeat(np.arange(len(matrix)), len(free)), np.tile(free, len(matrix))
         if not len(guarded) or not len(matrix):
             return states, actions
-        (columns, positions), needs = self.literals, self.needs
-        holds = matrix.T[columns] == positions.astype(matrix.dtype)[:, None]
+        (columns, indices), needs = self.literals, self.needs
+        holds = matrix.T[columns] == indices.astype(matrix.dtype)[:, None]
         counts = np.count_nonzero(holds, axis=1)
         ranked = counts[needs.items] * len(counts) + needs.items
         rarest = np.minimum.reduceat(ranked, needs.starts[guarded]) % len(counts)
@@ -78,25 +76,25 @@ class Triggers:
 
 @dataclass(frozen=True, eq=False)
 class Dynamics:
-    """Diagrams are numbers in `forest`, whose columns are the variables and then the draws.
+    """Diagrams are numbers in `forest`, whose columns are the variables and then the auxiliary ones.
 
-    A table's label is a code for its variable's field, a draw's is a row of `outcomes`, a condition's is
-    0 or 1, and a reward's is an index into the model's reward values. Actions are told as changes to a
-    base table for each variable, because most of them share most tables.
+    A CPT's label is a code for its variable's field, or for an auxiliary variable a row of `outcomes`. A
+    condition's is 0 or 1, and a reward's is an index into the model's reward values. Actions are told as
+    changes to a base CPT for each variable, because most of them share most CPTs.
     """
 
     layout: Layout
     forest: Forest
-    subjects: Indices  # of each diagram that is a table: its variable
-    base: Indices  # the base tables of the variables that do not just keep their value
-    changes: Lists  # of each action: its tables that are not the base's
-    draws: Lists
+    subjects: Indices  # of each diagram that is a CPT: its variable
+    base: Indices  # the base CPTs of the variables that do not just keep their value
+    changes: Lists  # of each action: its CPTs that are not the base's
+    auxiliaries: Lists  # of each action: the CPTs of its auxiliary variables
     preconditions: Lists
     triggers: Triggers  # without which an action is inapplicable, or no different from `default`
-    default: Indices  # none, or one that always applies and has the base tables
+    default: Indices  # none, or one that always applies and has the base CPTs
     endings: Lists  # the goal's conjuncts, and the terminal condition
     has_goal: Indices
-    outcomes: Lists  # each row's possible positions; weights are numbered as its items are
+    outcomes: Lists  # each row's possible value indices; weights are numbered as its items are
     first_rows: Indices  # of each variable: the row of its distribution number 0
     reward_terms: Lists  # of each action: those that not all actions have; then the common; then the final
 
@@ -105,8 +103,8 @@ class Dynamics:
         return len(self.changes.sizes)
 
     @cached_property
-    def most_draws(self) -> int:
-        return int(self.draws.sizes.max(initial=0))
+    def most_auxiliaries(self) -> int:
+        return int(self.auxiliaries.sizes.max(initial=0))
 
     def is_goal(self, matrix: Indices) -> Vector:
         return self.forest.grid(matrix, self.endings.at(0)).all(axis=0) & self.has_goal[0]
@@ -130,11 +128,11 @@ class Dynamics:
             states, actions, checked = states[holds], actions[holds], checked + 1
         return np.divmod(np.sort(np.concatenate(found)), self.actions)
 
-    def drawn(self, number: int, matrix: Indices, actions: Indices) -> tuple[Indices, Indices]:
-        """The rows whose action makes a draw of this number, and for each the row of `outcomes` that it has."""
-        rows = np.flatnonzero(self.draws.sizes[actions] > number)
-        tables = self.draws.items[self.draws.starts[actions[rows]] + number]
-        return rows, self.forest.labels(matrix, rows, tables)
+    def auxiliary(self, number: int, matrix: Indices, actions: Indices) -> tuple[Indices, Indices]:
+        """The rows whose action has an auxiliary variable of this number, and its row of `outcomes` in each."""
+        rows = np.flatnonzero(self.auxiliaries.sizes[actions] > number)
+        cpts = self.auxiliaries.items[self.auxiliaries.starts[actions[rows]] + number]
+        return rows, self.forest.labels(matrix, rows, cpts)
 
     @cached_property
     def digest(self) -> bytes:

@@ -16,7 +16,7 @@ from madd.runtime import limits
 from madd.statespace.diagrams.dynamics import Lists
 from madd.statespace.diagrams.expander import DiagramExpander
 from madd.statespace.diagrams.lowering import Lowering
-from madd.statespace.generator import Expander, NextStateGenerator, Pairs
+from madd.statespace.generator import Expander, NextStateGenerator, Pairs, drawn
 from madd.statespace.numbering import Numbering
 
 _GUESSES = 8  # at an applicable action, before all actions are tried
@@ -93,36 +93,34 @@ class DiagramGenerator(NextStateGenerator):
     def sample(
         self, states: Indices, actions: Indices, random: Generator, evenly: bool = False
     ) -> tuple[Indices, Vector]:
-        model, width = self._model, states.shape[1]
-        draws, bits = model.most_draws, np.zeros(len(states))
-        known = np.concatenate((states, np.zeros((len(states), draws), int)), axis=1) if draws else states
-        for number in range(draws):
-            rows, drawn = model.drawn(number, known, actions)
-            known[rows, width + number] = self._draw(drawn, random, evenly)
-            bits[rows] += np.log2(model.outcomes.sizes[drawn])
+        model, width, bits = self._model, states.shape[1], np.zeros(len(states))
+        outcomes, known = model.outcomes, states
+
+        def draw(owners: Indices, rows: Indices) -> Indices:
+            """A value index from each of these rows of the outcomes, for these states."""
+            bits[:] += np.bincount(owners, np.log2(outcomes.sizes)[rows], len(states))
+            if evenly:
+                return outcomes.items[outcomes.starts[rows] + random.integers(outcomes.sizes[rows])]
+            return outcomes.items[
+                drawn(self._cumulative, outcomes.starts[rows], outcomes.starts[rows + 1], random)
+            ]
+
+        if model.most_auxiliaries:
+            known = np.hstack((states, np.zeros((len(states), model.most_auxiliaries), int)))
+        for number in range(model.most_auxiliaries):
+            owners, rows = model.auxiliary(number, known, actions)
+            known[owners, width + number] = draw(owners, rows)
         codes = states.astype(np.int64)
         codes[:, model.subjects[model.base]] = model.forest.grid(known, model.base).T
         owners, items = model.changes.spread(actions)
-        tables = model.changes.items[items]
-        codes[owners, model.subjects[tables]] = model.forest.labels(known, owners, tables)
-        flags = model.layout.flags.astype(np.int64)
-        rows, columns = np.nonzero(codes & flags)
-        drawn = model.first_rows[columns] + (codes[rows, columns] ^ flags[columns])
-        codes[rows, columns] = self._draw(drawn, random, evenly)
-        bits += np.bincount(rows, np.log2(model.outcomes.sizes)[drawn], len(states))
+        cpts, flags = model.changes.items[items], model.layout.flags.astype(np.int64)
+        codes[owners, model.subjects[cpts]] = model.forest.labels(known, owners, cpts)
+        owners, columns = np.nonzero(codes & flags)
+        codes[owners, columns] = draw(
+            owners, model.first_rows[columns] + (codes[owners, columns] ^ flags[columns])
+        )
         return codes.astype(states.dtype), bits
 
     @cached_property
     def _cumulative(self) -> Vector:
-        outcomes = self._model.outcomes
-        sums = np.concatenate(([0], np.array(self.weights, float).cumsum()))
-        drift = np.arange(len(outcomes.sizes)) - sums[outcomes.starts[:-1]]  # of rounding, over earlier ones
-        return sums[1:] + np.repeat(drift, outcomes.sizes)
-
-    def _draw(self, rows: Indices, random: Generator, evenly: bool) -> Indices:
-        """A value index from each of these distributions. Distribution i covers the interval from i to i + 1."""
-        outcomes = self._model.outcomes
-        if evenly:
-            return outcomes.items[outcomes.starts[rows] + random.integers(outcomes.sizes[rows])]
-        found = self._cumulative.searchsorted(rows + random.random(len(rows)), "right")
-        return outcomes.items[found.clip(outcomes.starts[rows], outcomes.starts[rows + 1] - 1)]
+        return np.append(0, np.array(self.weights, float).cumsum())

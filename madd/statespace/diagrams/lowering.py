@@ -43,13 +43,13 @@ class Lowering:
         self._subjects: list[int] = []
         self._numbers: dict[tuple[object, Diagram], int] = {}
         self._outcomes: list[tuple[int, ...]] = []
-        # Of each table's leaves: the position if that is certain, and else the complement of a number.
+        # Of each CPT's leaves: the value index if that is certain, and else the complement of a number.
         self._codes: dict[tuple[Variable, Diagram], Indices] = {}
         self.dynamics = self._lower(mdp)
 
     def _lower(self, mdp: MDP) -> Dynamics:
         actions = mdp.actions
-        base = self._base_tables(actions)
+        base = self._base_cpts(actions)
         changes = [self._changes(action, base) for action in actions]
         counts = self._number_distributions(base, changes)
         order = settling_order(self.variables, base, changes)
@@ -71,9 +71,9 @@ class Lowering:
         terms = *(each.elements() for each in own), (*mdp.reward, *common.elements()), mdp.final_reward
         return Dynamics(
             layout=self._layout,
-            base=np.array(self._tables(base), np.int64),
-            changes=Lists.of(map(self._tables, changes)),
-            draws=Lists.of([self._draw(each) for each in self._draws(a.transition)] for a in actions),
+            base=np.array(self._cpts(base), np.int64),
+            changes=Lists.of(map(self._cpts, changes)),
+            auxiliaries=Lists.of(self._auxiliaries(a.transition) for a in actions),
             preconditions=Lists.of([self._condition(each) for each in a.precondition] for a in actions),
             endings=Lists.of([self._condition(each) for each in ending] for ending in endings),
             reward_terms=Lists.of([self._term(each) for each in group] for group in terms),
@@ -87,56 +87,55 @@ class Lowering:
             forest=self._forest(),
         )
 
-    def _base_tables(self, actions: Sequence[Action]) -> Tables:
-        """Each variable's commonest table, where that is commoner than keeping the value."""
-        tables: dict[Variable, Counter[Diagram]] = {x: Counter() for x in self.variables}
+    def _base_cpts(self, actions: Sequence[Action]) -> Tables:
+        """Each variable's commonest CPT, where that is commoner than keeping the value."""
+        cpts: dict[Variable, Counter[Diagram]] = {x: Counter() for x in self.variables}
         for action in actions:
             limits.check("preparing the model")
-            for x, table in action.transition.effects.items():
-                if x in tables:
-                    tables[x][table] += 1
+            for x, cpt in action.transition.effects.items():
+                if x in cpts:
+                    cpts[x][cpt] += 1
         base = {}
-        for x, counts in tables.items():
-            for table, count in counts.most_common(1):
-                keeping = len(actions) - counts.total()  # these would need a table as large as the variable
-                if count >= keeping + (x.arity > _MANY_VALUES) and not any(
-                    map(is_auxiliary, table.variables)
-                ):
-                    base[x] = table
+        for x, counts in cpts.items():
+            for cpt, count in counts.most_common(1):
+                keeping = len(actions) - counts.total()  # these would need a CPT as large as the variable
+                is_common = count >= keeping + (x.arity > _MANY_VALUES)
+                if is_common and not any(map(is_auxiliary, cpt.variables)):
+                    base[x] = cpt
         return base
 
     def _changes(self, action: Action, base: Tables) -> Tables:
         effects = action.transition.effects
-        changed = {x: table for x, table in effects.items() if x in self._columns and base.get(x) != table}
+        changed = {x: cpt for x, cpt in effects.items() if x in self._columns and base.get(x) != cpt}
         changed |= {x: unchanged(x) for x in base if x not in effects}
         return dict(sorted(changed.items(), key=lambda item: self._columns[item[0]]))
 
     def _number_distributions(self, base: Tables, changes: Sequence[Tables]) -> list[int]:
         """Give each variable's uncertain distributions their rows, and return how many it has."""
-        tables: dict[Variable, list[Diagram]] = {x: [] for x in self.variables}
-        for x, table in dict.fromkeys(pair for each in (base, *changes) for pair in each.items()):
-            tables[x].append(table)
-        return [self._number_leaves(x, own) if own else 0 for x, own in tables.items()]
+        cpts: dict[Variable, list[Diagram]] = {x: [] for x in self.variables}
+        for x, cpt in dict.fromkeys(pair for each in (base, *changes) for pair in each.items()):
+            cpts[x].append(cpt)
+        return [self._number_leaves(x, own) if own else 0 for x, own in cpts.items()]
 
-    def _number_leaves(self, x: Variable, tables: Sequence[Diagram]) -> int:
-        leaves = np.concatenate([table.values for table in tables])
+    def _number_leaves(self, x: Variable, cpts: Sequence[Diagram]) -> int:
+        leaves = np.concatenate([cpt.values for cpt in cpts])
         supports = [each.support for each in leaves.tolist()]
         is_uncertain = np.fromiter(map(len, supports), int, len(leaves)) > 1
         codes = np.fromiter(map(itemgetter(0), supports), int, len(leaves))
         distinct = leaves[is_uncertain].tolist()
         numbers: Any = np.arange(len(distinct))
-        if tables[1:]:  # the leaves of one table differ anyway
+        if cpts[1:]:  # the leaves of one CPT differ anyway
             known: dict[Distribution, int] = {}
             numbers, distinct = [known.setdefault(each, len(known)) for each in distinct], list(known)
         codes[is_uncertain] = ~np.asarray(numbers, int)
-        for table, end in zip(tables, accumulate(len(table.values) for table in tables)):
-            self._codes[x, table] = codes[end - len(table.values) : end]
+        for cpt, end in zip(cpts, accumulate(len(cpt.values) for cpt in cpts)):
+            self._codes[x, cpt] = codes[end - len(cpt.values) : end]
         self._outcomes += [each.support for each in distinct]
         self.weights += chain.from_iterable([each.probabilities for each in distinct])
         return len(distinct)
 
     def _triggers(self, needs: Sequence[set[Literal] | None]) -> Triggers:
-        own = [sorted((self._columns[x], position) for x, position in each or ()) for each in needs]
+        own = [sorted((self._columns[x], index) for x, index in each or ()) for each in needs]
         literals = {literal: i for i, literal in enumerate(sorted(set().union(*own)))}
         return Triggers(
             Lists.of([literals[literal] for literal in each] for each in own),
@@ -144,27 +143,25 @@ class Lowering:
             np.flatnonzero([each is None for each in needs]),
         )
 
-    def _tables(self, tables: Tables) -> list[int]:
+    def _cpts(self, cpts: Tables) -> list[int]:
         numbers = []
-        for x, table in tables.items():
+        for x, cpt in cpts.items():
             column = self._columns[x]
-            if (codes := self._codes.pop((x, table), None)) is not None:
+            if (codes := self._codes.pop((x, cpt), None)) is not None:
                 codes = np.where(codes < 0, int(self._layout.flags[column]) | ~codes, codes)
-            numbers.append(self._number(column, table, () if codes is None else codes, column))
+            numbers.append(self._number(column, cpt, () if codes is None else codes, column))
         return numbers
 
-    def _draws(self, network: DBN) -> list[Diagram]:
-        """Its auxiliary variables' tables. Those that bear on none of the variables are left out of the drawing."""
+    def _auxiliaries(self, network: DBN) -> list[int]:
+        """Its auxiliary variables' CPTs. One that bears on none of the variables is made certain."""
         if not network.draws:
             return []
-        needed = {y for x, table in network.effects.items() if x in self._columns for y in table.variables}
-        for x, table in reversed(list(network.draws.items())):
-            needed.update(table.variables if x in needed else ())
+        needed = {y for x, cpt in network.effects.items() if x in self._columns for y in cpt.variables}
+        for x, cpt in reversed(list(network.draws.items())):
+            needed.update(cpt.variables if x in needed else ())
         idle = Diagram.constant(Distribution.certain(0))
-        return [table if x in needed else idle for x, table in network.draws.items()]
-
-    def _draw(self, table: Diagram) -> int:
-        return self._number("draw", table, map(self._row, table.values))
+        cpts = (cpt if x in needed else idle for x, cpt in network.draws.items())
+        return [self._number("auxiliary", cpt, map(self._row, cpt.values)) for cpt in cpts]
 
     def _condition(self, diagram: Diagram) -> int:
         return self._number("condition", diagram, (int(bool(value)) for value in diagram.values))
@@ -191,8 +188,8 @@ class Lowering:
         return len(self.rewards) - 1
 
     def _forest(self) -> Forest:
-        draws = {x for shape in self._shapes for x in shape.variables if is_auxiliary(x)}
-        columns = self._columns | {x: len(self.variables) + x.number for x in draws}
+        auxiliaries = {x for shape in self._shapes for x in shape.variables if is_auxiliary(x)}
+        columns = self._columns | {x: len(self.variables) + x.number for x in auxiliaries}
         return Forest.of(self._shapes, self._labels, columns)
 
 
@@ -208,8 +205,8 @@ def _shared_terms(actions: Sequence[Action]) -> tuple[Counter[Diagram], list[Cou
 def _needed_to_differ(changes: Tables, base: Tables) -> set[Literal] | None:
     """Literals that hold wherever one of the changes matters; None if none ever does."""
     needed = None
-    for x, table in changes.items():
-        literals = necessary_literals([combine(ne, table, base[x] if x in base else unchanged(x))])
+    for x, cpt in changes.items():
+        literals = necessary_literals([combine(ne, cpt, base[x] if x in base else unchanged(x))])
         if literals is not None:
             needed = literals if needed is None else needed & literals
         if needed == set():

@@ -1,26 +1,18 @@
-"""States as bits, and terms as the sets of states in which they have each value."""
+"""States as bits, and conditions as the sets of states in which they fail and hold."""
 
-import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
-from itertools import product
+from itertools import zip_longest
 from typing import Any
 
-from madd.base.cudd.sets import BDD, DOING, Sets
+from madd.base.cudd.sets import BDD, Sets
 from madd.base.structure import MADD, trace
 from madd.base.variables import Variable
-from madd.model.expressions.terms import Term, call, chain, memoised, relation
-from madd.model.expressions.values import CHAINS, Undefined
+from madd.model.expressions.drafts import Drafts, TooLarge
+from madd.model.expressions.terms import Term, memoised
+from madd.model.expressions.translator import Translator
+from madd.model.expressions.values import Undefined, is_partial
 from madd.runtime.errors import LimitReached
-from madd.runtime.work import spend
-
-MOST_VALUES = 2**14  # of a variable
-MOST_BITS = 1000  # of a state, so that a double can hold their number
-UNDEFINED = Undefined("it has no value")
-
-_MOST_PAIRS = 2**18  # of values that one operator combines
-
-Cases = dict[Any, BDD]  # for each value that a term can have, where it has it
 
 
 def width(count: int) -> int:
@@ -41,7 +33,9 @@ class Encoding:
             bits = [sets.add_bit() for _ in range(2 * width(variable.arity))]
             self.now[atom], self.next[atom] = tuple(bits[::2]), tuple(bits[1::2])
         self.spelt, self.kept = cache(self._spelt), cache(self._kept)
-        self.cases: Callable[[Any], Cases] = memoised(self._cases, lambda value: {_plain(value): self.true})
+        self._bits = {variable: self.now[atom] for atom, variable in states.items()}
+        self._translator = Translator(states, Drafts())
+        self.truth: Callable[[Any], tuple[BDD, BDD]] = memoised(self._truth, cache(self._by_diagram))
 
     def _spelt(self, bits: tuple[int, ...], number: int) -> BDD:
         """Where these bits spell the number."""
@@ -53,91 +47,67 @@ class Encoding:
     def _kept(self, atoms: frozenset[Term]) -> BDD:
         """Where these variables keep their values."""
         if len(atoms) != 1:
-            return self.sets.intersection(
-                self.kept(frozenset([x])) for x in reversed(list(self.states)) if x in atoms
-            )
+            return self.sets.intersection(self.kept(frozenset([x])) for x in reversed(self.now) if x in atoms)
         [atom] = atoms
-        pairs = [
-            (self.sets.bit(old), self.sets.bit(new)) for old, new in zip(self.now[atom], self.next[atom])
-        ]
+        pairs = zip(*(map(self.sets.bit, bits[atom]) for bits in (self.now, self.next)))
         return self.sets.intersection(old.ite(new, ~new) for old, new in pairs)
 
     def valid(self) -> BDD:
         """Where each variable's bits spell one of its value indices."""
         valid = self.true
-        for atom, variable in reversed(list(self.states.items())):
-            at_most = valid
-            for place, bit in enumerate(map(self.sets.bit, reversed(self.now[atom]))):
-                at_most = bit.ite(at_most, valid) if variable.arity - 1 >> place & 1 else at_most - bit
-            valid = at_most
+        for variable in reversed(self._bits):
+            valid = self._switch(variable, [valid] * variable.arity)
         return valid
 
     def cube(self, bits: Iterable[int]) -> BDD:
         return self.sets.intersection(map(self.sets.bit, sorted(bits, reverse=True)))
 
-    def least(self, atom: Term) -> int:
-        return int(self.states[atom].values[0])  # type: ignore[call-overload]
-
-    def where(self, term: Any, test: Callable[[Any], Any] = bool) -> BDD:
-        """The states in which the term has a value that passes the test."""
-        found = [own for value, own in self.cases(term).items() if value is not UNDEFINED and test(value)]
-        return found[0] if len(found) == 1 else self.sets.union(found)
+    def where(self, term: Any) -> BDD:
+        """The states in which a condition holds."""
+        return self.truth(term)[1]
 
     def undefined(self, term: Any) -> BDD:
-        return self.cases(term).get(UNDEFINED, self.false)
+        return ~self.sets.union(self.truth(term))
 
-    def _cases(self, term: Term) -> Cases:
-        operator, parts = term.operator, term.parts
-        if not parts:
-            indices = range(self.states[term].arity)
-            return {self.least(term) + i: self.spelt(self.now[term], i) for i in indices}
-        if operator in CHAINS:
-            found = self.cases(parts[0])
-            for other in map(self.cases, parts[1:]):
-                found = self._chained(operator, found, other)
-            return found
-        if operator == "if":
-            found = self.cases(parts[-1])
-            for test, value in reversed(list(zip(parts[:-1:2], parts[1::2]))):
-                found = self._picked(test, lambda truth, a=value, b=found: self.cases(a) if truth else b)
-            return found
-        if operator == "lookup":
-            entries = dict(zip(term.tag, parts[1:]))
-            return self._picked(parts[0], lambda key: self.cases(entries.get(key, parts[-1])))
-        if operator == "call":
-            return self._combined(lambda *values: call(term.tag, *values), list(map(self.cases, parts)))
-        return self._combined(lambda *values: relation(operator, *values), list(map(self.cases, parts)))
-
-    def _chained(self, operator: str, one: Cases, other: Cases) -> Cases:
-        if operator in ("and", "or") and one.keys() == other.keys() == {0, 1}:
-            holds = one[1] & other[1] if operator == "and" else one[1] | other[1]
-            return {1: holds, 0: ~holds}
-        return self._combined(lambda *values: chain(operator, values), [one, other])
-
-    def _picked(self, subject: Any, pick: Callable[..., Cases]) -> Cases:
-        return _merged(
-            (value, own & where)
-            for key, where in self.cases(subject).items()
-            for value, own in ({key: where} if key is UNDEFINED else pick(key)).items()
+    def _truth(self, term: Term) -> tuple[BDD, BDD]:
+        """Where a condition fails, and where it holds. Elsewhere it is undefined."""
+        if term.operator == "not":
+            return self.truth(term.parts[0])[::-1]
+        if term.operator not in ("and", "or"):
+            return self._by_diagram(term)
+        (fails, holds), union, intersection = (
+            zip(*map(self.truth, term.parts)),
+            self.sets.union,
+            self.sets.intersection,
+        )
+        return (
+            (union(fails), intersection(holds))
+            if term.operator == "and"
+            else (intersection(fails), union(holds))
         )
 
-    def _combined(self, function: Callable[..., Any], parts: Sequence[Cases]) -> Cases:
-        if (count := math.prod(map(len, parts))) > _MOST_PAIRS:
-            raise LimitReached("an expression combines too many values for BDDs")
-        spend(2 * count, DOING)
-        *others, widest = sorted(range(len(parts)), key=lambda i: len(parts[i]))
-        found = []
-        for picks in product(*(parts[i].items() for i in others)):
-            values, rest = dict(zip(others, (value for value, _ in picks))), self.true
-            for _, where in picks:
-                rest = where if rest is self.true else rest & where
-            results = (
-                (_plain(function(*(values.get(i, own) for i in range(len(parts))))), where)
-                for own, where in parts[widest].items()
-            )
-            for result, where in _merged(results).items():
-                found.append((result, where if rest is self.true else where & rest))
-        return _merged(found)
+    def _by_diagram(self, term: Any) -> tuple[BDD, BDD]:
+        holds = self.by_value(term, lambda value: self.true if value else self.false)
+        defined = (
+            self.by_value(term, lambda _: self.true) if is_partial(self._translator(term)) else self.true
+        )
+        return defined - holds, holds
+
+    def by_value(self, term: Any, outcome: Callable[[Any], BDD]) -> BDD:
+        """The set that agrees, wherever the term has a value, with the outcome for that value."""
+        try:
+            diagram = self._translator(term)
+        except TooLarge:
+            raise LimitReached("an expression combines too many values for BDDs") from None
+        leaves = (self.false if type(x) is Undefined else outcome(x) for x in diagram.values.tolist())
+        return diagram.shape.fold(leaves, self._switch)
+
+    def _switch(self, variable: Variable, branches: list[BDD]) -> BDD:
+        """The set that agrees, at each value index of the variable, with its branch."""
+        for bit in map(self.sets.bit, reversed(self._bits[variable])):
+            pairs = zip_longest(branches[::2], branches[1::2], fillvalue=self.false)
+            branches = [low if low is high else bit.ite(high, low) for low, high in pairs]
+        return branches[0]
 
     def bits_of(self, row: Iterable[int], choice: int = 0) -> list[int]:
         """The assignment to all bits for a state's value indices, and the number of a choice."""
@@ -150,13 +120,13 @@ class Encoding:
     def count(self, states: BDD) -> int:
         return states.count(sum(map(len, self.now.values())))
 
-    def any_of(self, states: BDD) -> list[int]:
+    def any_of(self, states: BDD) -> list[Any]:
         """The values of the first state in a set."""
         values, address = [], states.address
         for atom, variable in self.states.items():
             branches = (self._branch(address, atom, i) for i in range(variable.arity))
             index, address = next(each for each in enumerate(branches) if each[1] != self.sets.false_address)
-            values.append(self.least(atom) + index)
+            values.append(variable.values[index])
         return values
 
     def _branch(self, address: int, atom: Term, index: int) -> int:
@@ -176,16 +146,3 @@ class Encoding:
 
         shape, leaves = trace(tuple(each.address for each in sets), branches)
         return shape, [[each != self.sets.false_address for each in leaf] for leaf in leaves]
-
-
-def _plain(value: Any) -> Any:
-    """All that has no value is one case. A chain of such parts comes back as a term."""
-    return UNDEFINED if type(value) in (Undefined, Term) else value
-
-
-def _merged(pairs: Iterable[tuple[Any, BDD]]) -> Cases:
-    cases: Cases = {}
-    for value, where in pairs:
-        if where:
-            cases[value] = cases[value] | where if value in cases else where
-    return cases

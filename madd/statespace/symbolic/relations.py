@@ -4,22 +4,24 @@ Fixed points apply one relation after another to the set as it stands (chaining)
 smaller steps than going breadth first.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any, NamedTuple
 
 from madd.base.cudd.library import compiled_module
 from madd.base.cudd.sets import BDD, DOING
-from madd.model.commands.system import SLACK, Command, Participant, System, commands_of
-from madd.model.expressions.terms import Term, chain
+from madd.model.commands.composition import assigned
+from madd.model.commands.system import Command, System, ends
+from madd.model.expressions.terms import Term
 from madd.runtime.errors import LimitReached
 from madd.runtime.work import spend
-from madd.statespace.symbolic.encoding import MOST_BITS, MOST_VALUES, UNDEFINED, Encoding, width
+from madd.statespace.symbolic.encoding import Encoding, width
 
 _CLUSTER_BITS = 4  # that the actions of one relation may change, unless one action changes more
 _CLUSTER_ACTIONS = 256
-_MOST_ACTIONS = 2**14
+_MOST_ACTIONS = _MOST_VALUES = 2**14  # of a system, and of a variable
+_MOST_BITS = 1000  # of a state, so that a double can hold their number
 _PER_NODE = 0.5  # units of counted work for a step, for each node of the set
 
 
@@ -28,8 +30,8 @@ def objection(system: System) -> str | None:
     if compiled_module() is None:
         return "needs CUDD, which this build of the package dd lacks"
     arities = [variable.arity for variable in system.states.values()]
-    if max(arities, default=1) > MOST_VALUES or sum(map(width, arities)) > MOST_BITS:
-        return f"takes at most {MOST_VALUES:,} values of a variable, and {MOST_BITS:,} bits of a state"
+    if max(arities, default=1) > _MOST_VALUES or sum(map(width, arities)) > _MOST_BITS:
+        return f"takes at most {_MOST_VALUES:,} values of a variable, and {_MOST_BITS:,} bits of a state"
     if sum(each.width for each in system.synchronisations) > _MOST_ACTIONS:
         return f"takes at most {_MOST_ACTIONS:,} ways to synchronise commands"
     return None
@@ -67,10 +69,8 @@ class Relation:
 
     def anyhow(self, pairs: BDD, within: BDD | None = None) -> BDD:
         """The states that have some choice among these pairs."""
-        bits = self.encoding.choice_bits
-        return pairs.and_exists(
-            self.encoding.true if within is None else within, self.encoding.spelt(bits, 2 ** len(bits) - 1)
-        )
+        bits, within = self.encoding.choice_bits, self.encoding.true if within is None else within
+        return pairs.and_exists(within, self.encoding.spelt(bits, 2 ** len(bits) - 1))
 
     def _primed(self, states: BDD) -> BDD:
         return states.and_exists(self.encoding.kept(self.changes), self._cubes[0])
@@ -91,12 +91,12 @@ class Relation:
 
 
 class SymbolicSpace:
-    """A system's relations, and the states in which one of its commands may be at fault."""
+    """A system's `initial` states and its `relations`."""
 
     def __init__(self, system: System) -> None:
         self.system = system
         self.encoding = encoding = Encoding(system.states, _CLUSTER_ACTIONS)
-        self._faults: list[tuple[BDD, ...]] = []  # each is the intersection of its parts
+        self._update = cache(self._assignment)
         self.initial = encoding.where(system.initial) & encoding.valid()
         self.relations = list(self._clustered(list(self._actions())))
 
@@ -104,11 +104,9 @@ class SymbolicSpace:
         encoding, system, sets = self.encoding, self.system, self.encoding.sets
         for first, own in zip(system.first_actions, system.synchronisations):
             ways, changes = [(0, encoding.true)], frozenset[Term]()
-            for participant in own.participants:
-                changes |= (assigned := _assigned(participant))
-                offers = [
-                    sets.union(self._command(c, assigned, own.enabled) for c in each) for each in participant
-                ]
+            for participant, atoms in zip(own.participants, map(assigned, own.groups)):
+                changes |= atoms
+                offers = [sets.union(self._steps(c, atoms) for c in each) for each in participant]
                 ways = [
                     (way * len(offers) + i, both)
                     for way, steps in ways
@@ -116,37 +114,30 @@ class SymbolicSpace:
                     if (both := steps & offer)
                 ]
             yield from (_Action(0 if system.is_chain else first + way, steps, changes) for way, steps in ways)
-        if stuck := encoding.where(system.enabled, lambda holds: not holds):
+        if stuck := encoding.truth(system.enabled)[0]:
             yield _Action(system.first_actions[-1], stuck, frozenset())
 
-    def _command(self, command: Command, assigned: frozenset[Term], enabled: Any) -> BDD:
-        """Its steps, in which the others of these variables keep their values. Its faults are noted."""
-        encoding, guard = self.encoding, self.encoding.where(command.guard)
-        total = chain("+", (each.probability for each in command.outcomes))
-        faults = [encoding.undefined(total), encoding.where(total, lambda p: not abs(p - 1) <= SLACK)]
-        steps = encoding.false
+    def _steps(self, command: Command, atoms: frozenset[Term]) -> BDD:
+        """A command's steps, in which those of the atoms that an outcome does not assign keep their values."""
+        encoding, steps = self.encoding, self.encoding.false
         for outcome in command.outcomes:
-            step = possible = encoding.where(outcome.probability, lambda p: p > 0)
-            faults.append(encoding.where(outcome.probability, lambda p: p < 0))
+            step = encoding.by_value(
+                outcome.probability, lambda p: encoding.true if p > 0 else encoding.false
+            )
             for atom, term in outcome.assignments.items():
-                update, wrong = self._update(atom, term)
-                step &= update
-                faults += [wrong & possible] if wrong else []
-            steps |= step & encoding.kept(assigned.difference(outcome.assignments))
-        self._faults += [(encoding.where(enabled), guard, each) for each in faults if each]
-        self._faults += [(each,)] if (each := encoding.undefined(command.guard)) else []
-        return guard & steps
+                step &= self._update(atom, term)
+            steps |= step & encoding.kept(atoms.difference(outcome.assignments))
+        return encoding.where(command.guard) & steps
 
-    def _update(self, atom: Term, term: Any) -> tuple[BDD, BDD]:
-        """Where the variable's next value is the term's, and where that is not one of its values."""
-        encoding, arity = self.encoding, self.system.states[atom].arity
-        update = wrong = encoding.false
-        for value, where in encoding.cases(term).items():
-            if value is UNDEFINED or not 0 <= (index := value - encoding.least(atom)) < arity or index % 1:
-                wrong |= where
-            else:
-                update |= where & encoding.spelt(encoding.next[atom], int(index))
-        return update, wrong
+    def _assignment(self, atom: Term, term: Any) -> BDD:
+        """Where the atom's next value is the term's."""
+        encoding, (low, high) = self.encoding, ends(self.system.states[atom])
+
+        def next_is(value: Any) -> BDD:
+            is_valid = low <= value <= high and value % 1 == 0
+            return encoding.spelt(encoding.next[atom], int(value) - low) if is_valid else encoding.false
+
+        return encoding.by_value(term, next_is)
 
     def _clustered(self, actions: Sequence[_Action]) -> Iterator[Relation]:
         """Neighbours share a relation while they change few bits between them."""
@@ -182,18 +173,22 @@ class SymbolicSpace:
         found(self.encoding.count(reached) - count)
         return reached
 
-    def verify(self, states: BDD, going: BDD, labels: Mapping[str, Any]) -> None:
-        """Raise the error for a command that is at fault in a state that goes on, or for an undefined label."""
-        encoding = self.encoding
-        for term in labels.values():
+    def verify(self, states: BDD, going: BDD) -> None:
+        """Raise the error for an undefined label, or for a command that is at fault in a state that goes on."""
+        encoding, system = self.encoding, self.system
+        for term in system.labels.values():
             if culprits := states & encoding.undefined(term):
-                self.system.value(term, encoding.any_of(culprits))
-        going, suspect = states & going, False
-        for parts in dict.fromkeys(self._faults):
-            if (wrong := encoding.sets.intersection(parts)) and (culprits := going & wrong):
-                self.system.choices(encoding.any_of(culprits))
-                suspect = True
-        if suspect:
+                system.value(term, encoding.any_of(culprits))
+        going, suspects = states & going, [encoding.undefined(command.guard) for command in system.commands]
+        for own in system.synchronisations:
+            for command in (command for group in own.groups for command in group):
+                for fault in (each for each in system.faults(command) if each.test != 0):
+                    if wrong := encoding.where(command.guard) - encoding.truth(fault.test)[0]:
+                        suspects.append(wrong & encoding.where(own.enabled))
+        found = [culprits for wrong in dict.fromkeys(suspects) if wrong and (culprits := going & wrong)]
+        for culprits in found:
+            system.check(encoding.any_of(culprits))
+        if found:
             raise LimitReached("BDDs cannot tell whether a guard without a value matters")
 
 
@@ -221,7 +216,3 @@ def closure(states: BDD, steps: Sequence[Callable[[BDD], BDD]]) -> Iterator[tupl
 
 def _leaving(relation: Relation, going: BDD, states: BDD) -> BDD:
     return relation.successors(states & going)
-
-
-def _assigned(participant: Participant) -> frozenset[Term]:
-    return frozenset(x for c in commands_of(participant) for each in c.outcomes for x in each.assignments)
