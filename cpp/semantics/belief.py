@@ -12,7 +12,6 @@ from madd.base.variables import Role, Variable
 from madd.meta.diagram import Diagram
 from madd.meta.numbers import Number
 from madd.meta.order import by_rank
-from madd.meta.positions import fix
 from madd.runtime import limits
 from madd.runtime.errors import InputError
 from madd.runtime.text import counted
@@ -104,7 +103,7 @@ def settle(diagram: Diagram, parts: Parts) -> Diagram:
         for x in diagram.variables
         if x.role is Role.STATE and isinstance(part := parts[x.number], int)
     }
-    return fix(diagram, known)
+    return diagram.fix(known)
 
 
 def value_at(diagram: Diagram, point: Point) -> Any:

@@ -13,7 +13,6 @@ from madd.base.variables import Variable
 from madd.meta.diagram import Diagram, combine
 from madd.meta.numbers import Number
 from madd.meta.order import by_rank
-from madd.meta.positions import fix
 from madd.model.dbn import DBN, along, is_auxiliary, is_unchanged, primed, unchanged
 from madd.model.distribution import Distribution
 from madd.model.mdp import MDP, Action
@@ -177,7 +176,7 @@ def _settled(network: DBN, parts: Parts) -> DBN:
 
     def simplified(table: Diagram) -> Diagram:
         table = settle(table, parts)
-        return fix(table, {x: sure[x] for x in table.variables if x in sure}) if sure else table
+        return table.fix({x: sure[x] for x in table.variables if x in sure}) if sure else table
 
     draws = {}
     for draw, table in network.draws.items():

@@ -14,7 +14,6 @@ from cpp.semantics.factor import Factor
 from madd.base.variables import Variable
 from madd.meta.diagram import Diagram, reduce
 from madd.meta.numbers import Number
-from madd.meta.positions import some_assignment
 from madd.runtime import limits
 from madd.runtime.grouping import components
 
@@ -110,7 +109,7 @@ def example(event: Event, belief: Belief) -> Point:
         for group in _linked(conjuncts(event), belief.parts):
             factors = factors_of((x for member in group for x in member.variables), belief.parts)
             possible = reduce("&", [*map(as_diagram, group), *(factor.support for factor in factors)], 1)
-            for variable, position in some_assignment(possible).items():
+            for variable, position in possible.witness().items():
                 point[variable.number] = position
     return tuple(point)
 

@@ -15,7 +15,6 @@ from madd.base.variables import Variable
 from madd.meta.diagram import Diagram, align, reduce
 from madd.meta.numbers import Number
 from madd.meta.order import by_rank
-from madd.meta.positions import fix, some_assignment
 from madd.runtime import limits
 
 
@@ -94,9 +93,9 @@ class Factor:
         groups, tested = independent_groups(diagram), set(diagram.variables)
         if len(groups) == 1 and len(tested) == len(self.variables):
             return [self]
-        point = some_assignment(diagram)
+        point = diagram.witness()
         pieces = [
-            Factor.proportional(group, fix(diagram, {x: point[x] for x in tested.difference(group)}))
+            Factor.proportional(group, diagram.fix({x: point[x] for x in tested.difference(group)}))
             for group in groups
         ]
         pieces += [Factor.proportional((x,), Diagram.constant(1)) for x in self.variables if x not in tested]
@@ -117,7 +116,7 @@ class Factor:
         """The position of the value that a factor over one variable is sure of, if there is one."""
         if len(self.variables) > 1 or 1 not in self.diagram.values.tolist():
             return None
-        return some_assignment(self.diagram).get(self.variables[0], 0)
+        return self.diagram.witness().get(self.variables[0], 0)
 
     def assignments(self) -> Iterator[tuple[tuple[int, ...], Number]]:
         """The positions of the variables' values in each possible assignment, the likeliest first."""

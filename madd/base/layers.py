@@ -7,7 +7,7 @@ import numpy as np
 
 from madd.base.structure import CONSTANT, MADD, MMADD, Indices
 from madd.base.variables import Variable
-from madd.runtime.kernels import Kernel
+from madd.runtime.kernels import Loop
 
 
 def is_ordered(meta: MMADD) -> bool:
@@ -65,33 +65,48 @@ def canonical(variables: Sequence[Variable], levels: Any, children: Any, root: i
     if root < 0:
         return CONSTANT, np.array([~root])
     graph = MMADD([variable.arity for variable in variables], levels, children)
-    nodes, children, leaves = _renumber(len(children), graph.starts, graph.children, graph.slots, root)
+    count, slots, size = len(levels), graph.slots, len(children)
+    numbers = np.full(
+        count + slots, count, np.int32
+    )  # leaves index it from the end; `count` means not yet seen
+    nodes, edges, leaves, *space = (
+        np.zeros(n, np.int32) for n in (count, size, slots, count, len(variables))
+    )
+    ends = _renumber(size, graph.starts, graph.children, root, numbers, nodes, edges, leaves, *space)
+    nodes, edges, leaves = nodes[: ends[0]], edges[: ends[1]], leaves[: ends[2]]
     tested, levels = np.unique(graph.levels[nodes], return_inverse=True)
     variables = tuple(variables[level] for level in tested)
-    return MADD(MMADD([variable.arity for variable in variables], levels, children), variables), leaves
+    return MADD(MMADD([variable.arity for variable in variables], levels, edges), variables), leaves
 
 
-@Kernel
-def _renumber(starts: Any, children: Any, slots: int, root: int) -> Any:
-    count = len(starts) - 1
-    numbers = [count] * (count + slots)  # leaves index it from the end; `count` means not yet seen
-    taken = [0] * count
-    stack = [root]
-    nodes, edges, leaves = stack[:0], stack[:0], stack[:0]
-    while stack:
-        node = stack[-1]
+@Loop
+def _renumber(
+    starts: Any,
+    children: Any,
+    root: int,
+    numbers: Any,
+    nodes: Any,
+    edges: Any,
+    leaves: Any,
+    taken: Any,
+    stack: Any,
+) -> tuple[int, int, int]:
+    """List the `nodes`, their `edges` and the `leaves` as a depth-first walk numbers them. Gives their counts."""
+    unseen, stack[0] = len(nodes), root
+    top = left = filled = met = 0
+    while top >= 0:
+        node = stack[top]
         start, arity = starts[node], starts[node + 1] - starts[node]
         if taken[node] < arity:
             child = children[start + (1 - taken[node] if arity == 2 else taken[node])]  # as in branch_order
             taken[node] += 1
-            if numbers[child] == count and child >= 0:
-                stack.append(child)
-            elif numbers[child] == count:
-                numbers[child] = ~len(leaves)
-                leaves.append(~child)
+            if numbers[child] == unseen and child >= 0:
+                stack[top + 1], top = child, top + 1
+            elif numbers[child] == unseen:
+                numbers[child], leaves[met], met = ~met, ~child, met + 1
             continue
-        numbers[node] = len(nodes)
-        nodes.append(stack.pop())
-        for edge in range(start, start + arity):
-            edges.append(numbers[children[edge]])
-    return np.array(nodes), np.array(edges), np.array(leaves)
+        numbers[node], nodes[left] = left, node
+        for i in range(arity):
+            edges[filled + i] = numbers[children[start + i]]
+        top, left, filled = top - 1, left + 1, filled + arity
+    return left, filled, met

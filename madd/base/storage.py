@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from madd.base.documents import Document, Format, decode_value, encode_value, list_under
+from madd.base.documents import Document, Format, decode_value, encode_value, list_under, numbers_under
 from madd.base.layers import canonical, distinct_rows, is_ordered, layers
 from madd.base.structure import MADD, MMADD
 from madd.base.variables import Variable
@@ -32,9 +32,9 @@ def load(path: files.PathLike) -> tuple[MADD, NDArray[Any] | None]:
 
 
 def _diagram(document: Document, variables: list[Variable]) -> tuple[MADD, NDArray[Any] | None]:
-    levels = _integers(document, "levels", 0, len(variables))
+    levels = numbers_under(document, "levels", 1, 0, len(variables) - 1, "i").tolist()
     edges = sum(variables[level].arity for level in levels)
-    children = _integers(document, "children", -edges, len(levels))
+    children = numbers_under(document, "children", 1, -edges, len(levels) - 1, "i")
     if len(children) != edges:
         raise InputError(f"expected {edges} children, found {len(children)}")
     meta = MMADD([variable.arity for variable in variables], levels, children)
@@ -52,10 +52,3 @@ def _diagram(document: Document, variables: list[Variable]) -> tuple[MADD, NDArr
     if len(values) != shape.slots:
         raise InputError(f"expected {shape.slots} values, found {len(values)}")
     return shape, np.fromiter(values, float if set(map(type, values)) == {float} else object)
-
-
-def _integers(document: Document, key: str, start: int, stop: int) -> list[int]:
-    items = list_under(document, key)
-    if items and (set(map(type, items)) != {int} or min(items) < start or max(items) >= stop):
-        raise InputError(f'expected integers from {start} to {stop - 1} under "{key}"')
-    return items

@@ -1,4 +1,4 @@
-"""Circuits: the abstract result of taking expectations, as stages of weighted sums."""
+"""Arithmetic circuits: the abstract result of taking expectations, as stages of weighted sums."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -114,7 +114,7 @@ class Circuit:
     def from_tuples(
         cls, inputs: int, items: Indices, starts: Indices, weight_starts: Indices, outputs: Indices
     ) -> "Circuit":
-        """From a regression's mixtures, each (row of weights, *cells), keeping those that outputs need.
+        """From a regression's weighted sums, each (row of weights, *cells), keeping those that outputs need.
 
         Cells that the row gives no weight are far out of range, and are skipped.
         """

@@ -192,6 +192,10 @@ class Diagram(Algebra["Diagram"]):
         shape, kept = computed_table.restrict(self.shape, positions)
         return Diagram(shape, self.values[kept])
 
+    def witness(self) -> dict[Variable, int]:
+        """A position for each tested variable, at which a simplified diagram other than 0 is not 0."""
+        return dict.fromkeys(self.variables, 0) | self.shape.first_path(self.values)
+
     def compose(self, replacements: Mapping[Any, "Diagram"]) -> "Diagram":
         """The diagram with `replacements` for variables, all at once. Each gives a position among their values."""
         return self._redirect(replacements) if any(x in replacements for x in self.variables) else self

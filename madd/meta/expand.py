@@ -115,7 +115,7 @@ def regress(
         np.full(len(arities), traversal.BRANCH, np.int64),
     )
     *nodes, slots = _listed(traversal.result, heap, 3)
-    starts, leaves = _listed(traversal.mixtures, heap, 2)
+    starts, leaves = _listed(traversal.sums, heap, 2)
     circuit = Circuit.from_tuples(operand.slots, leaves, starts, outcome_starts, slots.astype(np.intp))
     return Regression(*_structure(arities, *nodes), circuit)
 

@@ -1,9 +1,10 @@
-"""The expectation of a shape whose variables are drawn independently, as an abstract result."""
+"""The expectation of a shape whose variables are independent, as an abstract result."""
 
 import numpy as np
 
+from madd.base.layers import layers
 from madd.base.structure import MADD, MMADD
-from madd.meta.circuit import Circuit, Stage, offsets, spans
+from madd.meta.circuit import Circuit, Stage, offsets
 from madd.meta.knowledge_base import cache, validation
 
 
@@ -21,12 +22,11 @@ def expectation(shape: MADD) -> Circuit:
 
 def _expand(meta: MMADD) -> Circuit:
     """A sum for each node, and a stage for each placeholder from the last to the first."""
-    order = np.argsort(-meta.levels, kind="stable")
-    cells = np.concatenate((meta.slots + np.argsort(order), np.arange(meta.slots)[::-1]))  # by child
-    firsts, stages = offsets(meta.arities), []
-    for level, arity in reversed(list(enumerate(meta.arities))):
-        nodes = np.flatnonzero(meta.levels == level)
-        sizes = np.full(len(nodes), arity)
-        sources = cells[meta.children[spans(meta.starts[nodes], sizes)]]
-        stages.append(Stage(offsets(sizes), sources, np.tile(firsts[level] + np.arange(arity), len(nodes))))
+    cells = np.append(np.zeros(len(meta.levels), int), np.arange(meta.slots)[::-1])  # by child
+    firsts, filled, stages = offsets(meta.arities), meta.slots, []
+    for level, nodes, rows in layers(meta):
+        weights = np.tile(np.arange(firsts[level], firsts[level + 1]), len(nodes))
+        stages.append(Stage(np.arange(0, rows.size + 1, rows.shape[1]), cells[rows.ravel()], weights))
+        cells[nodes] = filled + np.arange(len(nodes))
+        filled += len(nodes)
     return Circuit(meta.slots, tuple(stages), cells[[meta.root]])

@@ -1,4 +1,4 @@
-"""Replay of large float mixtures in fused, compiled loops.
+"""Replay of large circuits on floats, in fused, compiled loops.
 
 Arrays are flat, with the instances of a batch side by side. `lanes` is the shape of the batch; that it
 is empty for one instance is part of its type, so the compiler drops the innermost loops there.

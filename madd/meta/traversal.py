@@ -199,8 +199,8 @@ def result(heap: Ints, levels: Ints, children: Ints, slots: Ints) -> tuple[int, 
 
 
 @Loop
-def mixtures(heap: Ints, starts: Ints, items: Ints) -> tuple[int, int]:
-    """Fill in the offsets and items of a regression's mixtures. Gives their lengths."""
+def sums(heap: Ints, starts: Ints, items: Ints) -> tuple[int, int]:
+    """Fill in the offsets and items of a regression's weighted sums. Gives their lengths."""
     return _collect(heap, heap[START], _VISIT + 1, starts, items)
 
 
@@ -257,10 +257,10 @@ def regress(
     arities: Ints,
     picks: Ints,
 ) -> int:
-    """Replace each test of a structure by a mixture of its branches, as that level's guide directs.
+    """Replace each test of a structure by a weighted sum of its branches, as that level's guide directs.
 
     Guide i's leaves are rows of `outcomes`, from `guide_rows[i]` on: the branches that are possible there.
-    Leaves past the `slots` given ones are mixtures: a row, then a leaf for each branch. `possible`, `guides`
+    Leaves past the `slots` given ones are such sums: a row, then a leaf for each branch. `possible`, `guides`
     and `results` are space for each branch, level and node, and `space` is as for `product`.
     """
     heap, buckets, space, picks = borrowed(heap), borrowed(buckets), borrowed(space), borrowed(picks)

@@ -52,6 +52,10 @@ def is_add(given: object) -> bool:
     return hasattr(given, "manager")  # importing the class would load CUDD
 
 
+def are_diagrams(given: Iterable[object]) -> bool:
+    return {Diagram}.issuperset(map(type, given))
+
+
 def rebound(diagram: Diagram, variables: Mapping[Any, Variable]) -> Diagram:
     """The diagram over other variables, which may rank otherwise and list the same values in another order."""
     pairs = ((x, variables[x.name]) for x in diagram.variables if x.name in variables)
@@ -101,7 +105,7 @@ class DBN:
     has_adds: bool = field(default=False, compare=False, repr=False)
 
     def __post_init__(self) -> None:
-        if not any(map(is_add, (*self.effects.values(), *self.draws.values()))):
+        if are_diagrams((*self.effects.values(), *self.draws.values())):
             return
         variables = [*self.effects, *self.draws]
         vars(self).update(

@@ -13,7 +13,7 @@ from madd.base.variables import Role, Variable, spell
 from madd.meta.diagram import Diagram, reduce
 from madd.meta.numbers import Number, exact, substitute
 from madd.model.action import Action, Condition, Reward, Sum
-from madd.model.dbn import DBN, from_add, is_add, is_auxiliary, rebound
+from madd.model.dbn import DBN, are_diagrams, from_add, is_add, is_auxiliary, rebound
 from madd.model.deferred import Deferred, after, is_deferred, made, on_demand, replace, restating
 from madd.model.distribution import Distribution
 from madd.model.expressions.description import Description
@@ -131,22 +131,25 @@ class MDP:
         return from_add(given, [self.variable(x.name) for x in given.split()[0].variables])
 
     def _take_adds(self) -> None:
-        def taken(owner: object, *names: str) -> dict[str, Any]:
-            parts = ((name, vars(owner)[name]) for name in names)
-            return {
-                name: tuple(map(self.diagram_of, part))
-                for name, part in parts
-                if part and type(part) is not Deferred and not all(isinstance(x, Diagram) for x in part)
-            }
+        def taken(given: Any) -> Any:
+            is_kept = not given or type(given) is Deferred or are_diagrams(given)
+            return given if is_kept else tuple(map(self.diagram_of, given))
 
         def action(given: Action) -> Action:
-            changes = taken(given, "precondition", "reward")
-            if not is_deferred(given, "transition") and given.transition.has_adds:
-                changes["transition"] = given.transition.map(lambda cpt: rebound(cpt, self._variables))
-            return replace(given, **changes) if changes else given
+            own = vars(given)
+            network, precondition, reward = (
+                own["transition"],
+                taken(own["precondition"]),
+                taken(own["reward"]),
+            )
+            if type(network) is not Deferred and network.has_adds:
+                network = network.map(lambda cpt: rebound(cpt, self._variables))
+            elif precondition is own["precondition"] and reward is own["reward"]:
+                return given
+            return Action(given.name, network, precondition, reward)
 
         parts = vars(self)
-        parts.update(taken(self, "reward", "final_reward", "goal"))
+        parts.update({name: taken(parts[name]) for name in ("reward", "final_reward", "goal")})
         if type(parts["actions"]) is not Deferred:
             parts["actions"] = tuple(map(action, self.actions))
         if type(parts["terminal"]) not in (Deferred, type(None)):

@@ -7,7 +7,6 @@ from typing import Any
 from madd.base.variables import Variable
 from madd.meta.diagram import Diagram, combine, reduce
 from madd.meta.order import by_rank
-from madd.meta.positions import some_assignment
 from madd.model.cone_of_influence import necessary_literals
 from madd.runtime.grouping import components
 from madd.runtime.work import spend
@@ -88,7 +87,7 @@ def _factors(whole: Diagram) -> list[Diagram]:
 
 def witness(condition: Diagram) -> dict[Variable, Any]:
     """Values for the condition's variables under which it holds."""
-    return {x: x.values[position] for x, position in some_assignment(condition).items()}
+    return {x: x.values[position] for x, position in condition.witness().items()}
 
 
 class Region:
