@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from madd.base.structure import Indices
 from madd.meta.circuit import Vector
 from madd.meta.loops import LANES
 from madd.model.distribution import FLOAT_SLACK
@@ -68,7 +67,7 @@ class Job:
     problem: Problem | None = None
     compiled: tuple[NextStateGenerator, Backup] | None = None
     varied: tuple[tuple[str, float], ...] = ()  # the fields of the query that the sweep has set
-    lumps: tuple[Backup, tuple[Indices, Indices] | None] | None = None  # a smaller backup, and its components
+    lumps: tuple[Backup, Any] | None = None  # a smaller backup, and its components
 
     def lumping(self, row: Vector) -> "Job":
         """The job that answers from merged states, if it has any to merge. It takes a solve at this point."""

@@ -5,7 +5,7 @@ free and certain step merges with its successor. That needs no numbers, so a swe
 """
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,8 @@ from madd.base.structure import Indices
 from madd.meta.circuit import Circuit, Stage, offsets, spans
 from madd.runtime import limits
 from madd.runtime.kernels import Loop, borrowed, helper, signed
-from madd.solving.optimistic.graph import Graph, components, edges, head
+from madd.solving.topological.graph import Components
+from madd.solving.topological.sparse import Rows, head, span, sums_of
 from madd.statespace.backup import Backup
 from madd.statespace.numbering import HashTable, Numbering, number_keys
 
@@ -25,7 +26,7 @@ _CHOICE, _STATE = -1, -2  # the beginnings of lists
 _SELF = -(2**31)  # in place of the complement of a successor
 
 
-def lumped(backup: Backup, goals: Any, lost: Any) -> tuple[Backup, tuple[Indices, Indices]]:
+def lumped(backup: Backup, goals: Any, lost: Any) -> tuple[Backup, Components]:
     """A smaller backup with the same first states, and its components, given what may count as goals and dead ends.
 
     The backup must be closed, have at most one stage, and have the reward 0 for its kind and slot 0. The result's
@@ -36,45 +37,54 @@ def lumped(backup: Backup, goals: Any, lost: Any) -> tuple[Backup, tuple[Indices
     backup = _quotient(backup, np.arange(len(backup)), np.arange(len(backup)), ~ends[backup.owners])
     size, firsts = np.inf, int(backup.layers[0])
     while True:
-        order, bounds = components(Graph.of(backup))
+        order, is_last = Components.of(
+            Rows.of(backup.starts, backup.mixture), np.ones(len(backup.actions), bool)
+        )
         if len(backup) >= _WORTH_ANOTHER * size:
             break
         size, (leaders, needed) = len(backup), _merged(backup, order)
         backup = _quotient(backup, np.flatnonzero(leaders == np.arange(size)), leaders, needed)
     states = np.append(np.arange(firsts), order[order >= firsts])
     backup = _quotient(backup, states, np.arange(len(states)), np.ones(len(backup.actions), bool))
-    return backup, (states.argsort()[order].astype(order.dtype), bounds)
+    return backup, Components(states.argsort()[order].astype(order.dtype), is_last)
 
 
 def _merged(backup: Backup, order: Indices) -> tuple[Indices, Any]:
     """The state that stands for each one, and the choices that differ from their state's earlier ones."""
-    g, count = Graph.of(backup), len(backup)
+    g, count = Rows.of(backup.starts, backup.mixture), len(backup)
     leaders = np.arange(count, dtype=np.int32)
     pairs, needed = Numbering(1, DOING), np.ones(len(g.outputs), bool)
     marks = np.where(backup.ended, -1 - backup.goals, backup.state_rewards.sum(axis=0, dtype=np.int32))
-    widths = np.append(np.ones(count, np.uint32), np.diff(g.firsts))
+    widths = np.append(np.ones(count, np.uint32), np.diff(g.edges))
     costs = np.diff(offsets(2 + 2 * widths.take(g.outputs))[g.starts]) + 2  # the pairs that a state can add
-    owners, room = np.empty(0, np.int32), np.empty(int(np.diff(g.starts).max()) + 1, np.int64)
+    scratch = (
+        np.empty(np.diff(g.starts).max() + 1, np.int64),
+        np.empty((1, 1), np.int64),
+        np.empty(1, np.int32),
+    )
+    lump = _Lumping(sums_of(backup.mixture).weights, backup.kinds, marks, leaders, needed, *scratch)
+    owners = np.empty(0, np.int32)  # of each signature: the first state that had it
     for start in range(0, count, _PIECE):
         limits.check(DOING)
         states = order[start : start + _PIECE]
         table = pairs.table(int(costs[states].sum()))
         if len(owners) < table.keys.shape[1]:
             owners = np.append(owners, np.full(table.keys.shape[1] - len(owners), -1, np.int32))
-        arrays = (
-            backup.kinds,
-            marks,
-            leaders,
-            owners,
-            needed,
-            room,
-            np.empty((1, 1), np.int64),
-            np.empty(1, np.int32),
-        )
-        _merge(20 * len(g.outputs), g, table, states, int(backup.layers[0]), *arrays)
+        _merge(20 * len(g.outputs), g, table, lump, owners, states, int(backup.layers[0]))
     while (leaders[leaders] != leaders).any():
         leaders = leaders[leaders]
     return leaders, needed
+
+
+class _Lumping(NamedTuple):
+    weights: Any
+    kinds: Any
+    marks: Any  # of each state: its rewards, or how it ends
+    leaders: Any
+    needed: Any
+    distinct: Any  # the numbers of the choices of the state at hand, in order
+    key: Any
+    number: Any
 
 
 @helper
@@ -95,32 +105,19 @@ def _pair(table: HashTable, key: Any, number: Any, first: int, second: int) -> i
 
 
 @Loop
-def _merge(
-    g: Graph,
-    table: HashTable,
-    states: Any,
-    firsts: int,
-    kinds: Any,
-    marks: Any,
-    leaders: Any,
-    owners: Any,
-    needed: Any,
-    distinct: Any,
-    key: Any,
-    number: Any,
-) -> None:
-    g, table, leaders, key, number = borrowed((g, table, leaders, key, number))
+def _merge(g: Rows, table: HashTable, lump: _Lumping, owners: Any, states: Any, firsts: int) -> None:
+    g, table, (weights, kinds, marks, leaders, needed, distinct, key, number) = borrowed((g, table, lump))
     for v in states:
         count, onward = 0, -1
         for c in range(signed(g.starts[v]), signed(g.starts[v + 1])):
-            (start, stop), is_certain = edges(g, c), True
+            (start, stop), is_certain = span(g, c), True
             target = _leader(leaders, head(g, start))
             for e in range(start + 1, stop):
                 is_certain &= _leader(leaders, head(g, e)) == target
             choice = _pair(table, key, number, _CHOICE, kinds[c])
             for e in range(start, start + 1 if is_certain else stop):
                 target = _leader(leaders, head(g, e))
-                choice = choice if is_certain else _pair(table, key, number, choice, g.weights[e])
+                choice = choice if is_certain else _pair(table, key, number, choice, weights[e])
                 choice = _pair(table, key, number, choice, ~target if target != v else _SELF)
             at = count
             while at and distinct[at - 1] > choice:
@@ -146,7 +143,7 @@ def _merge(
 
 def _quotient(backup: Backup, states: Indices, leaders: Indices, needed: Any) -> Backup:
     """These states with their needed choices, which lead to the leaders of their successors."""
-    g, numbers = Graph.of(backup), np.empty(len(backup), np.int32)
+    old, numbers = sums_of(backup.mixture), np.empty(len(backup), np.int32)
     limits.reserve(60 * len(needed), DOING)
     numbers[states] = np.arange(len(states))
     numbers, counts = numbers[leaders], np.diff(backup.starts)[states]
@@ -155,10 +152,10 @@ def _quotient(backup: Backup, states: Indices, leaders: Indices, needed: Any) ->
     outputs = backup.mixture.outputs[choices]
     is_sum = outputs >= len(backup)
     sums = outputs[is_sum] - len(backup)
-    sizes = (g.firsts[sums + 1] - g.firsts[sums]).astype(int)
-    terms = spans(g.firsts[sums].astype(int), sizes)
+    sizes = np.diff(old.starts)[sums]
+    terms = spans(old.starts[sums], sizes)
     outputs[~is_sum], outputs[is_sum] = numbers[outputs[~is_sum]], len(states) + np.arange(len(sums))
-    stage = Stage(offsets(sizes).astype(np.int32), numbers[g.heads[terms]], g.weights[terms])
+    stage = Stage(offsets(sizes).astype(np.int32), numbers[old.sources[terms]], old.weights[terms])
     return replace(
         backup,
         states=backup.states[:, states],

@@ -5,22 +5,15 @@ from typing import Any, Protocol
 from madd.base.structure import Indices
 from madd.meta.circuit import Vector
 from madd.model.functions import StateFunction
-from madd.model.problem import Problem
-from madd.solving.narrowing import Narrowing
+from madd.solving.narrowing import Scoring
 
 
-class Bellman(Protocol):
+class Bellman(Scoring, Protocol):
     """A Bellman operator. The `value` that it passes around is its own kind of value function."""
 
-    problem: Problem
     noise: float  # bounds the error of one backup, relative to the largest number in it
-    reward_bounds: tuple[
-        float, float
-    ]  # bound the sums of a step's positive reward terms, and of its negative ones
-
-    @property
-    def narrowing(self) -> Narrowing:
-        """The choices that are open with each number of steps to go."""
+    # Bounds on the sum of a step's positive reward terms, and on that of its negative ones.
+    reward_bounds: tuple[float, float]
 
     def start(self) -> Any:
         """The value with no steps to go."""
@@ -28,16 +21,11 @@ class Bellman(Protocol):
     def backup(self, value: Any, steps: int | None = None) -> Any:
         """The value with `steps` to go, if `value` is what follows."""
 
-    def doomed(self, value: Any, steps: int | None) -> Any:
-        """The value, but minus infinity where every policy risks a dead end that the model forbids."""
+    def leap(self, value: Any, count: int) -> tuple[Any, list[float]]:
+        """If there is a quick way: the value after so many like backups, and the largest change that each made."""
+        return value, []
 
     def extremes(self, value: Any) -> tuple[float, float]: ...
-
-    def change(self, old: Any, new: Any) -> tuple[float, float]:
-        """The extremes of `new - old`."""
-
-    def widened(self, value: Any, share: float, amount: float) -> Any:
-        """`value + share * |value| + amount`."""
 
     def mean(self, value: Any) -> float: ...
 
@@ -53,11 +41,11 @@ class Bellman(Protocol):
     def q_values(self, value: Any, states: Indices, steps: int | None) -> Vector:
         """Each action's worth in each solved state, if `value` is what follows; NaN if it is no open choice."""
 
+    def rounding(self, value: Any, change: float = 0) -> float:
+        """A bound on the error of a backup between values that are within `change` of these.
 
-def rounding(bellman: Bellman, size: float) -> float:
-    """A bound on the error of a backup between values of at most this size.
-
-    Only the best actions' errors count. Their rewards are no larger than the values, but for terms that
-    cancel, so a prohibitive cost on another action costs no accuracy.
-    """
-    return bellman.noise * (size + min(sum(bellman.reward_bounds), 2 * (size + min(bellman.reward_bounds))))
+        Only the best actions' errors count. Their rewards are no larger than the values, but for terms that
+        cancel, so a prohibitive cost on another action costs no accuracy.
+        """
+        size = max(map(abs, self.extremes(value))) + change
+        return self.noise * (size + min(sum(self.reward_bounds), 2 * (size + min(self.reward_bounds))))

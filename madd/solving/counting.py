@@ -42,7 +42,7 @@ def narrowed(problem: Problem) -> Problem:
     bellman = Symbolic(problem)
     require_legal_policy(bellman)
     narrowing = bellman.narrowing
-    if not problem.puts_goal_first and not narrowing.has_dead_ends:
+    if not problem.puts_goal_first and narrowing.doom is None:
         return problem
     if mdp.initial is None:
         raise InputError(

@@ -19,11 +19,10 @@ from madd.model.problem import Problem
 from madd.model.query import Asked, Objective, Query, query_of
 from madd.model.states import all_states, initial_states
 from madd.policies.following import Chooser, Follower, chooser_of, posed, require_actions
-from madd.policies.policy import Policy, ValueFunction
+from madd.policies.policy import ValueFunction
 from madd.runtime import limits
 from madd.runtime.clock import setting_up
 from madd.runtime.errors import InputError, LimitReached
-from madd.solving.bellman import rounding
 from madd.solving.counting import with_counter
 from madd.solving.explicit.backups import Explicit, PerState
 from madd.solving.explicit.engine import iterate
@@ -64,25 +63,15 @@ class Evaluation(Valued):
         return self.values.columns(step)
 
     def __repr__(self) -> str:
-        found = (
-            f"values from {self.min:.8g} to {self.max:.8g}"
-            if self.value is None
-            else f"value {self.value:.10g}"
-        )
-        return f"Evaluation({self.objective}, {found}, error at most {self.error_bound:.1e})"
+        return f"Evaluation({self.objective}, {self._found}, error at most {self.error_bound:.1e})"
 
 
-def evaluate(
-    mdp: MDP,
-    policy: Any,
-    *,
-    all_states: bool = False,
-    **asked: Unpack[Asked],
-) -> Evaluation:
+def evaluate(mdp: MDP, policy: Any, *, all_states: bool = False, **asked: Unpack[Asked]) -> Evaluation:
     """The value of following a policy from the start, or from `all_states`. Other options are as for `solve`.
 
     The policy is a Policy or Solution; a dict from tuples of values to actions; a Diagram of actions; a
     function of the state, or of the state and the step; or the name of the one action to take everywhere.
+    The result has the policy's `value`, which is within its `error_bound`, and the `values` of single states.
     """
     problem = posed(mdp, policy, query_of(asked))
     chooser, everywhere = chooser_of(problem.mdp, policy), all_states or problem.mdp.initial is None
@@ -93,20 +82,14 @@ def evaluate(
             return _summary(MatrixEngine().solve(replace(chain, all_states=all_states)))
     bound = None if chooser.diagram is None or problem.is_checked else _bound(problem.mdp, chooser.diagram())
     if bound is None:
-        bellman = None if all_states else _as_solved(problem, policy)
-        bellman = bellman or followed(replace(problem, all_states=all_states), chooser, everywhere)
+        bellman = followed(replace(problem, all_states=all_states), chooser, everywhere)
         return _summary(iterate(bellman).solution())
-    return _summary(
-        solve(bound, Query(objective=problem.objective, tolerance=problem.tolerance), all_states=everywhere)
-    )
+    query = Query(objective=problem.objective, tolerance=problem.tolerance)
+    return _summary(solve(bound, query, all_states=everywhere))
 
 
 def _summary(found: Solution) -> Evaluation:
-    terms = found.global_error_bound, found.objective, found.horizon, found.discount
-    spread = found.min, found.max, found.mean
-    return Evaluation(
-        found.value, found.error_bound, *terms, found.values, *spread, found.notes, found.goal_probability
-    )
+    return Evaluation(**{each.name: getattr(found, each.name) for each in fields(Evaluation)})
 
 
 def induced_chain(problem: Problem, chooser: Chooser) -> Problem | None:
@@ -137,31 +120,6 @@ def _bound(mdp: MDP, choices: Diagram) -> MDP | None:
             return None
         actions.append(replace(action, precondition=() if chosen.is_constant else (chosen,)))
     return replace(mdp, actions=tuple(actions))
-
-
-def _as_solved(problem: Problem, policy: Any) -> Explicit | None:
-    """If the policy comes from solving this very problem, the states that were explored then, with its choices."""
-    policy = policy.policy if isinstance(policy, Solution) else policy
-    table = policy.at_step() if isinstance(policy, Policy) else None
-    if (
-        not isinstance(table, PerState)
-        or table.bellman.roundoff
-        or not _is_same(table.bellman.problem, problem)
-    ):
-        return None
-    explored = table.bellman.explored
-    picks = table.numbers[explored.owners]
-    bellman = table.bellman.restricted((explored.actions == picks) | np.isnan(picks))
-    bellman.problem = problem
-    return bellman
-
-
-def _is_same(one: Problem, other: Problem) -> bool:
-    return replace(one, mdp=other.mdp, all_states=other.all_states) == other and all(
-        getattr(one.mdp, name) == getattr(other.mdp, name)
-        for name in ("discount", *(part.name for part in fields(MDP)))
-        if name not in ("query", "provenance")
-    )
 
 
 def followed(problem: Problem, chooser: Chooser, everywhere: bool, spill: bool = True) -> Explicit:
@@ -227,16 +185,13 @@ def _backwards(bellman: Explicit) -> Outcome:
         value[going] = bellman.q(cells, choices) + bellman.state_rewards[going]
         cells[here] = bellman.discount * value[here]
         # Twice, as these values are rounded once when they are made, and again when they are averaged.
-        error = max(
-            error, bellman.problem.discount * error + 2 * rounding(bellman, float(np.abs(value[here]).max()))
-        )
+        error = max(error, bellman.problem.discount * error + 2 * bellman.rounding(value[here]))
         for stage, first, runs in stages:
             starts = stage.starts[runs[layer] : runs[layer + 1] + 1]
             terms = slice(starts[0], starts[-1])
             products = bellman.weights[stage.weights[terms]] * cells[stage.sources[terms]]
-            cells[first + runs[layer] : first + runs[layer + 1]] = np.add.reduceat(
-                products, starts[:-1] - starts[0]
-            )
+            sums = slice(first + runs[layer], first + runs[layer + 1])
+            cells[sums] = np.add.reduceat(products, starts[:-1] - starts[0])
     return Outcome(bellman, value, error, [0.0])
 
 

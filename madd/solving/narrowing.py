@@ -7,7 +7,7 @@ like a value, and keeps only the choices whose expected score ties with the best
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from itertools import count
 from typing import Any, NamedTuple, Protocol
 
@@ -43,7 +43,20 @@ class Scoring(Protocol):
     def narrowed(self, criterion: Criterion, score: Any, choices: Any) -> tuple[Any, Any]:
         """The score one step earlier, and those of the choices that attain it."""
 
-    def change(self, old: Any, new: Any) -> tuple[float, float]: ...
+    def change(self, old: Any, new: Any) -> tuple[float, float]:
+        """The extremes of `new - old`."""
+
+    @cached_property
+    def narrowing(self) -> "Narrowing":
+        """The choices that are open with each number of steps to go."""
+        return Narrowing.of(self)
+
+    def doomed(self, value: Any, steps: int | None) -> Any:
+        """The value, but minus infinity where every policy risks a dead end that the model forbids."""
+        return value if self.narrowing.doom is None else self._doomed(value, self.narrowing.doom_with(steps))
+
+    def _doomed(self, value: Any, doom: Any) -> Any:
+        return doom.ite(-np.inf, value)
 
 
 @dataclass
@@ -98,10 +111,6 @@ class Narrowing:
     def depth(self) -> int:
         """From this many steps to go on, the choices stay the same."""
         return len(self.choices) - 1
-
-    @property
-    def has_dead_ends(self) -> bool:
-        return self.doom is not None
 
     def open(self, steps: int | None, to_act: bool = False) -> Any:
         """The choices that count towards the value with this many steps to go, or that a policy picks from."""

@@ -1,16 +1,13 @@
 """What value iteration found, and the solution that users get from it."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from madd.base.structure import Indices
-from madd.base.variables import Variable
 from madd.meta.circuit import Vector
-from madd.meta.diagram import Diagram
 from madd.model.functions import StateFunction
 from madd.policies.policy import Policy, ValueFunction
 from madd.solving.bellman import Bellman
@@ -31,6 +28,7 @@ class Outcome:
     start_error: float = math.inf  # a bound for the start alone, where that may be closer
     kept: dict[int, Any] = field(default_factory=dict)
     unshifted: Any = None  # the value before a constant was added, which would only blur its differences
+    drift: float = 0.0  # what a step adds to every value beyond the last that is kept, before its discount
     finer: "Outcome | None" = None  # a solve in finer numbers, whose policy is the one to follow
     reason: str | None = None  # why the value at the start is infinite
     bias: Any = None  # of the policy, if the value is a gain
@@ -54,27 +52,30 @@ class Outcome:
             return self.finer.loss
         problem, ties = self.bellman.problem, TIE_SHARE * self.bellman.problem.tolerance
         if problem.objective == "goal-probability" and problem.horizon and problem.mdp.initial is not None:
-            ties = min(
-                ties, 3 * TIE * problem.horizon * float(np.max(np.abs(self.bellman.at_start(self.value))))
-            )
+            chance = float(np.max(np.abs(self.bellman.at_start(self.value))))
+            ties = min(ties, 3 * TIE * problem.horizon * chance)
         return 2 * self.error_at_start + ties
 
     def following(self, steps: int | None) -> Any:
         """The value to be greedy for with this many steps to go."""
-        return self.with_steps(steps and steps - 1) if self.unshifted is None else self.unshifted
+        if steps is not None:
+            return self.with_steps(min(max(steps - 1, 0), max(self.kept)))
+        return self.value if self.unshifted is None else self.unshifted
 
     def policy_with(self, steps: int | None) -> StateFunction:
         """The numbers of the actions to take with this many steps to go."""
-        if self.policy:
-            return self.policy
-        return (
-            self.finer.policy_with(steps) if self.finer else self.bellman.greedy(self.following(steps), steps)
-        )
+        if self.finer:
+            return self.finer.policy_with(steps)
+        return self.policy or self.bellman.greedy(self.following(steps), steps)
 
     def with_steps(self, steps: int | None) -> Any:
         """The value with this many steps to go."""
-        if steps is None or steps >= max(self.kept):
+        if steps is None:
             return self.value
+        if steps >= (last := max(self.kept)):
+            problem = self.bellman.problem
+            shift = self.drift * problem.discount * problem.weight_of(steps - last)
+            return self.kept[last] + shift if shift else self.kept[last]
         recent = self.kept if steps in self.kept else self._recent
         if steps not in recent:
             known = max(each for each in self.kept if each < steps)
@@ -118,13 +119,13 @@ class Outcome:
 
     def _values_at(self, step: int) -> StateFunction:
         bellman, steps = self.bellman, self._steps_left(step)
-        return self._signed(bellman.function(bellman.doomed(self.with_steps(steps), steps), steps))
+        return self._signed(bellman.doomed(self.with_steps(steps), steps), steps)
 
     def _bias_at(self, step: int) -> StateFunction:
-        return self._signed(self.bellman.function(self.bias, None))
+        return self._signed(self.bias, None)
 
-    def _signed(self, function: StateFunction) -> StateFunction:
-        return function if self.bellman.problem.sign > 0 else _Negated(function)
+    def _signed(self, value: Any, steps: int | None) -> StateFunction:
+        return self.bellman.function(value if self.bellman.problem.sign > 0 else 0 - value, steps)
 
     def _policy_at(self, step: int) -> StateFunction:
         return self.policy_with(self._steps_left(step))
@@ -132,7 +133,7 @@ class Outcome:
     def _q_values(self, states: Indices, step: int) -> Vector:
         bellman, following = self.bellman, self.with_steps(self._steps_left(step + 1))
         worth = bellman.problem.sign * bellman.q_values(following, states, self._steps_left(step)) + 0.0
-        if bellman.narrowing.has_dead_ends:
+        if bellman.narrowing.doom is not None:
             worth[np.isinf(self._values_at(step).at(states))] = np.nan
         return worth
 
@@ -144,18 +145,3 @@ class Outcome:
         )
         keeps = gains - rewards >= problem.sign * gain - problem.tolerance - 2 * self.error
         return np.where(keeps & np.isfinite(gain), problem.sign * biases - gain, np.nan)
-
-
-@dataclass(frozen=True)
-class _Negated:
-    function: StateFunction
-
-    @property
-    def columns(self) -> Sequence[Variable] | None:
-        return self.function.columns
-
-    def at(self, states: Indices) -> Vector:
-        return 0 - self.function.at(states)
-
-    def diagram(self) -> Diagram:
-        return self.function.diagram().map(lambda value: None if value is None else 0 - value)

@@ -25,12 +25,19 @@ if TYPE_CHECKING:
 class Valued(Result, Tabular):
     """A result with a `value` or a range of values, and a bound on their error."""
 
+    @property
+    def _found(self: Any) -> str:
+        return (
+            f"values from {self.min:.8g} to {self.max:.8g}"
+            if self.value is None
+            else f"value {self.value:.10g}"
+        )
+
     def to_json(self) -> dict[str, Any]:
         """What the command line prints with `--json`. The error bounds of infinite or simulated values are null."""
         found = super().to_json()
-        if "episodes" in found or not any(
-            isinstance(found.get(key), float) for key in ("value", "min", "max")
-        ):
+        is_finite = any(isinstance(found.get(key), float) for key in ("value", "min", "max"))
+        if "episodes" in found or not is_finite:
             found |= dict.fromkeys(found.keys() & {"error_bound", "loss_bound"})
         return found
 
@@ -182,10 +189,7 @@ class Solution(Valued):
     def __repr__(self) -> str:
         if self.reason:
             return f"Solution({self.mdp.name!r}, {self.objective}, value {self.value}: {self.reason})"
-        if self.value is None:
-            found = f"values from {self.min:.8g} to {self.max:.8g}"
-        else:
-            found = f"value {self.value:.10g}, action {self.action!r}"
+        found = self._found if self.value is None else f"{self._found}, action {self.action!r}"
         if self.goal_probability is not None:
             found += f", goal probability {self.goal_probability:.6g}"
         if self.interval and not self.exact:

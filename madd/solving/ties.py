@@ -8,7 +8,7 @@ import numpy as np
 from gmpy2 import mpq
 
 from madd.meta.diagram import Diagram
-from madd.model.mdp import MDP
+from madd.model.mdp import MDP, Action
 from madd.model.problem import Problem
 
 TIE = 1e-12  # values this close, relative to their size, may differ by rounding alone
@@ -40,13 +40,9 @@ def tied(lookahead: Callable[[Any, int], Any], problem: Problem, states: Any, st
         return False
     worth = problem.sign * lookahead(states, step)
     best = np.fmax.reduce(worth, axis=1, keepdims=True)
-    steps = (
-        best / problem.reward_range[1]
-        if is_endless
-        else 1
-        if is_average
-        else problem.weight_of(problem.horizon)
-    )
+    steps: Any = 1 if is_average else problem.weight_of(problem.horizon)
+    if is_endless:
+        steps = best / problem.reward_range[1]
     scale = np.abs(best) if problem.objective == "goal-probability" else 1
     with np.errstate(invalid="ignore"):
         return np.isfinite(best) & (worth >= best - problem.tolerance / 2 * scale / np.maximum(steps, 1))
@@ -59,10 +55,11 @@ def backup_noise(mdp: MDP) -> float:
     def widest(table: Diagram) -> int:
         return max(len(each.support) for each in table.values)
 
-    tables = (
-        (each, (*each.transition.effects.values(), *each.transition.draws.values())) for each in mdp.actions
-    )
-    most = max((len(action.reward) + 2 * sum(map(widest, own)) for action, own in tables), default=0)
+    def operations(action: Action) -> int:
+        tables = *action.transition.effects.values(), *action.transition.draws.values()
+        return len(action.reward) + 2 * sum(map(widest, tables))
+
+    most = max(map(operations, mdp.actions), default=0)
     return ROUNDING * (4 + most + len(mdp.reward) + len(mdp.final_reward))
 
 

@@ -22,7 +22,9 @@ from madd.model.states import initial_states
 from madd.runtime import limits
 from madd.runtime.kernels import has_room_for_numba, numba_is_loaded
 from madd.runtime.work import spend
-from madd.solving.narrowing import Criterion, Narrowing
+from madd.solving.bellman import Bellman
+from madd.solving.explicit.repeating import repeated
+from madd.solving.narrowing import Criterion
 from madd.solving.outcome import Outcome
 from madd.solving.ties import least_tied
 from madd.solving.value_iteration import to_convergence
@@ -35,11 +37,18 @@ TOO_COARSE = "the model's matrices hold doubles, which are too coarse for the to
 _PIECE = 15_000  # states whose temporaries fit the processor's cache
 _PATIENCE = 500  # discounted backups before the topological solver takes over
 _FUSED_FROM = 3e7  # operations in all; from here on compiled loops repay loading numba
+_LONG, _SMALL = (
+    10_000,
+    20_000,
+)  # the horizon from which, and the operations up to which, backups are `repeated`
 _DOUBLES = partial(np.array, dtype=float)
 
 
-class Explicit:
-    """`floats` turns a list of the model's numbers into a vector, or a batch with a column per instance."""
+class Explicit(Bellman):
+    """`floats` turns a list of the model's numbers into a vector, or a batch with a column per instance.
+
+    Its sets of choices are packed bits.
+    """
 
     # The strongly connected components, if an earlier solve has found them and ended all states that the graph settles.
     components: tuple[Indices, Indices] | None = None
@@ -63,23 +72,21 @@ class Explicit:
         operations = (
             4 + sum(2 * stage.widest for stage in backup.mixture.stages) + sum(generator.reward_terms)
         )
-        self.noise = (
-            0.0 if self.weights.dtype == object else operations * float(np.finfo(self.weights.dtype).eps)
-        )
-        self.reward_bounds = (
-            self._greatest_sum(self.rewards.clip(min=0)),
-            self._greatest_sum(-self.rewards.clip(max=0)),
-        )
-
-        self.replay = self._bound()
-        self._work = 30 + lanes * (backup.mixture.terms + len(backup.actions)) / 512
+        is_exact = self.weights.dtype == object
+        self.noise = 0.0 if is_exact else operations * float(np.finfo(self.weights.dtype).eps)
+        gains, losses = self.rewards.clip(min=0), -self.rewards.clip(max=0)
+        self.reward_bounds = self._greatest_sum(gains), self._greatest_sum(losses)
+        self._work = 30 + lanes * backup_size(backup) / 512
         self._scratch = threading.local()
 
-    def _bound(self) -> Replay:
-        explored, is_batch = self.explored, self.weights.ndim > 1
-        work = (explored.mixture.terms + len(explored.actions)) * min(self.problem.horizon or 100, 1000)
+    @cached_property
+    def replay(self) -> Replay:
+        work, is_batch = (
+            backup_size(self.explored) * min(self.problem.horizon or 100, 1000),
+            self.weights.ndim > 1,
+        )
         fused = is_batch or (work > _FUSED_FROM / (100 if numba_is_loaded() else 1) and has_room_for_numba())
-        return explored.mixture.bind(self.weights, fused and self.weights.dtype == float)
+        return self.explored.mixture.bind(self.weights, fused and self.weights.dtype == float)
 
     def converged(self) -> Outcome:
         """Under a discount, what the quickest iteration finds before it runs out of patience."""
@@ -93,28 +100,23 @@ class Explicit:
         if not sizes.any():
             return 0.0
         explored = self.explored
-        shared = max(
-            column_sums(sizes, rows).max() for rows in (explored.state_rewards, explored.final_rewards)
-        )
-        return float(shared + explored.kind_rewards.total(sizes).max(initial=0))
+        shared = (column_sums(sizes, rows).max() for rows in (explored.state_rewards, explored.final_rewards))
+        return float(max(shared) + explored.kind_rewards.total(sizes).max(initial=0))
 
     def reward_magnitudes(self) -> Vector:
         """For each choice, the sum of the sizes of the terms of its reward."""
-        sizes, explored = np.abs(self.rewards), self.explored
-        own = explored.kind_rewards.total(sizes)[explored.kinds]
-        return column_sums(sizes, explored.state_rewards)[explored.owners] + own
+        return self.choice_rewards(np.abs(self.rewards))
 
-    def choice_rewards(self) -> Vector:
-        """What each choice earns, its state's reward included."""
-        return self.state_rewards[self.explored.owners] + self._kind_rewards[self.explored.kinds]
-
-    def payoffs(self) -> Vector:
-        """What each state earns if an episode ends there."""
-        return np.multiply.outer(self.explored.goals, self.floats([self.problem.mdp.goal_reward])[0])
+    def choice_rewards(self, terms: Vector | None = None) -> Vector:
+        """What each choice earns, its state's reward included, with the model's own terms or with these."""
+        explored, terms = self.explored, self.rewards if terms is None else terms
+        shared = np.repeat(column_sums(terms, explored.state_rewards), np.diff(explored.starts), axis=0)
+        return shared + explored.kind_rewards.total(terms).take(explored.kinds, axis=0)
 
     def start(self) -> Vector:
         value = column_sums(self.rewards, self.explored.final_rewards)
-        value[self.explored.ended] = self.payoffs()[self.explored.ended]
+        value[self.explored.ended] = 0
+        value[self.explored.goals] = self.floats([self.problem.mdp.goal_reward])[0]
         return value
 
     def cells(self, value: Vector) -> Vector:
@@ -135,11 +137,6 @@ class Explicit:
         """`q`, but minus infinity for the choices that are not among these."""
         return _only(bits, self.q(cells, choices), choices.start)
 
-    @cached_property
-    def narrowing(self) -> Narrowing:
-        """Its sets of choices are packed bits."""
-        return Narrowing.of(self)
-
     def goals(self) -> Vector:
         return self.explored.goals.astype(self.weights.dtype)
 
@@ -147,9 +144,7 @@ class Explicit:
         dead = dead_ends(self.generator, self.explored)
         return dead.astype(self.weights.dtype) if dead.any() else None
 
-    def narrowed(
-        self, criterion: Criterion, score: Vector, choices: Vector | None
-    ) -> tuple[Vector, Vector | None]:
+    def narrowed(self, criterion: Criterion, score: Vector, choices: Any) -> tuple[Vector, Any]:
         limits.reserve(32 * len(self.explored.actions), "narrowing the choices")
         owners, best = self.explored.owners, criterion.ends.copy()
         expected = (
@@ -160,12 +155,8 @@ class Explicit:
         kept = expected >= criterion.floor(best)[owners]
         return best, None if kept.all() else np.packbits(kept)
 
-    def doomed(self, value: Vector, steps: int | None) -> Vector:
-        return (
-            np.where(self.narrowing.doom_with(steps), -np.inf, value)
-            if self.narrowing.has_dead_ends
-            else value
-        )
+    def _doomed(self, value: Vector, doom: Vector) -> Vector:
+        return np.where(doom, -np.inf, value)
 
     def pruned(self) -> "Explicit":
         """Without a horizon: the operator that lacks the choices which risk a dead end.
@@ -177,12 +168,7 @@ class Explicit:
         explored = self.explored
         is_doomed, is_first = doom[explored.owners] > 0, np.diff(explored.owners, prepend=-1) > 0
         kept = np.where(is_doomed, is_first, _only(self.narrowing.open(None), np.zeros(len(is_first))) == 0)
-        return self.restricted(kept, np.where(is_doomed, int(doom.argmax()), explored.mixture.outputs))
-
-    def restricted(self, kept: Vector, outputs: Indices | None = None) -> "Explicit":
-        """The operator with only these choices, which may lead to other cells."""
-        explored = self.explored
-        outputs = explored.mixture.outputs if outputs is None else outputs
+        outputs = np.where(is_doomed, int(doom.argmax()), explored.mixture.outputs)
         fewer = replace(
             explored,
             starts=offsets(kept)[explored.starts],
@@ -198,22 +184,12 @@ class Explicit:
         if self.replay.fused and bits is None:
             limits.reserve(base.nbytes, "backing up values")
             best = np.empty(base.shape)
-            arrays = (
-                cells,
-                explored.starts,
-                explored.mixture.outputs,
-                explored.kinds,
-                self._kind_rewards,
-                base,
-                idle,
-            )
-            loops.run(loops.maxima, len(best), len(explored.actions), best, *arrays)
+            choices = explored.starts, explored.mixture.outputs, explored.kinds, self._kind_rewards
+            loops.run(loops.maxima, len(best), len(explored.actions), best, cells, *choices, base, idle)
             return best
-        best = idle.copy()
-        if len(self.going):
-            best[self.going] = base[self.going] + np.maximum.reduceat(
-                self._open_q(cells, bits), self._runs[:-1]
-            )
+        best, going = idle.copy(), self.going
+        if len(going):
+            best[going] = base[going] + np.maximum.reduceat(self._open_q(cells, bits), self._runs[:-1])
         return best
 
     @cached_property
@@ -244,6 +220,13 @@ class Explicit:
     def backup(self, value: Vector, steps: int | None = None) -> Vector:
         return self._best(self.cells(value), self.state_rewards, value, self.narrowing.open(steps))
 
+    def leap(self, value: Vector, count: int) -> tuple[Vector, list[float]]:
+        size, is_plain = backup_size(self.explored), value.ndim == 1 and value.dtype == float
+        if not is_plain or (self.problem.horizon or 0) < _LONG or size > _SMALL or self.narrowing.depth:
+            return value, []
+        spend(50 + count * size / 512, "backing up values")
+        return repeated(self.explored, self.weights, self.choice_rewards(), self.discount, value, count)
+
     def extremes(self, value: Vector) -> tuple[float, float]:
         return float(value.min()), float(value.max())
 
@@ -251,9 +234,6 @@ class Explicit:
         pieces = (slice(start, start + _PIECE) for start in range(0, len(new), _PIECE))
         lows, highs = zip(*(self.extremes(new[piece] - old[piece]) for piece in pieces))
         return min(lows), max(highs)
-
-    def widened(self, value: Vector, share: float, amount: float) -> Vector:
-        return value + share * np.abs(value) + amount
 
     def mean(self, value: Vector) -> Any:
         return value.mean(axis=0).tolist()
@@ -286,10 +266,8 @@ class Explicit:
         """What `greedy` gives for the sole initial state alone, and by how much that beats the next best."""
         if self.explored.ended[state := self.initial[0][0]]:
             return NO_ACTION, np.inf
-        choices = slice(*self.explored.starts[state : state + 2])
-        worth = self._open_q(
-            self.cells(value), self.narrowing.open(self.problem.horizon, to_act=True), choices
-        )
+        choices, steps = slice(*self.explored.starts[state : state + 2]), self.problem.horizon
+        worth = self._open_q(self.cells(value), self.narrowing.open(steps, to_act=True), choices)
         return self._first_of(self.explored.actions[choices], worth)
 
     def _first_of(self, actions: Indices, worth: Vector) -> tuple[Any, Any]:
@@ -299,11 +277,8 @@ class Explicit:
 
     def actions_of(self, choices: Indices) -> Vector:
         """A choice for each state that has one, as an action's number for every state."""
-        actions = np.full(
-            (len(self.explored), *choices.shape[1:]),
-            NO_ACTION,
-            np.min_scalar_type(-len(self.problem.mdp.actions) - 1),
-        )
+        kind = np.min_scalar_type(-self.generator.actions - 1)
+        actions = np.full((len(self.explored), *choices.shape[1:]), NO_ACTION, kind)
         actions[self.going] = self.explored.actions[choices]
         return actions
 
@@ -338,9 +313,8 @@ class PerState:
 
     def at(self, states: Indices) -> Vector:
         found = self.bellman.numbers(states)
-        return np.where(
-            (found >= 0) & (found < len(self.numbers)), self.numbers.take(found, mode="clip"), np.nan
-        )
+        is_known = (found >= 0) & (found < len(self.numbers))
+        return np.where(is_known, self.numbers.take(found, mode="clip"), np.nan)
 
     def diagram(self) -> Diagram:
         generator = self.bellman.generator
@@ -357,17 +331,14 @@ class _Greedy(PerState):
 
     @cached_property
     def numbers(self) -> Vector:  # type: ignore[override]
-        bellman = self.bellman
-        return bellman.function(
-            bellman.actions_of(bellman.first_best(bellman.cells(self._value), self._steps)), self._steps
-        ).numbers
+        bellman, steps = self.bellman, self._steps
+        actions = bellman.actions_of(bellman.first_best(bellman.cells(self._value), steps))
+        return bellman.function(actions, steps).numbers
 
     def at(self, states: Indices) -> Vector:
         bellman, problem = self.bellman, self.bellman.problem
-        may_start = (
-            len(states) == 1 and self._steps == problem.horizon and problem.mdp.initial_state is not None
-        )
-        if may_start and bellman.numbers(states)[0] == bellman.initial[0][0]:
+        is_first = self._steps == problem.horizon and problem.mdp.initial_state is not None
+        if is_first and len(states) == 1 and bellman.numbers(states)[0] == bellman.initial[0][0]:
             return np.array([self._first], float)
         return super().at(states)
 
@@ -382,6 +353,11 @@ def _only(bits: Vector | None, worth: Vector, first: int = 0) -> Vector:
         skipped = first % 8
         worth[np.unpackbits(bits[first // 8 :], count=skipped + len(worth))[skipped:] == 0] = -np.inf
     return worth
+
+
+def backup_size(backup: Backup) -> int:
+    """The operations that one backup takes."""
+    return backup.mixture.terms + len(backup.actions)
 
 
 def column_sums(rewards: Vector, slots: Indices) -> Vector:

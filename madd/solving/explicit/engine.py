@@ -11,9 +11,9 @@ from madd.solving.engine import Cost
 from madd.solving.explicit.backups import Explicit
 from madd.solving.explicit.compiling import compile_backup
 from madd.solving.explicit.precision import sharpened
-from madd.solving.interval_iteration import by_backups
 from madd.solving.outcome import Outcome
 from madd.solving.solution import Solution
+from madd.solving.value_iteration import by_backups
 
 _WORK_PER_ENTRY = 4
 _WORK_PER_CHOICE = 0.4  # to explore and solve

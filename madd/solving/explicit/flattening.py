@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from functools import cache
 from numbers import Rational
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from gmpy2 import mpq
@@ -18,11 +18,17 @@ from madd.runtime.kernels import Loop
 from madd.solving.explicit.backups import TOO_COARSE, Explicit, column_sums
 from madd.solving.ties import ROUNDING
 from madd.solving.topological.arithmetic import DOUBLES, Arithmetic, Numbers
-from madd.solving.topological.sparse import CERTAIN, DOING, INDEX, SINK, Rows, SparseMDP
+from madd.solving.topological.sparse import CERTAIN, DOING, INDEX, SINK, Rows, SparseMDP, sums_of
 
 _NARROW = 4  # terms of a sum that is copied into every choice that has it
 _CANCELLED = 8  # how much smaller than its terms a reward may be before it is added up exactly
 _PIECE = 15_000
+
+
+class _Terms(NamedTuple):
+    firsts: Any  # of each cell
+    sources: Any
+    weights: Any
 
 
 class Flattened:
@@ -37,14 +43,12 @@ class Flattened:
         mixture, states = explored.mixture, len(explored)
         limits.reserve(30 * (len(explored.actions) + mixture.terms + mixture.cells), DOING)
         self.states = slice(1, states + 1)
-        stages, none = mixture.stages, np.empty(0, INDEX)
-        widths = np.concatenate([np.ones(states, INDEX), *(np.diff(s.starts) for s in stages)], dtype=int)
-        sources = np.concatenate([none, *(s.sources for s in stages)], dtype=INDEX, casting="unsafe")
-        weights = np.concatenate([none, *(s.weights for s in stages)], dtype=INDEX, casting="unsafe")
+        stage = sums_of(mixture)
+        widths = np.append(np.ones(states, int), np.diff(stage.starts))
         is_vertex = (np.bincount(mixture.outputs, minlength=mixture.cells) > 1) & (widths > _NARROW)
         is_vertex[:states] = True
-        if sources.max(initial=0) >= states:
-            is_vertex[sources] = True
+        if len(mixture.stages) > 1:
+            is_vertex[stage.sources] = True
         sums = states + np.flatnonzero(is_vertex[states:])
 
         counts = np.concatenate(([0], np.maximum(np.diff(explored.starts), 1), np.ones(len(sums), int)))
@@ -60,13 +64,12 @@ class Flattened:
         room = int(widths.take(cells).sum()) + len(cells) * self._is_discounted
         rows = Rows(starts, np.zeros(len(cells) + 1, INDEX), np.empty(room, INDEX))
         indices, vertices = np.empty(room, INDEX), (is_vertex.cumsum() * is_vertex).astype(INDEX)
-        firsts = (offsets(widths) - states).clip(0).astype(INDEX)
+        parts = np.append(np.zeros(states, INDEX), stage.starts), stage.sources, stage.weights
+        terms = _Terms(*(part.astype(INDEX) for part in parts))
         shift = (len(bellman.weights) + 1) * self._is_discounted
-        _copy_sums(room, cells, self.steps, vertices, firsts, sources, weights, shift, rows, indices)
-        size = rows.edges[-1]
-        self.mdp = SparseMDP(
-            rows._replace(heads=rows.heads[:size]), indices[:size], np.arange(len(cells), dtype=INDEX)
-        )
+        _copy_sums(room, cells, self.steps, vertices, terms, shift, rows, indices)
+        size, origins = rows.edges[-1], np.arange(len(cells), dtype=INDEX)
+        self.mdp = SparseMDP(rows._replace(heads=rows.heads[:size]), indices[:size], origins)
         additions = sum(bellman.generator.reward_terms[:2])
         roundings = 1 + _CANCELLED * additions * (additions > 1) + 2 * math.ceil(bellman.roundoff / ROUNDING)
         self.numbers = Numbers(cache(self._weights), cache(self._rewards), roundings)
@@ -74,11 +77,8 @@ class Flattened:
     def choices_of(self, policy: Indices) -> Indices:
         """From each vertex's choice, or a negative number for any, to the backup's in each state that has one."""
         bellman, picks = self._bellman, policy[1:][self._bellman.going]
-        return np.where(
-            picks < 0,
-            bellman.explored.starts[bellman.going],
-            (self.steps.cumsum() - 1).take(picks, mode="clip"),
-        )
+        own = (self.steps.cumsum() - 1).take(picks, mode="clip")
+        return np.where(picks < 0, bellman.explored.starts[bellman.going], own)
 
     def _weights(self, arithmetic: Arithmetic) -> Vector:
         """1 and the model's weights; with a discount, then the same discounted, and the chance of ending."""
@@ -100,28 +100,21 @@ class Flattened:
         terms = _converted(bellman.generator.rewards, bellman.rewards, arithmetic)
         if not terms.any():
             return rewards
-        totals = self._totals(terms)
+        totals = bellman.choice_rewards(terms)
         if terms.min() < 0 < terms.max():
-            sizes = self._totals(abs(terms))
-            lost = np.flatnonzero(sizes > _CANCELLED * abs(totals))
-            exactly = _rationals(bellman.generator.rewards, bellman.rewards) if len(lost) else terms[:0]
-            own = explored.kind_rewards.total(exactly) if len(lost) else exactly
-            for piece in np.array_split(lost, math.ceil(len(lost) / _PIECE)) if len(lost) else ():
-                limits.check("adding up rewards")
-                found = (
-                    column_sums(exactly, explored.state_rewards[:, explored.owners[piece]])
-                    + own[explored.kinds[piece]]
-                )
-                totals[piece] = _converted(found, DOUBLES(found), arithmetic)
+            sizes = bellman.choice_rewards(abs(terms))
+            if len(lost := np.flatnonzero(sizes > _CANCELLED * abs(totals))):
+                exactly = _rationals(bellman.generator.rewards, bellman.rewards)
+                own = explored.kind_rewards.total(exactly)
+                for piece in np.array_split(lost, math.ceil(len(lost) / _PIECE)):
+                    limits.check("adding up rewards")
+                    shared = column_sums(exactly, explored.state_rewards[:, explored.owners[piece]])
+                    found = shared + own[explored.kinds[piece]]
+                    totals[piece] = _converted(found, DOUBLES(found), arithmetic)
             if not all(isinstance(term, Rational) for term in bellman.generator.rewards):
                 totals[abs(totals) <= bellman.noise * sizes] = 0  # floats that were meant to cancel
         rewards[self.steps] = totals
         return rewards
-
-    def _totals(self, terms: Vector) -> Vector:
-        explored = self._bellman.explored
-        shared = np.repeat(column_sums(terms, explored.state_rewards), np.diff(explored.starts))
-        return shared + explored.kind_rewards.total(terms).take(explored.kinds)
 
 
 def _rationals(numbers: Sequence[Any] | Vector, doubles: Vector) -> Vector:
@@ -143,18 +136,10 @@ def _converted(numbers: Sequence[Any] | Vector, doubles: Vector, arithmetic: Ari
 
 @Loop
 def _copy_sums(
-    cells: Any,
-    steps: Any,
-    vertices: Any,
-    firsts: Any,
-    sources: Any,
-    weights: Any,
-    shift: int,
-    rows: Rows,
-    indices: Any,
+    cells: Any, steps: Any, vertices: Any, terms: _Terms, shift: int, rows: Rows, indices: Any
 ) -> None:
     """Each choice's edges, from its cell. A step's weights are discounted, which moves them `shift` places on."""
-    size = 0
+    size, (firsts, sources, weights) = 0, terms
     for c in range(len(cells)):
         cell, offset = cells[c], shift * steps[c]
         if cell < 0 or (steps[c] and vertices[cell]):

@@ -9,7 +9,7 @@ import numpy as np
 
 from madd.base.structure import Indices
 from madd.base.variables import Variable
-from madd.meta.circuit import Circuit, Replay, Stage, Vector, offsets, spans
+from madd.meta.circuit import Circuit, Stage, Vector, offsets, spans
 from madd.model.functions import NO_ACTION
 from madd.model.matrices import Matrices
 from madd.model.problem import Problem
@@ -18,7 +18,7 @@ from madd.runtime.errors import LimitReached
 from madd.solving.engine import Cost
 from madd.solving.explicit.backups import TOO_COARSE, Explicit
 from madd.solving.explicit.engine import iterate
-from madd.solving.explicit.policy_iteration import policy_iteration
+from madd.solving.explicit.policy_iteration import PolicyIteration
 from madd.solving.outcome import Outcome
 from madd.solving.solution import Solution
 from madd.solving.ties import ROUNDING
@@ -121,10 +121,6 @@ class Tabulated(Explicit):
             kind_rewards=Terms(len(choices), choices, choices),
         )
 
-    @cached_property
-    def replay(self) -> Replay:  # type: ignore[override]
-        return self._bound()
-
     def numbers(self, states: Indices) -> Indices:
         return np.ravel_multi_index(tuple(states.T), self._arities).reshape(len(states))
 
@@ -135,9 +131,8 @@ class Tabulated(Explicit):
         return self.numbers(states), chances
 
     def converged(self) -> Outcome:
-        iteration, own = policy_iteration(self.problem, self.matrices), self.matrices
-        first = own.goals * float(self.problem.mdp.goal_reward)
-        return to_convergence(self, first, _PATIENCE, iteration)
+        first = self.matrices.goals * float(self.problem.mdp.goal_reward)
+        return to_convergence(self, first, _PATIENCE, PolicyIteration(self.problem, self.matrices))
 
     def first_action(self, value: Vector) -> tuple[Any, Any]:
         own, state = self.matrices, self.initial[0][0]
@@ -145,7 +140,6 @@ class Tabulated(Explicit):
             return NO_ACTION, np.inf
         sizes = own.indptr[rows + 1] - own.indptr[rows]
         entries = spans(own.indptr[rows], sizes)
-        expected = np.add.reduceat(
-            own.probabilities[entries] * value[own.successors[entries]], offsets(sizes)[:-1]
-        )
+        terms = own.probabilities[entries] * value[own.successors[entries]]
+        expected = np.add.reduceat(terms, offsets(sizes)[:-1])
         return self._first_of(own.actions[choices], own.rewards[choices] + self.discount * expected)

@@ -7,33 +7,37 @@ free cycle or an infinite greatest cost, or has values too small for doubles. Th
 
 import numpy as np
 
+from madd.base.structure import Indices
+from madd.model.functions import NO_ACTION
 from madd.runtime import limits, progress
 from madd.runtime.kernels import piece
 from madd.runtime.work import spend
-from madd.solving.explicit.backups import Explicit
+from madd.solving.explicit.backups import Explicit, backup_size
 from madd.solving.optimistic import loops
-from madd.solving.optimistic.graph import Graph, components, indices
 from madd.solving.optimistic.loops import ERROR, FINISHED, PHASE, PLACE, Reachability, Work
 from madd.solving.optimistic.sweeps import SubMDP
+from madd.solving.ties import ROUNDING
 from madd.solving.topological.bounds import Bounds
+from madd.solving.topological.components import PER_EDGE
+from madd.solving.topological.graph import Components
 from madd.solving.topological.iteration import DOING
+from madd.solving.topological.sparse import Rows, sums_of
 
 LEAST_EDGES = 1 << 15  # on fewer, the topological solver takes no time either, and finds more digits
 
 _PATIENCE = 1000  # passes over the whole model, which is about what the topological solver takes
 _SMALLEST = 1e-25  # of a chance or a cost
-_PER_EDGE = 0.002  # units of counted work
 
 
 def optimistically(bellman: Explicit) -> Bounds | None:
-    """The states' values, with each one's choice or -1; or None if the method does not apply, or fails."""
+    """The states' values, with each one's action; or None if the method does not apply, or fails."""
     problem, explored = bellman.problem, bellman.explored
-    size, is_chance = len(explored.actions) + explored.mixture.terms, problem.objective == "goal-probability"
+    size, is_chance = backup_size(explored), problem.objective == "goal-probability"
     costs, noise = problem.sign * bellman.rewards, 2 * bellman.noise + 4 * bellman.roundoff
+    exact = bellman.generator.rewards
     # No path passes a state twice, so rounding adds up over all states and sums. `noise` is for the widest sum.
     widest = max((stage.widest for stage in explored.mixture.stages), default=0)
-    per_term = 4 * float(np.finfo(float).eps)
-    rounding = len(explored) * (noise - per_term * widest) + per_term * explored.mixture.terms
+    rounding = len(explored) * noise + 4 * ROUNDING * (explored.mixture.terms - len(explored) * widest)
     if not (
         problem.is_checked
         and problem.is_total
@@ -42,19 +46,20 @@ def optimistically(bellman: Explicit) -> Bounds | None:
         and len(explored.mixture.stages) <= 1
         and bellman.weights.dtype == float
         and bellman.weights.min(initial=1) >= _SMALLEST
-        and all(
-            _SMALLEST <= cost <= 1 / _SMALLEST or x == 0 for cost, x in zip(costs, bellman.generator.rewards)
-        )
+        and all(_SMALLEST <= x <= 1 / _SMALLEST for x, own in zip(costs, exact) if own != 0)
         and rounding < problem.tolerance / 8
     ):
         return None
 
-    graph = Graph.of(explored)
-    order, bounds = bellman.components or components(graph)
+    graph = Rows.of(explored.starts, explored.mixture)
+    order, is_last = bellman.components or Components.of(graph, np.ones(len(explored.actions), bool))
+    bounds = np.flatnonzero(np.diff(is_last, prepend=True)).reshape(-1, 2) + np.array([0, 1])
+    bounds = np.append(bounds, [[len(order)] * 2], axis=0)
     sizes = np.diff(bounds)
     task = Reachability(
+        weights=_narrow(sums_of(explored.mixture).weights),
         chances=bellman.weights,
-        kinds=indices(explored.kinds),
+        kinds=_narrow(explored.kinds),
         costs=problem.sign * explored.kind_rewards.total(bellman.rewards),
         state_costs=problem.sign * bellman.state_rewards[: len(explored) * len(explored.state_rewards)],
         goals=explored.goals,
@@ -64,12 +69,12 @@ def optimistically(bellman: Explicit) -> Bounds | None:
     limits.reserve(12 * len(order) + 30 * size * int(sizes.max()) / len(order), DOING)
     values, policy = np.empty(len(order)), np.empty(len(order), np.int32)
     work = Work(order, bounds, values, policy, np.zeros(loops.CELLS, np.int64), np.zeros(loops.GAUGES))
-    part = SubMDP.of(is_chance, problem.sign > 0, noise, int(sizes.max()), len(explored.actions), size)
+    part = SubMDP.of(is_chance, problem.sign > 0, noise, int(sizes.max()), size)
     patience = _PATIENCE * size
     while work.cursor[PHASE] < FINISHED and patience > 0:
         progress.report(DOING, int(work.cursor[PLACE]), len(order))
         done = loops.advance(10 * size, graph, task, work, part, 8 * piece())
-        spend(_PER_EDGE * done, DOING)
+        spend(PER_EDGE * done, DOING)
         patience -= done
     error = 1.001 * (work.gauges[ERROR] + rounding)
     if work.cursor[PHASE] != FINISHED or error > min(problem.tolerance / 2, 1e-3):
@@ -77,4 +82,11 @@ def optimistically(bellman: Explicit) -> Bounds | None:
     errors = error * values
     errors[values == (1 if is_chance else np.inf)] = 0
     values *= problem.sign
-    return Bounds(values, errors, policy, [])
+    actions = explored.actions.astype(np.min_scalar_type(-bellman.generator.actions - 1)).take(policy)
+    actions[policy < 0] = NO_ACTION
+    return Bounds(values, errors, actions, [])
+
+
+def _narrow(given: Indices) -> Indices:
+    """In one of two types, since loops are compiled for each."""
+    return np.ascontiguousarray(given, np.uint16 if given.itemsize <= 2 or not given.size else np.uint32)

@@ -11,7 +11,7 @@ from gmpy2 import mpq
 from madd.meta.circuit import Vector
 from madd.meta.numbers import Number
 from madd.runtime.errors import LimitReached
-from madd.solving.explicit.backups import Explicit
+from madd.solving.explicit.backups import Explicit, backup_size
 from madd.solving.outcome import Outcome
 from madd.solving.ties import ROUNDING, TIE_SHARE
 
@@ -25,24 +25,23 @@ def sharpened(outcome: Outcome, solve: Callable[[Explicit], Outcome]) -> Outcome
     bellman, tolerance = outcome.bellman, outcome.bellman.problem.tolerance
     if outcome.error * _LOSS <= tolerance or not isinstance(bellman, Explicit):
         return outcome
-    if (
-        bellman.roundoff
-        or bellman.problem.mdp.parameters
-        or not all(isinstance(p, Rational) for p in bellman.generator.weights)
-    ):
+    is_rounded = bellman.roundoff or bellman.problem.mdp.parameters
+    if is_rounded or not all(isinstance(p, Rational) for p in bellman.generator.weights):
         return outcome  # the model's own numbers are no finer than doubles
-    explored, finite = bellman.explored, outcome.value[np.isfinite(outcome.value)]
-    last_rounding = bellman.noise * float(
-        np.abs(finite).max(initial=0)
-    )  # back to doubles, and averaging those
+    explored, finite, steps = (
+        bellman.explored,
+        outcome.value[np.isfinite(outcome.value)],
+        len(outcome.changes),
+    )
+    # That of going back to doubles, and of averaging those.
+    last_rounding = bellman.noise * float(np.abs(finite).max(initial=0))
     if outcome.loss <= tolerance:
         gains = last_rounding < tolerance
     else:
         gains = (
             last_rounding < outcome.error or _start_rounding(bellman, outcome.value) < outcome.error_at_start
         )
-    steps = len(outcome.changes)
-    operations = (explored.mixture.terms + len(explored.actions)) * steps
+    operations = backup_size(explored) * steps
     if not gains or operations > _LONG_UP_TO:
         return outcome
     try:

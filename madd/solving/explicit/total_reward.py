@@ -6,7 +6,6 @@ import numpy as np
 
 from madd.base.structure import Indices
 from madd.meta.circuit import Vector
-from madd.model.functions import NO_ACTION
 from madd.model.problem import Problem
 from madd.runtime.errors import InputError
 from madd.solving.explicit.backups import Explicit, PerState
@@ -28,25 +27,19 @@ def optimum(problem: Problem, flat: Flattened, wanted: Mask, tolerance: float) -
         return solver.discounted()
     if problem.objective == "goal-probability":
         return solver.least_probability() if problem.is_opposite else solver.greatest_probability()
-    return (
-        solver.greatest_reward_or_escape()
-        if problem.may_escape
-        else solver.greatest_reward(problem.needs_goal)
-    )
+    if problem.may_escape:
+        return solver.greatest_reward_or_escape()
+    return solver.greatest_reward(problem.needs_goal)
 
 
 def solve_total(bellman: Explicit) -> Outcome:
     """The optimum, with a policy that is proved to come within the bounds."""
     problem, explored = bellman.problem, bellman.explored
     first = np.arange(len(explored)) if problem.everywhere else bellman.initial[0]
-    if found := optimistically(bellman):
-        values, errors, bias = found.values, found.errors, None
-        actions = explored.actions.astype(np.min_scalar_type(-bellman.generator.actions - 1)).take(
-            found.policy
-        )
-        actions[found.policy < 0] = NO_ACTION
-    else:
-        found, values, errors, actions, bias = _topologically(bellman, first)
+    found, bias = optimistically(bellman), None
+    if found is None:
+        found, bias = _topologically(bellman, first)
+    values, errors = found.values, found.errors
     if np.isinf(errors[first]).any():
         raise InputError("the value is finite, but too large for floating point: it exceeds 10^308")
     error, start_error, reason = float(np.nanmax(errors)), math.inf, None
@@ -64,7 +57,7 @@ def solve_total(bellman: Explicit) -> Outcome:
         values,
         error,
         found.changes,
-        policy=PerState(bellman, actions),
+        policy=PerState(bellman, found.policy),
         start_error=start_error,
         reason=reason,
         bias=bias,
@@ -72,13 +65,12 @@ def solve_total(bellman: Explicit) -> Outcome:
     )
 
 
-def _topologically(bellman: Explicit, first: Indices) -> tuple[Bounds, Vector, Vector, Vector, Vector | None]:
-    """The bounds, and from them the values, errors, actions and bias of the states; NaN where none can occur."""
-    problem, flat = bellman.problem, Flattened(bellman)
+def _topologically(bellman: Explicit, first: Indices) -> tuple[Bounds, Vector | None]:
+    """The states' bounds with their actions, and their bias if there is one; NaN for a state that cannot occur."""
+    problem, flat, depth = bellman.problem, Flattened(bellman), len(bellman.explored.mixture.stages)
     # A stored backup may list states that cannot occur, whose cycles must not count against the model.
     wanted, bias = reachable(flat.mdp, first + 1), None
     if problem.objective == "average-reward":
-        depth = len(bellman.explored.mixture.stages)
         found, bias = Gains(flat.mdp, flat.numbers, flat.steps, depth, problem.tolerance).greatest_gain(
             wanted
         )
@@ -88,9 +80,9 @@ def _topologically(bellman: Explicit, first: Indices) -> tuple[Bounds, Vector, V
     def known(numbers: Vector) -> Vector:
         return numbers if wanted[flat.states].all() else np.where(wanted[flat.states], numbers, np.nan)
 
-    values, errors = known(found.values[flat.states]), known(found.errors[flat.states])
-    actions = known(bellman.actions_of(flat.choices_of(found.policy)))
-    return found, values, errors, actions, None if bias is None else known(bias[flat.states])
+    actions = bellman.actions_of(flat.choices_of(found.policy))
+    values, errors, actions = map(known, (found.values[flat.states], found.errors[flat.states], actions))
+    return Bounds(values, errors, actions, found.changes), None if bias is None else known(bias[flat.states])
 
 
 def _sizes(values: Vector) -> Vector:
@@ -116,9 +108,8 @@ def _why_infinite(bellman: Explicit, values: Vector) -> str:
         return f"some policy may {'lose' if problem.is_opposite else 'earn'} rewards for ever"
     endless = f"every policy risks {'earning' if problem.is_opposite else 'losing'} rewards for ever"
     if vars(problem.mdp)["goal"] is not None and not (reached(bellman) & bellman.explored.goals).any():
-        unreachable = "the goal cannot be reached" + " without risking a dead end" * bool(
-            bellman.narrowing.doom
-        )
+        safely = "" if bellman.narrowing.doom is None else " without risking a dead end"
+        unreachable = f"the goal cannot be reached{safely}"
         return unreachable if problem.needs_goal else f"{unreachable}, and {endless}"
     if problem.needs_goal:
         return "no policy reaches the goal surely; the objective goal-probability gives the greatest chance"

@@ -7,10 +7,9 @@ error in the values that a component leads to passes on to its own values withou
 import math
 from typing import Any, NamedTuple
 
-from madd.runtime.intrinsics import prefetch
 from madd.runtime.kernels import Loop, borrowed, helper, signed, unsigned
-from madd.solving.optimistic.graph import Graph, edges, head
 from madd.solving.optimistic.sweeps import FOLLOWED, LOWER, UPPER, SubMDP, accelerate, sweep
+from madd.solving.topological.sparse import Rows, head, span
 
 # The phases of a component.
 NEXT, SEARCH, LOAD, RAISE, ESTIMATE, VERIFY_LOWER, VERIFY_UPPER, VERIFY_FREE, FINISHED, FAILED = range(10)
@@ -28,12 +27,12 @@ _ALMOST = 1 - 2.0**-53
 _SMALLEST = 1e-280  # below this, products may lose digits
 _RUN = 4096  # single states in one go
 _FEW_SWEEPS, _SLOW = 4, 24
-_AHEAD = 6  # states
 
 
 class Reachability(NamedTuple):
     """The numbers on a graph, its goals, and how closely they are to be solved."""
 
+    weights: Any  # of each edge: the index of its chance
     chances: Any
     kinds: Any  # of each choice: the index of its cost
     costs: Any
@@ -45,7 +44,7 @@ class Reachability(NamedTuple):
 
 class Work(NamedTuple):
     order: Any
-    bounds: Any
+    bounds: Any  # the first and last places of each component of several states, and then the end
     values: Any
     policy: Any
     cursor: Any
@@ -53,8 +52,8 @@ class Work(NamedTuple):
 
 
 @helper
-def _chance(g: Graph, t: Reachability, edge: int) -> float:
-    return 1.0 if edge < 0 else t.chances[g.weights[unsigned(edge)]]
+def _chance(t: Reachability, edge: int) -> float:
+    return 1.0 if edge < 0 else t.chances[t.weights[unsigned(edge)]]
 
 
 @helper
@@ -63,17 +62,17 @@ def _cost(t: Reachability, v: int, choice: int) -> float:
 
 
 @helper
-def _single(g: Graph, t: Reachability, w: Work, p: SubMDP, v: int) -> bool:
+def _single(g: Rows, t: Reachability, w: Work, p: SubMDP, v: int) -> bool:
     """Solve a state that is a component by itself, unless its value is out of range."""
     for_ever = 0.0 if p.is_chance else math.inf
     best, pick = (1.0 * p.is_chance if t.goals[v] else for_ever), -1
     for c in range(signed(g.starts[v]), signed(g.starts[v + 1])):
-        first, last = edges(g, c)
+        first, last = span(g, c)
         q, moving, least = 0.0 if p.is_chance else _cost(t, v, c), 0.0, 1.0
         for e in range(first, last):
             if head(g, e) != v:
                 value = w.values[head(g, e)]
-                q, moving, least = q + _chance(g, t, e) * value, moving + _chance(g, t, e), min(least, value)
+                q, moving, least = q + _chance(t, e) * value, moving + _chance(t, e), min(least, value)
         q = q if moving == 1 else q / moving if moving else for_ever
         if p.is_chance and moving:
             q = 1.0 if least == 1 else min(q, _ALMOST)
@@ -84,7 +83,7 @@ def _single(g: Graph, t: Reachability, w: Work, p: SubMDP, v: int) -> bool:
 
 
 @helper
-def _next(g: Graph, t: Reachability, w: Work, p: SubMDP) -> int:
+def _next(g: Rows, t: Reachability, w: Work, p: SubMDP) -> int:
     """Solve single states, up to the next component of several."""
     first, last = w.bounds[w.cursor[_NUMBER], 0], w.bounds[w.cursor[_NUMBER], 1]
     start, stop = w.cursor[PLACE], min(first, w.cursor[PLACE] + _RUN)
@@ -103,40 +102,24 @@ def _next(g: Graph, t: Reachability, w: Work, p: SubMDP) -> int:
 
 
 @helper
-def _fetch(g: Graph, w: Work, p: SubMDP, i: int, size: int) -> None:
-    """Have the processor load what the next few states will need, as they lie far apart."""
-    prefetch(g.starts, p.states[min(i + 3 * _AHEAD, size - 1)])
-    prefetch(g.outputs, g.starts[p.states[min(i + 2 * _AHEAD, size - 1)]])
-    v = p.states[min(i + _AHEAD, size - 1)]
-    prefetch(w.values, v)
-    for c in range(g.starts[v], g.starts[v + unsigned(1)]):
-        cell = signed(g.outputs[c]) - len(w.values)
-        prefetch(w.values, g.outputs[c] * (cell < 0))
-        prefetch(g.firsts, max(cell, 0))
-
-
-@helper
-def _search(g: Graph, t: Reachability, w: Work, p: SubMDP, first: int, last: int, is_free: bool) -> int:
+def _search(g: Rows, t: Reachability, w: Work, p: SubMDP, first: int, last: int, is_free: bool) -> int:
     """A sweep of the search for the states from which some policy surely reaches the goal, at no cost if `is_free`."""
     found = left = work = 0
     is_forced = is_free and p.is_greatest  # a greatest cost is finite only if every policy gets there
-    least, greatest = (
-        (1.0, 1.0) if p.is_chance else (0.0, 0.0 if is_free else 1 / _SMALLEST)
-    )  # of a way to the goal
+    # The range of the values that show a way to the goal.
+    least, greatest = (1.0, 1.0) if p.is_chance else (0.0, 0.0 if is_free else 1 / _SMALLEST)
     size, is_back = w.cursor[_SIZE], w.cursor[_TURN] % 2
     for i in range(size):
-        if not w.cursor[_TURN] and size > _RUN:
-            _fetch(g, w, p, i, size)
         v = p.states[unsigned(size - 1 - i if is_back else i)]
         if w.values[v] == _OPEN:
             most = -1.0  # the greatest chance of coming nearer, among the choices that risk nothing
             for c in range(signed(g.starts[v]), signed(g.starts[v + 1])):
-                (start, stop), nearer = edges(g, c), -math.inf if is_free and _cost(t, v, c) else 0.0
+                (start, stop), nearer = span(g, c), -math.inf if is_free and _cost(t, v, c) else 0.0
                 work += stop - start
                 for e in range(start, stop):
                     value = w.values[head(g, e)]
                     if value == _REACHES or least <= value <= greatest:
-                        nearer += _chance(g, t, e)
+                        nearer += _chance(t, e)
                     elif value != _OPEN:
                         nearer = -math.inf
                 if is_forced:
@@ -172,7 +155,7 @@ def _search(g: Graph, t: Reachability, w: Work, p: SubMDP, first: int, last: int
 
 
 @helper
-def _load(g: Graph, t: Reachability, w: Work, p: SubMDP, first: int, last: int) -> int:
+def _load(g: Rows, t: Reachability, w: Work, p: SubMDP, first: int, last: int) -> int:
     """Copy the open states. A choice that can stay in its state is repeated until it moves."""
     size = choices = count = 0
     for place in range(first, last):
@@ -182,19 +165,17 @@ def _load(g: Graph, t: Reachability, w: Work, p: SubMDP, first: int, last: int) 
             size += 1
     least = math.inf  # of the values outside
     for i in range(size):
-        if size > _RUN:
-            _fetch(g, w, p, i, size)
         v = p.states[i]
         for c in range(signed(g.starts[v]), signed(g.starts[v + 1])):
-            start, stop = edges(g, c)
+            start, stop = span(g, c)
             constant, moving = 0.0 if p.is_chance else _cost(t, v, c), 0.0
             for e in range(start, stop):
                 value = w.values[head(g, e)]
-                moving += _chance(g, t, e) * (head(g, e) != v)
+                moving += _chance(t, e) * (head(g, e) != v)
                 if value >= 0:
-                    constant, least = constant + _chance(g, t, e) * value, min(least, value)
+                    constant, least = constant + _chance(t, e) * value, min(least, value)
                 elif head(g, e) != v:
-                    p.heads[count], p.chances[count] = int(-1.0 - value), _chance(g, t, e)
+                    p.heads[count], p.chances[count] = int(-1.0 - value), _chance(t, e)
                     count += 1
             if moving != 1:
                 constant = constant / moving if moving else 0.0 if p.is_chance else math.inf
@@ -256,7 +237,7 @@ def _guess(w: Work, p: SubMDP) -> int:
 
 
 @helper
-def _verify(g: Graph, w: Work, p: SubMDP, side: int) -> int:
+def _verify(g: Rows, w: Work, p: SubMDP, side: int) -> int:
     """Values that no backup lowers are lower bounds, and those that none raises are upper ones."""
     size = w.cursor[_SIZE]
     rise, fall, _ = sweep(p, size, side)
@@ -285,7 +266,7 @@ def _verify(g: Graph, w: Work, p: SubMDP, side: int) -> int:
 
 
 @Loop
-def advance(g: Graph, t: Reachability, w: Work, p: SubMDP, budget: int) -> int:
+def advance(g: Rows, t: Reachability, w: Work, p: SubMDP, budget: int) -> int:
     """Go on from the cursor's phase until the budget is spent, and return the work."""
     g, t, w, p = borrowed(g), borrowed(t), borrowed(w), borrowed(p)
     work, phase = 0, w.cursor[PHASE]

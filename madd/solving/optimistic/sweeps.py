@@ -33,20 +33,18 @@ class SubMDP(NamedTuple):
     system: Any
 
     @classmethod
-    def of(
-        cls, is_chance: bool, is_greatest: bool, noise: float, states: int, choices: int, edges: int
-    ) -> "SubMDP":
-        """With room for the largest component. What is never written takes no memory."""
+    def of(cls, is_chance: bool, is_greatest: bool, noise: float, states: int, size: int) -> "SubMDP":
+        """With room for so many states, and choices and edges. What is never written takes no memory."""
         return cls(
             is_chance,
             is_greatest,
             noise,
             states=np.empty(states, np.uint32),
             starts=np.zeros(states + 1, np.uint32),
-            edges=np.zeros(choices + 1, np.uint32),
-            constants=np.empty(choices),
-            heads=np.empty(edges, np.uint32),
-            chances=np.empty(edges),
+            edges=np.zeros(size + 1, np.uint32),
+            constants=np.empty(size),
+            heads=np.empty(size, np.uint32),
+            chances=np.empty(size),
             bounds=np.empty((2, states)),
             picks=np.empty((2, states), np.uint32),
             results=np.empty((_MEMORY, states)),

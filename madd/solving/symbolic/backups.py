@@ -1,7 +1,7 @@
 """Value functions as diagrams. A backup is expanded once per structure, replayed, and simplified."""
 
 from collections.abc import Sequence
-from functools import cached_property, partial
+from functools import partial
 from itertools import accumulate
 from typing import Any
 
@@ -17,7 +17,8 @@ from madd.model.functions import NO_ACTION, DiagramFunction
 from madd.model.problem import Problem
 from madd.model.regression import Regressor, expected
 from madd.runtime import limits, work
-from madd.solving.narrowing import Criterion, Narrowing
+from madd.solving.bellman import Bellman
+from madd.solving.narrowing import Criterion
 from madd.solving.ties import TIE, backup_noise, least_tied, mergeable
 
 _GROUP = 24  # actions whose Q-functions share one structure; more could refine it too finely
@@ -25,15 +26,15 @@ _GROUP = 24  # actions whose Q-functions share one structure; more could refine 
 Choices = tuple[Diagram, ...] | None  # for each action, where it may be taken
 
 
-class Symbolic:
+class Symbolic(Bellman):
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
         mdp = problem.mdp
         self._applies = applies = [floats("*", action.precondition, 1) for action in mdp.actions]
         self._goal = goal = floats("*", mdp.goal or (), int(mdp.goal is not None))
-        self.ended = (
-            goal | ~floats("|", applies, 0) | (0 if mdp.terminal is None else mdp.terminal)
-        ).floats()
+        terminal = 0 if mdp.terminal is None else mdp.terminal
+        self._stuck = (~(floats("|", applies, 0) | goal | terminal)).floats()
+        self.ended = (goal | terminal | self._stuck).floats()
         self.payoff = goal * float(mdp.goal_reward)
         self.reward = floats("+", mdp.reward, 0)
         self.action_rewards = [
@@ -41,9 +42,8 @@ class Symbolic:
             for action, test in zip(mdp.actions, applies)
         ]
         self.regressors = [Regressor(action.transition) for action in mdp.actions]
-        self._groups = [
-            range(i, min(i + _GROUP, len(mdp.actions))) for i in range(0, len(mdp.actions), _GROUP)
-        ]
+        numbers = range(len(mdp.actions))
+        self._groups = [numbers[i : i + _GROUP] for i in numbers[::_GROUP]]
         self._latest: dict[range, tuple[tuple[MADD, Choices], _Replay]] = {}
         self.costs: list[float] = []  # the work of each backup so far
         self._rounding, self._tie = backup_noise(mdp), mergeable(problem)
@@ -55,17 +55,11 @@ class Symbolic:
     def start(self) -> Diagram:
         return self.ended.ite(self.payoff, floats("+", self.problem.mdp.final_reward, 0)).floats()
 
-    @cached_property
-    def narrowing(self) -> Narrowing:
-        return Narrowing.of(self)
-
     def goals(self) -> Diagram:
         return self._goal
 
     def dead_ends(self) -> Diagram | None:
-        terminal = self.problem.mdp.terminal
-        dead = (self.ended & ~self._goal & (1 if terminal is None else ~terminal)).floats()
-        return dead if dead.values.any() else None
+        return self._stuck if self._stuck.values.any() else None
 
     def narrowed(self, criterion: Criterion, score: Diagram, choices: Choices) -> tuple[Diagram, Choices]:
         worths = []
@@ -77,13 +71,6 @@ class Symbolic:
         best = floats("max", worths, -np.inf)
         least = Diagram(best.shape, criterion.floor(best.values))
         return self.ended.ite(criterion.ends, best).floats(), tuple(worth >= least for worth in worths)
-
-    def doomed(self, value: Diagram, steps: int | None) -> Diagram:
-        return (
-            self.narrowing.doom_with(steps).ite(-np.inf, value).floats()
-            if self.narrowing.has_dead_ends
-            else value
-        )
 
     def own_reward(self, action: int, choices: Choices) -> Diagram:
         """What the action adds to the state's reward; minus infinity where it is not among the choices."""
@@ -144,9 +131,6 @@ class Symbolic:
         _, (before, after) = align([old, new])
         return float((after - before).min()), float((after - before).max())
 
-    def widened(self, value: Diagram, share: float, amount: float) -> Diagram:
-        return Diagram(value.shape, value.values + share * np.abs(value.values) + amount)
-
     def mean(self, value: Diagram) -> float:
         return float(expected(DBN.uniform(value.variables), value).values[0])
 
@@ -182,15 +166,10 @@ class _Replay:
     def __init__(self, bellman: Symbolic, shape: MADD, choices: Choices, actions: range) -> None:
         regressors = [bellman.regressors[i] for i in actions]
         shapes, circuits = zip(*(regressor(shape) for regressor in regressors))
-        fixed = [
-            bellman.reward,
-            bellman.ended,
-            bellman.payoff,
-            *(bellman.own_reward(i, choices) for i in actions),
-        ]
-        distinct = list(
-            dict.fromkeys([shape, *shapes, *(each.shape for each in fixed if not each.is_constant)])
-        )
+        fixed = [bellman.reward, bellman.ended, bellman.payoff]
+        fixed += (bellman.own_reward(i, choices) for i in actions)
+        varying = (each.shape for each in fixed if not each.is_constant)
+        distinct = list(dict.fromkeys([shape, *shapes, *varying]))
         self.shape, rows = computed_table.product(distinct)
         limits.reserve(48 * len(actions) * self.shape.slots, "expanding a backup")
         sources = dict(zip(distinct, rows))

@@ -14,9 +14,9 @@ from madd.solving.engine import Cost
 from madd.solving.explicit.backups import Explicit
 from madd.solving.explicit.compiling import compile_backup
 from madd.solving.explicit.engine import iterate, work_for_diagrams
-from madd.solving.interval_iteration import by_backups
 from madd.solving.solution import Solution
 from madd.solving.symbolic.backups import Symbolic
+from madd.solving.value_iteration import by_backups
 
 _FIRST_LOOK = 1.5 * work.SECOND
 _GROWTH = 3  # of the work so far with each backup, that counts as exploding

@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache, cached_property, reduce
+from functools import cache, reduce
 
 import numpy as np
 
@@ -19,13 +19,14 @@ from madd.model.dbn import DBN, primed
 from madd.model.functions import NO_ACTION, DiagramFunction
 from madd.model.problem import Problem
 from madd.runtime import work
-from madd.solving.narrowing import Criterion, Narrowing
+from madd.solving.bellman import Bellman
+from madd.solving.narrowing import Criterion
 from madd.solving.ties import ROUNDING, backup_noise, least_tied, mergeable
 
 Choices = tuple[ADD, ...] | None  # for each action, where it may be taken
 
 
-class FirstOrder:
+class FirstOrder(Bellman):
     """The model's diagrams are copied into ADDs, one by one, before anything is computed from them."""
 
     def __init__(self, problem: Problem) -> None:
@@ -63,10 +64,8 @@ class FirstOrder:
 
     def _q_functions(self, value: ADD, choices: Choices) -> Iterator[ADD]:
         """Each action's worth without the state's own reward; minus infinity where it is no choice."""
-        discounted = value * self.problem.discount
-        for action, reward, test in zip(
-            self.problem.mdp.actions, self._own_rewards, choices or self._applies
-        ):
+        actions, discounted = self.problem.mdp.actions, value * self.problem.discount
+        for action, reward, test in zip(actions, self._own_rewards, choices or self._applies):
             work.spend(100 * (1 + len(action.transition.effects)))  # at least; CUDD does not count its own
             yield self._expected(action.transition, discounted) + test.ite(reward, -math.inf)
 
@@ -82,10 +81,6 @@ class FirstOrder:
         # Veltkamp's splitting drops each leaf's last bits, so that near ties merge and small values keep their digits.
         scaled = value * (self._grid + 1.0)
         return scaled - (scaled - value) if self._grid > 1 else value
-
-    @cached_property
-    def narrowing(self) -> Narrowing:
-        return Narrowing.of(self)
 
     def goals(self) -> ADD:
         return self._goal
@@ -103,18 +98,11 @@ class FirstOrder:
         least = _on_leaves(criterion.floor, best := self._best(worths))
         return self._ended.ite(criterion.ends, best), tuple(worth >= least for worth in worths)
 
-    def doomed(self, value: ADD, steps: int | None) -> ADD:
-        narrowing = self.narrowing
-        return narrowing.doom_with(steps).ite(-math.inf, value) if narrowing.has_dead_ends else value
-
     def extremes(self, value: ADD) -> tuple[float, float]:
         return value.min(), value.max()
 
     def change(self, old: ADD, new: ADD) -> tuple[float, float]:
         return self.extremes(new - old)
-
-    def widened(self, value: ADD, share: float, amount: float) -> ADD:
-        return value + abs(value) * share + amount
 
     def mean(self, value: ADD) -> float:
         return float(self._expected(DBN.uniform(self.problem.mdp.variables), value))
@@ -137,9 +125,8 @@ class FirstOrder:
 
     def q_values(self, value: ADD, states: Indices, steps: int | None) -> Vector:
         parts = (f.split() for f in (self._reward, *self._q_functions(value, self.narrowing.open(steps))))
-        reward, *own = (
-            leaves[slots_at(shape, self.problem.mdp.variables, states)] for shape, leaves in parts
-        )
+        variables = self.problem.mdp.variables
+        reward, *own = (leaves[slots_at(shape, variables, states)] for shape, leaves in parts)
         worth = np.transpose(own + reward)
         return np.where(worth == -np.inf, np.nan, worth)
 

@@ -1,8 +1,9 @@
 """The kinds of number that the solver computes in: doubles, wider floats, and rationals."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import cache
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -33,8 +34,11 @@ class Arithmetic:
     def reserve(self, size: int) -> None:
         limits.reserve(size * (8 if self == DOUBLES else 100 + (self.bits or 0) // 8), "bounding the values")
 
-    def in_use(self) -> AbstractContextManager[Any]:
-        return gmpy2.context(precision=self.bits) if self.bits else nullcontext()
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Overflows and NaNs pass in silence, as no bound that rests on them can be verified."""
+        with gmpy2.context(precision=self.bits) if self.bits else nullcontext(), np.errstate(all="ignore"):
+            yield
 
     @property
     def epsilon(self) -> Any:
@@ -64,3 +68,12 @@ class Numbers(NamedTuple):
     weights: Callable[[Arithmetic], Vector]
     rewards: Callable[[Arithmetic], Vector]
     roundings: int = 1
+
+    @classmethod
+    def given(cls, weights: Vector, rewards: Vector) -> "Numbers":
+        """For use in just the arithmetic that these are in."""
+        return cls(lambda _: weights, lambda _: rewards)
+
+    def earning(self, rewards: Vector) -> "Numbers":
+        """The same weights with other rewards, which are exact as they are."""
+        return Numbers(self.weights, cache(lambda arithmetic: arithmetic(rewards)))

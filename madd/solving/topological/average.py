@@ -9,20 +9,19 @@ a model in which staying in one pays its gain once (Ashok and others, 2017).
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from madd.base.structure import Indices
 from madd.meta.circuit import Vector, offsets
+from madd.solving.ties import ROUNDING
 from madd.solving.topological.arithmetic import DOUBLES, Arithmetic, Numbers, widening
 from madd.solving.topological.bounds import Bounds, Precision, greatest
 from madd.solving.topological.graph import end_components
 from madd.solving.topological.iteration import Iteration, Matrix, Ordered
-from madd.solving.topological.sparse import INDEX, SINK, Mask, SparseMDP
+from madd.solving.topological.sparse import INDEX, SINK, Mask, Rows, SparseMDP
 
-_ROUNDING = 2.0**-52
 _VALUE_NOISE = 1e-12  # of the greatest of the values h, which no mean of them can undercut in doubles
 _HEADWAY = 8  # the factor by which a round must narrow the bounds, or the leak is made smaller
 _LEAKS = (0.5, 0.75)  # as powers of the arithmetic's epsilon
@@ -67,10 +66,8 @@ class Gains:
         earned -= best.values[owners] * (self.steps & ~stops)
         drift, noise = matrix.advantages(best.values, np.zeros(mdp.choices))
         safe = stops | ((inside | is_exit) & ~stays[owners])
-        for keeping in (
-            safe | (choices & ~stays[owners] & (drift + noise + 2 * best.errors.max() >= 0)),
-            safe,
-        ):
+        harmless = choices & ~stays[owners] & (drift + noise + 2 * best.errors.max() >= 0)
+        for keeping in safe | harmless, safe:
             bias = self._total(everyone, keeping, stops, earned)
             followed = np.zeros(mdp.choices, bool)
             followed[bias.policy[wanted & (blocks != SINK)]] = True
@@ -82,21 +79,16 @@ class Gains:
 
     def _total(self, blocks: Indices, choices: Mask, stops: Mask, rewards: Vector) -> Bounds:
         """The greatest total of these rewards, where each block is one vertex and the `stops` end the episode."""
-        merged, numbers = self.mdp.quotient(blocks, choices, stops), self._earning(rewards)
-        found = greatest(merged, np.ones(merged.choices, bool), numbers, Precision(self.tolerance / 16))
-        assert found
-        return Bounds(found.values[blocks], found.errors[blocks], found.policy[blocks], [])
-
-    def _earning(self, rewards: Vector) -> Numbers:
-        return Numbers(self.numbers.weights, cache(lambda arithmetic: arithmetic(rewards)))
+        merged, numbers = self.mdp.quotient(blocks, choices, stops), self.numbers.earning(rewards)
+        return greatest(merged, merged.everything, numbers, Precision(self.tolerance / 16)).at(blocks)
 
     def _centred(self, values: Vector, policy: Mask) -> Vector:
         """The values less their long-run mean under a policy that stays among its own vertices."""
         mdp = self.mdp
         blocks, recurrent = end_components(mdp, policy)
         tolerance = max(self.tolerance, _VALUE_NOISE * abs(values).max())
-        earning = replace(self, numbers=self._earning(values[mdp.owners] * self.steps), tolerance=tolerance)
-        means = earning._staying(blocks, recurrent).gains
+        numbers = self.numbers.earning(values[mdp.owners] * self.steps)
+        means = replace(self, numbers=numbers, tolerance=tolerance)._staying(blocks, recurrent).gains
         return values - self._total(blocks, policy, recurrent, means[mdp.owners] * recurrent).values
 
     def _staying(self, blocks: Indices, inside: Mask) -> _Staying:
@@ -104,99 +96,83 @@ class Gains:
         if not inside.any():
             nothing = np.zeros(self.mdp.vertices)
             return _Staying(nothing, nothing, nothing, inside, [])
-        ordered = Ordered(
-            _leaking(self.mdp, self.steps, len(self.numbers.weights(DOUBLES))), inside, blocks[:0]
-        )
+        ordered = Ordered(_leaking(self.mdp, self.steps, len(self.numbers.weights(DOUBLES))), inside)
         for arithmetic in widening():
-            with arithmetic.in_use(), np.errstate(all="ignore"):
-                for found in _Rounds(self, blocks, inside, ordered, arithmetic):
+            with arithmetic.in_use():
+                for found in self._rounds(blocks, inside, ordered, arithmetic):
                     if (found.errors <= Precision(self.tolerance / 8).allowed(2 * found.gains)).all():
                         return found
         raise AssertionError("the bits never run out")
 
+    @property
+    def _small(self) -> float:
+        """A loss that each choice can afford."""
+        return self.tolerance / 64 / (1 + self.depth)
 
-class _Rounds:
-    """Ever closer bounds, as long as this arithmetic makes headway.
+    def _rounds(
+        self, blocks: Indices, inside: Mask, ordered: Ordered, arithmetic: Arithmetic
+    ) -> Iterator[_Staying]:
+        """Ever closer bounds, as long as this arithmetic makes headway.
 
-    The advantages are carried from round to round, so that only differences between neighbours are rounded.
-    """
-
-    def __init__(
-        self, model: Gains, blocks: Indices, inside: Mask, ordered: Ordered, arithmetic: Arithmetic
-    ) -> None:
-        self._model, self._blocks, self._inside = model, blocks, inside
-        self._ordered, self._arithmetic = ordered, arithmetic
-        self._small = model.tolerance / 64 / (1 + model.depth)
-
-    def __iter__(self) -> Iterator[_Staying]:
-        model, arithmetic, ordered, mdp = self._model, self._arithmetic, self._ordered, self._model.mdp
-        matrix, values = Matrix(mdp, model.numbers, arithmetic), arithmetic.zeros(mdp.vertices)
+        The advantages are carried from round to round, so that only differences between neighbours are rounded.
+        """
+        mdp, zeros, policy, changes = self.mdp, arithmetic.zeros, None, list[float]()
+        matrix, values = Matrix(mdp, self.numbers, arithmetic), zeros(mdp.vertices)
         advantages, errors = matrix.advantages(values)
-        found, policy = self._bounds(advantages, errors, values, []), None
-        yield found
+
+        def bounds() -> _Staying:
+            gains, widths, best = self._odoni(blocks, inside, advantages, errors)
+            changes.append(float(widths.max()))
+            return _Staying(gains, widths, DOUBLES(values), best, changes)
+
+        yield (found := bounds())
         for power in _LEAKS:
-            iteration, before = self._discounted(arithmetic.epsilon**power), np.inf
+            # With rewards of 1, the iteration's own are the factors by which normalising a choice scales its reward.
+            weights = np.append(self.numbers.weights(arithmetic), arithmetic.epsilon**power)
+            iteration = Iteration(ordered, Numbers.given(weights, zeros(mdp.choices) + 1), arithmetic)
+            before, allowances = np.inf, zeros(ordered.mdp.vertices) + self._small
             while _HEADWAY * found.errors.max() < before:
-                before, excess = (
-                    found.errors.max(),
-                    advantages - arithmetic(found.gains[mdp.owners] * model.steps),
-                )
-                step, policy, _ = iteration.solve(
-                    excess[ordered.mdp.origins] * iteration.matrix.rewards,
-                    arithmetic.zeros(ordered.mdp.vertices) + self._small,
-                    policy,
-                    precision=16 * arithmetic.epsilon,
-                )
+                before = found.errors.max()
+                excess = advantages - arithmetic(found.gains[mdp.owners] * self.steps)
+                rewards, precision = excess[ordered.mdp.origins] * iteration.rewards, 16 * arithmetic.epsilon
+                step, policy, _ = iteration.solve(rewards, allowances, policy, precision=precision)
                 step = step[ordered.numbers]
                 advantages, more = matrix.advantages(step, advantages)
-                errors, values = errors + more, values + step - self._fold(np.maximum, step, slice(None))
-                yield (found := self._bounds(advantages, errors, values, found.changes))
+                errors, values = errors + more, values + step - _fold(np.maximum, step, blocks, slice(None))
+                yield (found := bounds())
 
-    def _discounted(self, leak: Any) -> Iteration:
-        """Its matrix's rewards are the factors by which normalising a choice scales its reward."""
-        arithmetic, model = self._arithmetic, self._model
-        weights, ones = (
-            np.append(model.numbers.weights(arithmetic), leak),
-            arithmetic.zeros(model.mdp.choices) + 1,
-        )
-        matrix = Matrix(self._ordered.mdp, Numbers(lambda _: weights, lambda _: ones), arithmetic)
-        return Iteration(matrix, self._ordered.bounds)
-
-    def _fold(self, extreme: np.ufunc, numbers: Vector, vertices: Any) -> Vector:
-        """For each vertex, the extreme of the numbers that belong to its block; 0 if there are none."""
-        blocks, found = self._blocks[vertices], self._arithmetic.zeros(len(self._blocks))
-        found[blocks] = numbers
-        extreme.at(found, blocks, numbers)
-        return found[self._blocks]
-
-    def _bounds(self, advantages: Vector, errors: Vector, values: Vector, changes: list[float]) -> _Staying:
-        model, owners, inside = self._model, self._model.mdp.owners, np.flatnonzero(self._inside)
-        firsts = np.flatnonzero(np.diff(owners[inside], prepend=SINK))
-        best = np.repeat(np.maximum.reduceat(advantages[inside], firsts), np.diff(firsts, append=len(inside)))
-        tied = np.flatnonzero(~(advantages[inside] < best - self._small))
+    def _odoni(
+        self, blocks: Indices, inside: Mask, advantages: Vector, errors: Vector
+    ) -> tuple[Vector, Vector, Mask]:
+        """The gains that follow from these advantages, their errors, and the first of each vertex's best choices."""
+        owners, own = self.mdp.owners, np.flatnonzero(inside)
+        firsts = np.flatnonzero(np.diff(owners[own], prepend=SINK))
+        best = np.repeat(np.maximum.reduceat(advantages[own], firsts), np.diff(firsts, append=len(own)))
+        tied = np.flatnonzero(~(advantages[own] < best - self._small))
         policy = np.zeros(len(owners), bool)
-        policy[inside[tied[tied.searchsorted(firsts)]]] = True
+        policy[own[tied[tied.searchsorted(firsts)]]] = True
 
         def bound(extreme: np.ufunc, numbers: Vector, choices: Mask) -> Vector:
-            timed, others = (
-                self._fold(extreme, numbers[x], owners[x])
-                for x in (choices & model.steps, choices & ~model.steps)
-            )
-            return timed + model.depth * extreme(others, 0)
+            kinds = choices & self.steps, choices & ~self.steps
+            timed, others = (_fold(extreme, numbers[x], blocks, owners[x]) for x in kinds)
+            return timed + self.depth * extreme(others, 0)
 
-        low, high = (
-            bound(np.minimum, advantages - errors, policy),
-            bound(np.maximum, advantages + errors, self._inside),
-        )
+        low = bound(np.minimum, advantages - errors, policy)
+        high = bound(np.maximum, advantages + errors, inside)
         gains = DOUBLES((low + high) / 2)
-        widths = DOUBLES((high - low) / 2) * (1 + 1e-9) + _ROUNDING * abs(gains)
-        return _Staying(gains, widths, DOUBLES(values), policy, [*changes, float(widths.max())])
+        return gains, DOUBLES((high - low) / 2) * (1 + 1e-9) + ROUNDING * abs(gains), policy
+
+
+def _fold(extreme: np.ufunc, numbers: Vector, blocks: Indices, vertices: Any) -> Vector:
+    """For each vertex, the extreme in its block of the numbers, which belong to these vertices; or else 0."""
+    found = np.zeros(len(blocks), numbers.dtype)
+    found[blocks[vertices]] = numbers
+    extreme.at(found, blocks[vertices], numbers)
+    return found[blocks]
 
 
 def _leaking(mdp: SparseMDP, choices: Mask, weight: int) -> SparseMDP:
     """With a further edge from each of these choices to the sink, which has the weight of this index."""
-    ends, rows = mdp.rows.edges[1:][choices].astype(int), mdp.rows
-    rows = rows._replace(
-        edges=(rows.edges + offsets(choices)).astype(INDEX), heads=np.insert(rows.heads, ends, SINK)
-    )
-    return SparseMDP(rows, np.insert(mdp.weights, ends, weight), mdp.origins)
+    rows, ends = mdp.rows, mdp.rows.edges[1:][choices].astype(int)
+    edges, heads = (rows.edges + offsets(choices)).astype(INDEX), np.insert(rows.heads, ends, SINK)
+    return SparseMDP(Rows(rows.starts, edges, heads), np.insert(mdp.weights, ends, weight), mdp.origins)

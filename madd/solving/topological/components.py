@@ -14,6 +14,7 @@ SWEEPS, ELIMINATION, KRYLOV = range(3)  # what to try first on a component
 SOLVED, UNFINISHED, NO_ROOM, DIVERGED = range(4)
 SETTLED = -1
 FEW_SWEEPS = 8
+PER_EDGE = 0.002  # units of counted work
 
 _ATTEMPT = 2**19  # the work that a component gets before it counts as hard
 _FOLLOWED = 3  # backups of the greedy policy after each sweep
@@ -40,7 +41,8 @@ class Task(NamedTuple):
     leak: Any  # a chance of ending that every step gets, so that even a hopeless policy has a value
     ceiling: Any  # on the values; one that passes it counts as infinite
     values: Any
-    policy: Any
+    policy: Any  # which always ends
+    greedy: Any  # the choices of value iteration, which become the policy once the values have settled
     changes: Any  # for each n, the largest change in any component's n-th sweep
     sweeps: Any  # how many the present component has had
 
@@ -139,21 +141,20 @@ def _follow(t: Task, policy: Any, first: int, last: int) -> None:
 
 
 @helper
-def _advance(t: Task, greedy: Any, first: int, last: int, off: int) -> tuple[int, Any]:
+def _advance(t: Task, first: int, last: int, off: int) -> tuple[int, Any]:
     """A step of modified policy iteration. Gives the first vertex that was off, or SETTLED, and the largest change.
 
     The vertices nearest the way out settle first, so a sweep starts little before where the last found work.
     If that found none, a gentle sweep of all follows.
     """
-    t, greedy = borrowed(t), borrowed(greedy)
-    gently, margin = off == last, (last - first) // 16
-    off, _, change = _sweep(t, greedy, first if gently else max(first, off - margin), last, gently)
+    t, gently, margin = borrowed(t), off == last, (last - first) // 16
+    off, _, change = _sweep(t, t.greedy, first if gently else max(first, off - margin), last, gently)
     if gently and off == last:
         for v in range(first, last):
-            t.policy[v] = greedy[v]
+            t.policy[v] = t.greedy[v]
         return SETTLED, change
     for _ in range(_FOLLOWED if off < last else 0):
-        _follow(t, greedy, max(first, off - margin), last)
+        _follow(t, t.greedy, max(first, off - margin), last)
     return off, change
 
 
@@ -339,7 +340,7 @@ def _improve(t: Task, first: int, last: int) -> bool:
 
 
 @helper
-def _attempt(t: Task, f: Factors, greedy: Any, first: int, last: int, methods: Any, k: int) -> int:
+def _attempt(t: Task, f: Factors, first: int, last: int, methods: Any, k: int) -> int:
     """The work that it took to solve a component, or more than `_ATTEMPT` if it is hard."""
     work = edges = signed(t.rows.edges[t.rows.starts[last]] - t.rows.edges[t.rows.starts[first]])
     if last - first == 1:
@@ -351,9 +352,9 @@ def _attempt(t: Task, f: Factors, greedy: Any, first: int, last: int, methods: A
     if patience >= FEW_SWEEPS * edges:
         off = last
         for v in range(first, last):
-            greedy[v] = t.policy[v]
+            t.greedy[v] = t.policy[v]
         while off != SETTLED and work <= patience:
-            off, work = _advance(t, greedy, first, last, off)[0], work + edges
+            off, work = _advance(t, first, last, off)[0], work + edges
         if off == SETTLED:
             return min(work, _ATTEMPT)
     improved = False
@@ -370,20 +371,18 @@ def _attempt(t: Task, f: Factors, greedy: Any, first: int, last: int, methods: A
 
 
 @Loop
-def solve_easy(
-    t: Task, f: Factors, greedy: Any, bounds: Any, methods: Any, k: int, is_fresh: bool, budget: int
-) -> tuple[int, bool]:
-    """Solve components from the k-th on, within a budget. Gives the next one, and whether that is hard."""
-    t, f, greedy, methods = borrowed((t, f, greedy, methods))
-    while k < len(methods) and budget > 0:
+def solve_easy(t: Task, f: Factors, bounds: Any, methods: Any, k: int, is_fresh: bool, budget: int) -> Any:
+    """Solve components from the k-th on, within a budget. Gives the next one, whether that is hard, and the work."""
+    (t, f, methods), spent = borrowed((t, f, methods)), 0
+    while k < len(methods) and spent < budget:
         if is_fresh:
             t.sweeps[0] = 0
             _guess(t, bounds[k], bounds[k + 1])
-        work = _attempt(t, f, greedy, bounds[k], bounds[k + 1], methods, k)
+        work = _attempt(t, f, bounds[k], bounds[k + 1], methods, k)
         if work > _ATTEMPT:
-            return k, True
-        k, budget = k + 1, budget - work
-    return k, False
+            return k, True, spent
+        k, spent = k + 1, spent + work
+    return k, False, spent
 
 
 # The steps of a hard component, which Python takes one by one.

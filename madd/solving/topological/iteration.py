@@ -12,6 +12,7 @@ from madd.base.structure import Indices
 from madd.meta.circuit import Vector
 from madd.runtime import limits, progress
 from madd.runtime.kernels import Loop, piece
+from madd.runtime.work import spend
 from madd.solving.topological import components, krylov
 from madd.solving.topological.arithmetic import DOUBLES, EXACT, Arithmetic, Numbers
 from madd.solving.topological.components import (
@@ -20,6 +21,7 @@ from madd.solving.topological.components import (
     FEW_SWEEPS,
     KRYLOV,
     NO_ROOM,
+    PER_EDGE,
     SETTLED,
     SOLVED,
     SWEEPS,
@@ -28,7 +30,7 @@ from madd.solving.topological.components import (
     Task,
 )
 from madd.solving.topological.graph import strong_components, towards
-from madd.solving.topological.sparse import INDEX, SINK, Mask, Rows, SparseMDP, grouped
+from madd.solving.topological.sparse import INDEX, SINK, Mask, Rows, SparseMDP, sorting
 
 DOING = "solving the components of the state graph"
 
@@ -48,10 +50,10 @@ class Ordered:
     `numbers` has the new number of each vertex, or the sink's if it was left out.
     """
 
-    def __init__(self, mdp: SparseMDP, choices: Mask, prizes: Indices) -> None:
-        order = towards(mdp, choices, np.append(towards(mdp, choices, prizes)[0], SINK))[0]
-        labels = strong_components(mdp, choices)
-        order = grouped(order, labels)
+    def __init__(self, mdp: SparseMDP, choices: Mask, prizes: Indices | None = None) -> None:
+        first = np.empty(0, INDEX) if prizes is None else towards(mdp, choices, prizes)[0]
+        order, labels = towards(mdp, choices, np.append(first, SINK))[0], strong_components(mdp, choices)
+        order = order.take(sorting(labels.take(order)))
         self.numbers = np.zeros(mdp.vertices, INDEX)
         self.numbers[order] = np.arange(len(order))
         self.mdp = mdp.quotient(self.numbers, choices)
@@ -79,19 +81,21 @@ class Matrix:
         gains, errors = arithmetic.zeros(mdp.choices), arithmetic.zeros(mdp.choices)
         rewards = self.rewards if rewards is None else rewards
         rounding = arithmetic.epsilon, self._roundings + 8, arithmetic.tiny
-        _subtract(mdp.size, mdp.rows, self.chances, rewards, values, gains, errors, *rounding)
+        _subtract(mdp.size, mdp.rows, self.chances, rewards, values, gains, errors, rounding)
         return gains, errors
 
 
-class Iteration:
+class Iteration(Matrix):
     """Solves for any rewards. Which method is quickest for a component cannot be foretold, so each gets a
     growing effort in turn, and the one that succeeds goes first the next time."""
 
-    def __init__(self, matrix: Matrix, bounds: Indices) -> None:
-        self.matrix, self._bounds = matrix, bounds
-        arithmetic, count = matrix.arithmetic, matrix.mdp.vertices
+    def __init__(self, ordered: Ordered, numbers: Numbers, arithmetic: Arithmetic) -> None:
+        super().__init__(ordered.mdp, numbers, arithmetic)
+        self._bounds, count = ordered.bounds, self.mdp.vertices
         # Sweeps never settle exactly.
-        self._methods = np.full(len(bounds) - 1, ELIMINATION if arithmetic == EXACT else SWEEPS, np.int8)
+        self._methods = np.full(
+            len(self._bounds) - 1, ELIMINATION if arithmetic == EXACT else SWEEPS, np.int8
+        )
         self._efforts: dict[int, int] = defaultdict(lambda: 1)
         self.changes = np.full(min(_NOTED_SWEEPS, 100 * count), -1.0)
         self._factors = components.Factors(
@@ -129,8 +133,7 @@ class Iteration:
 
         The search starts from the guess and the policy, which must end. It keeps to a policy that is `fixed`.
         """
-        matrix, bounds, methods = self.matrix, self._bounds, self._methods
-        mdp, arithmetic = matrix.mdp, matrix.arithmetic
+        mdp, arithmetic, bounds, methods = self.mdp, self.arithmetic, self._bounds, self._methods
         is_fresh = policy is None
         policy = np.zeros(mdp.vertices, INDEX) if policy is None else policy.astype(INDEX)
         starts = mdp.rows.starts
@@ -138,8 +141,8 @@ class Iteration:
             firsts=policy.copy() if fixed else starts[:-1],
             lasts=policy + 1 if fixed else starts[1:],
             rows=mdp.rows,
-            chances=matrix.chances,
-            onward=matrix.onward,
+            chances=self.chances,
+            onward=self.onward,
             rewards=rewards,
             allowances=allowances.copy(),
             precision=precision + 4 * arithmetic.epsilon,
@@ -147,23 +150,24 @@ class Iteration:
             ceiling=ceiling if arithmetic == DOUBLES else np.inf,
             values=arithmetic.zeros(mdp.vertices) if guess is None else guess.copy(),
             policy=policy,
+            greedy=np.empty_like(policy),
             changes=self.changes,
             sweeps=np.zeros(1, np.int64),
         )
-        k, greedy = 0, np.empty_like(policy)
+        k = 0
         while k < len(methods):
             progress.report(DOING, int(bounds[k]), mdp.vertices)
-            k, is_hard = components.solve_easy(
-                mdp.size, task, self._factors, greedy, bounds, methods, k, is_fresh, piece()
-            )
-            if is_hard and not self._solve_hard(task, greedy, k):
+            arrays = task, self._factors, bounds, methods
+            k, is_hard, work = components.solve_easy(mdp.size, *arrays, k, is_fresh, piece())
+            spend(PER_EDGE * work, DOING)
+            if is_hard and not self._solve_hard(task, k):
                 return task.values, policy, False
             k += is_hard
         return task.values, policy, True
 
-    def _solve_hard(self, task: Task, greedy: Indices, k: int) -> bool:
+    def _solve_hard(self, task: Task, k: int) -> bool:
         """Whether the component has finite values."""
-        (first, last), arithmetic, rows = self._bounds[k : k + 2].tolist(), self.matrix.arithmetic, task.rows
+        (first, last), arithmetic, rows = self._bounds[k : k + 2].tolist(), self.arithmetic, task.rows
         edges = int(rows.edges[rows.starts[last]] - rows.edges[rows.starts[first]])
         part = Part(edges, first, last)
         while True:
@@ -171,14 +175,13 @@ class Iteration:
             expected = (
                 0 if method == ELIMINATION else components.elimination_work(edges, task, first, last) / edges
             )
-            if method == SWEEPS and _iterate_values(task, greedy, part, min(_SWEEPS * effort, expected / 2)):
+            if method == SWEEPS and _iterate_values(task, part, min(_SWEEPS * effort, expected / 2)):
                 return True
             if method != KRYLOV:
                 # The estimate may be far too high, as for a tree, so a cheap try is always worth making.
                 per_edge = _AFFORDABLE if expected <= _AFFORDABLE * effort else _CHEAP
-                evaluate = partial(
-                    self._eliminate, budget=effort * (edges * per_edge + _FREE_WORK), effort=effort
-                )
+                budget = effort * (edges * per_edge + _FREE_WORK)
+                evaluate = partial(self._eliminate, budget=budget, effort=effort)
                 if (status := _iterate_policies(task, part, evaluate)) != UNFINISHED:
                     self._methods[k] = ELIMINATION
                     return status == SOLVED
@@ -193,10 +196,10 @@ class Iteration:
         edges, first, last = part
         status = NO_ROOM
         while status in (NO_ROOM, UNFINISHED) and budget > 0:
-            limits.check(DOING)
             if status == NO_ROOM:
                 components.load(edges, task, self._factors, first, last)
             status, work = components.factor(edges, self._factors, last, piece(), task.values[0])
+            spend(PER_EDGE * work, DOING)
             budget -= work
             if status == NO_ROOM and not self._make_room(last - first, effort):
                 break
@@ -214,19 +217,19 @@ class Iteration:
             limits.reserve(np.inf if effort > _MOST_EFFORT else 0, DOING)
             return False
         self._factors = self._factors._replace(items=None, weights=None)
-        weights = self.matrix.arithmetic.zeros(room)
+        weights = self.arithmetic.zeros(room)
         self._factors = self._factors._replace(items=np.empty(room, INDEX), weights=weights)
         return True
 
 
-def _iterate_values(task: Task, greedy: Indices, part: Part, patience: float) -> bool:
+def _iterate_values(task: Task, part: Part, patience: float) -> bool:
     """Until the values settle, or until the patience is spent and they make little headway."""
     edges, first, last = part
-    greedy[first:last] = task.policy[first:last]
+    task.greedy[first:last] = task.policy[first:last]
     off, before, front = last, np.inf, first
     for turn in count(1) if patience >= FEW_SWEEPS else ():
-        limits.check(DOING)
-        off, change = components.advance(edges, task, greedy, first, last, off)
+        spend(4 * PER_EDGE * edges, DOING)
+        off, change = components.advance(edges, task, first, last, off)
         if off == SETTLED:
             return True
         if not turn % FEW_SWEEPS:
@@ -261,16 +264,9 @@ def _normalise(rows: Rows, chances: Any, rewards: Any, onward: Any) -> None:
 
 @Loop
 def _subtract(
-    rows: Rows,
-    chances: Any,
-    rewards: Any,
-    values: Any,
-    gains: Any,
-    errors: Any,
-    epsilon: Any,
-    roundings: int,
-    tiny: Any,
+    rows: Rows, chances: Any, rewards: Any, values: Any, gains: Any, errors: Any, rounding: Any
 ) -> None:
+    epsilon, roundings, tiny = rounding
     for v in range(len(rows.starts) - 1):
         for c in range(rows.starts[v], rows.starts[v + 1]):
             gain, size = rewards[c], abs(rewards[c])
@@ -278,7 +274,5 @@ def _subtract(
                 term = chances[e] * (values[rows.heads[e]] - values[v])
                 gain += term
                 size += abs(term)
-            gains[c], errors[c] = (
-                gain,
-                (roundings + rows.edges[c + 1] - rows.edges[c]) * epsilon * size + tiny,
-            )
+            terms = rows.edges[c + 1] - rows.edges[c]
+            gains[c], errors[c] = gain, (roundings + terms) * epsilon * size + tiny

@@ -6,16 +6,15 @@ from functools import partial
 import numpy as np
 
 from madd.meta.circuit import Vector
-from madd.runtime import limits
-from madd.solving.topological.components import SOLVED, UNFINISHED, Part, Task, follow
+from madd.runtime.work import spend
+from madd.solving.topological.components import PER_EDGE, SOLVED, UNFINISHED, Part, Task, follow
 
 _STEPS = 40  # in one solve, for each unit of effort
 _GAIN = 1e-7  # by which one solve shrinks the residual
 _SOLVES = 8  # for one policy
 
-_dot = partial(
-    np.einsum, "i,i"
-)  # BLAS would wake its threads, which on a busy machine takes 100 times as long
+# BLAS would wake its threads, which on a busy machine takes 100 times as long.
+_dot = partial(np.einsum, "i,i")
 
 
 def evaluate(task: Task, part: Part, improved: bool, effort: int) -> int:
@@ -24,7 +23,7 @@ def evaluate(task: Task, part: Part, improved: bool, effort: int) -> int:
     linear = task._replace(values=np.zeros_like(task.values), rewards=np.zeros_like(task.rewards))
 
     def change(of: Task, values: Vector) -> Vector:
-        limits.check("solving a linear system")
+        spend(20 + PER_EDGE * part.edges, "solving a linear system")
         of.values[here] = values
         follow(part.edges, of, of.policy, part.first, part.last)
         return of.values[here] - values

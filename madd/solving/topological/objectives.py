@@ -5,14 +5,13 @@ which nothing is earned.
 """
 
 from dataclasses import dataclass, replace
-from functools import cache
 
 import numpy as np
 
 from madd.base.structure import Indices
 from madd.runtime.errors import InputError
 from madd.solving.topological.arithmetic import DOUBLES, Numbers
-from madd.solving.topological.bounds import Bounds, Precision, greatest, is_bounded
+from madd.solving.topological.bounds import Bounds, Precision, attempts, greatest, is_bounded
 from madd.solving.topological.graph import UNREACHED, almost_surely, attractor, end_components, towards
 from madd.solving.topological.sparse import SINK, Mask, SparseMDP
 
@@ -42,7 +41,7 @@ class Objectives:
     def greatest_probability(self) -> Bounds:
         """For rewards of 1 at the goals."""
         mdp, choices = self.mdp, self._choices
-        possible = self._leading_to(mdp.owning(self.goals & choices), choices)
+        possible = attractor(mdp, choices, mdp.owning(self.goals & choices))
         sure = almost_surely(mdp, choices & possible.take(mdp.owners), self.goals & choices)
         sure[SINK] = False
         found = self._probability(possible & ~sure, sure, collapse=True)
@@ -50,13 +49,19 @@ class Objectives:
 
     def least_probability(self) -> Bounds:
         """For rewards of -1 at the goals, so the values are minus the probabilities."""
-        mdp, choices = self.mdp, self._choices
-        forced = attractor(mdp, choices, mdp.owning(self.goals & choices))
-        sure = forced & ~self._leading_to(self.wanted & ~forced, choices & ~self.goals)
+        forced, sure, escapes = self._escaping()
         found = self._probability(forced & ~sure, sure, collapse=False)
-        avoiding = np.flatnonzero(mdp.within(~forced))[::-1]
-        found.policy[mdp.owners[avoiding]] = avoiding
+        found.policy[~forced] = escapes[~forced]
         return found
+
+    def _escaping(self) -> tuple[Mask, Mask, Indices]:
+        """Where every policy may reach the goal, where every policy surely does, and elsewhere a way to miss it."""
+        mdp, choices = self.mdp, self._choices
+        forced = attractor(mdp, choices, mdp.owning(self.goals & choices), forced=True)
+        escapes = towards(mdp, choices & ~self.goals, np.flatnonzero(self.wanted & ~forced))[1]
+        avoiding = np.flatnonzero(mdp.within(~forced))[::-1]
+        escapes[mdp.owners[avoiding]] = avoiding
+        return forced, forced & (escapes == UNREACHED), escapes
 
     def _probability(self, unknown: Mask, sure: Mask, collapse: bool) -> Bounds:
         """The sure vertices become one goal, and those that are neither sure nor unknown become the sink."""
@@ -96,11 +101,9 @@ class Objectives:
         is_positive = rewards.min(initial=0) == 0
         if self.is_checked and (is_positive or rewards.max(initial=0) == 0):
             return Precision.relative(self.tolerance, np.inf)
-        return (
-            Precision.relative(self.tolerance)
-            if is_positive and sharpens_gains
-            else Precision(self.tolerance)
-        )
+        if is_positive and sharpens_gains:
+            return Precision.relative(self.tolerance)
+        return Precision(self.tolerance)
 
     def _gaining_for_ever(self, choices: Mask) -> Indices:
         """A choice for each vertex that can reach an end component in which something is earned, and stay there."""
@@ -113,26 +116,15 @@ class Objectives:
 
     def greatest_reward_or_escape(self) -> Bounds:
         """Infinite where some policy may miss the goal, as for the greatest expected cost of reaching it."""
-        mdp, choices = self.mdp, self._choices
-        forced = attractor(mdp, choices, mdp.owning(self.goals & choices))
-        escapes = towards(mdp, choices & ~self.goals, np.flatnonzero(self.wanted & ~forced))[1]
-        finite = forced & (escapes == UNREACHED)
-        blocks, none = np.arange(mdp.vertices), np.zeros(mdp.choices, bool)
-        choices = finite.take(mdp.owners)
-        found = self._solved(blocks, choices, none, None, self._precision(choices, False))
+        _, finite, escapes = self._escaping()
+        choices = finite.take(self.mdp.owners)
+        found = greatest(self.mdp, choices, self.numbers, self._precision(choices, False))
         found.values[~finite], found.policy[~finite] = np.inf, escapes[~finite]
-        avoiding = np.flatnonzero(mdp.within(~forced))[::-1]
-        found.policy[mdp.owners[avoiding]] = avoiding
         return found
 
     def discounted(self) -> Bounds:
         """Every policy ends, so there is nothing to analyse."""
-        found = greatest(self.mdp, self._choices, self.numbers, Precision(self.tolerance, first_of_ties=True))
-        assert found
-        return found
-
-    def _leading_to(self, targets: Mask, choices: Mask) -> Mask:
-        return towards(self.mdp, choices, np.flatnonzero(targets))[1] != UNREACHED
+        return greatest(self.mdp, self._choices, self.numbers, Precision(self.tolerance, first_of_ties=True))
 
     def _solved(
         self, blocks: Indices, choices: Mask, inside: Mask, stops: Mask | None, precision: Precision
@@ -141,10 +133,8 @@ class Objectives:
         mdp = self.mdp
         if inside.any() or (blocks != np.arange(mdp.vertices)).any():
             mdp = mdp.quotient(blocks, choices, stops)
-            choices = np.ones(mdp.choices, bool)
-        found = greatest(mdp, choices, self.numbers, precision)
-        assert found
-        found = Bounds(found.values[blocks], found.errors[blocks], found.policy[blocks], found.changes)
+            choices = mdp.everything
+        found = greatest(mdp, choices, self.numbers, precision).at(blocks)
         acting = self.mdp.owners[found.policy] == np.arange(self.mdp.vertices)
         return self._hurried(found, inside, acting & self.mdp.owning(inside))
 
@@ -156,12 +146,10 @@ class Objectives:
             return found
         policy, moving = towards(mdp, choices, np.flatnonzero(targets))[1], mdp.owning(choices)
         if np.count_nonzero(choices) > np.count_nonzero(moving):
-            costs = cache(lambda arithmetic: arithmetic(-1.0 * self.steps))
             merged = mdp.quotient(np.where(moving, np.arange(mdp.vertices), SINK), choices)
-            precision = Precision(_NEAR_ENOUGH, (1, np.inf))
-            everything = np.ones(merged.choices, bool)
-            numbers, widen = self.numbers._replace(rewards=costs), len(merged.weights) <= _WIDENED_UP_TO
-            if quick := greatest(merged, everything, numbers, precision, widen):
+            numbers, precision = self.numbers.earning(-1.0 * self.steps), Precision(_NEAR_ENOUGH, (1, np.inf))
+            tries = attempts(merged, merged.everything, numbers, precision)
+            if quick := next(filter(None, tries) if merged.size <= _WIDENED_UP_TO else tries):
                 policy = np.append(quick.policy, np.zeros(mdp.vertices - merged.vertices, int))
         return replace(found, policy=np.where(moving, policy, found.policy))
 
@@ -170,19 +158,10 @@ class Objectives:
         cyclic = end_components(mdp, choices)[1]
         if not (rewards[cyclic] > 0).any():
             return
-        if (rewards[end_components(mdp, cyclic & (rewards >= 0))[1]] > 0).any() or not is_bounded(
-            *_free_to_stop(
-                mdp.quotient(end_components(mdp, cyclic & (rewards == 0))[0], cyclic), self.numbers
-            )
-        ):
+        surely_pays = (rewards[end_components(mdp, cyclic & (rewards >= 0))[1]] > 0).any()
+        free = end_components(mdp, cyclic & (rewards == 0))[0]
+        if surely_pays or not is_bounded(mdp.quotient(free, cyclic), self.numbers):
             raise InputError(
                 "the total reward is unbounded or has no limit: some policy earns rewards for ever; "
                 "give a horizon, or a discount below 1"
             )
-
-
-def _free_to_stop(mdp: SparseMDP, numbers: Numbers) -> tuple[SparseMDP, Numbers]:
-    """With a further choice in each vertex that has any, which ends the episode and earns nothing."""
-    nothing = len(numbers.rewards(DOUBLES))
-    rewards = cache(lambda arithmetic: np.append(numbers.rewards(arithmetic), arithmetic.zeros(1)))
-    return mdp.with_stops(np.diff(mdp.rows.starts) > 0, nothing), numbers._replace(rewards=rewards)

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from madd.base.structure import Indices
-from madd.meta.circuit import offsets
+from madd.meta.circuit import Circuit, Stage, offsets
 from madd.runtime import limits
-from madd.runtime.kernels import Loop
+from madd.runtime.kernels import Loop, helper, signed, unsigned
 
 Mask = NDArray[np.bool_]
 
@@ -21,11 +21,48 @@ DOING = "analysing the graph of states"
 
 
 class Rows(NamedTuple):
-    """Vertex v has the choices `starts[v] : starts[v + 1]`, and choice c the edges `edges[c] : edges[c + 1]`."""
+    """Vertex v has the choices `starts[v] : starts[v + 1]`, and choice c the edges `edges[c] : edges[c + 1]`.
+
+    A backup's choices share their edges instead. Its choice c leads surely to the vertex `outputs[c]`, or if
+    that is i past the vertices, along the edges `edges[i] : edges[i + 1]`. `span` and `head` read either kind.
+    """
 
     starts: Any
     edges: Any
     heads: Any
+    outputs: Any = np.empty(0, INDEX)
+
+    @classmethod
+    def of(cls, starts: Indices, circuit: Circuit) -> "Rows":
+        """Those of a backup, whose circuit has at most one stage. Nothing is copied."""
+        sums = sums_of(circuit)
+        arrays = starts, sums.starts, sums.sources, circuit.outputs
+        return cls(*(np.ascontiguousarray(each, np.int32).view(INDEX) for each in arrays))
+
+
+def sums_of(circuit: Circuit) -> Stage:
+    """Its stages end to end, as one whose sums must be taken in order."""
+    if len(stages := circuit.stages) == 1:
+        return stages[0]
+    parts: Any = [(np.diff(each.starts), each.sources, each.weights) for each in stages] or [np.empty((3, 0))]
+    widths, sources, weights = (
+        np.concatenate(each, dtype=np.int32, casting="unsafe") for each in zip(*parts)
+    )
+    return Stage(offsets(widths), sources, weights)
+
+
+@helper
+def span(rows: Rows, choice: int) -> tuple[int, int]:
+    """The range of a choice's edges. The one edge of a backup's certain choice is the complement of its number."""
+    row = signed(rows.outputs[unsigned(choice)]) - (len(rows.starts) - 1) if len(rows.outputs) else choice
+    if row < 0:
+        return ~signed(choice), -signed(choice)
+    return signed(rows.edges[unsigned(row)]), signed(rows.edges[unsigned(row + 1)])
+
+
+@helper
+def head(rows: Rows, edge: int) -> int:
+    return rows.outputs[unsigned(~edge)] if edge < 0 else rows.heads[unsigned(edge)]
 
 
 class Predecessors(NamedTuple):
@@ -60,16 +97,24 @@ class SparseMDP:
     def size(self) -> int:
         return len(self.weights)
 
+    @property
+    def everything(self) -> Mask:
+        return np.ones(self.choices, bool)
+
+    @property
+    def tails(self) -> Indices:
+        """Each edge's vertex."""
+        return np.repeat(self.owners, np.diff(self.rows.edges))
+
     @cached_property
     def owners(self) -> Indices:
+        """Each choice's vertex."""
         return np.repeat(np.arange(self.vertices, dtype=INDEX), np.diff(self.rows.starts))
 
     @cached_property
     def predecessors(self) -> Predecessors:
         limits.reserve(4 * (self.size + self.choices + self.vertices), DOING)
-        found = Predecessors(np.zeros(self.vertices + 2, INDEX), np.empty(self.size, INDEX), self.owners)
-        _transpose(self.size, self.rows, found)
-        return found
+        return Predecessors(*_transposed(self.rows.edges, self.rows.heads, self.vertices), self.owners)
 
     @cached_property
     def stops(self) -> Mask:
@@ -86,24 +131,19 @@ class SparseMDP:
     def within(self, vertices: Mask) -> Mask:
         """The choices, of these vertices, that cannot lead to any other."""
         if vertices.all():
-            return np.ones(self.choices, bool)
+            return self.everything
         stays = np.logical_and.reduceat(vertices.take(self.rows.heads), self.rows.edges[:-1])
         return stays & vertices.take(self.owners)
 
     def with_stops(self, vertices: Mask, origin: int) -> "SparseMDP":
         """With a first choice in each of these vertices that ends the episode."""
-        starts, edges, heads = self.rows
+        starts, edges = self.rows.starts, self.rows.edges
         places = starts[:-1][vertices].astype(int)
         firsts = edges[places].astype(int)
-        widths = np.insert(np.diff(edges), places, 1)
-        rows = Rows(
-            (starts + offsets(vertices)).astype(INDEX),
-            offsets(widths).astype(INDEX),
-            np.insert(heads, firsts, SINK),
-        )
-        return SparseMDP(
-            rows, np.insert(self.weights, firsts, CERTAIN), np.insert(self.origins, places, origin)
-        )
+        starts, edges = starts + offsets(vertices), offsets(np.insert(np.diff(edges), places, 1))
+        rows = Rows(starts.astype(INDEX), edges.astype(INDEX), np.insert(self.rows.heads, firsts, SINK))
+        weights, origins = np.insert(self.weights, firsts, CERTAIN), np.insert(self.origins, places, origin)
+        return SparseMDP(rows, weights, origins)
 
     def quotient(self, blocks: Indices, choices: Mask, stops: Mask | None = None) -> "SparseMDP":
         """The MDP of these choices in which vertex v has become `blocks[v]`.
@@ -116,45 +156,36 @@ class SparseMDP:
         weights, picks = np.empty(self.size, INDEX), np.empty(self.choices, INDEX)
         stops = np.zeros(self.choices, bool) if stops is None else stops
         blocks = blocks.astype(INDEX, copy=False)
-        members = grouped(np.arange(self.vertices, dtype=INDEX), blocks)
-        _merge(self.size, self.rows, self.weights, members, blocks, choices, stops, rows, weights, picks)
-        edges = rows.edges[: rows.starts[-1] + 1]
-        return SparseMDP(
-            Rows(rows.starts, edges, rows.heads[: edges[-1]]),
-            weights[: edges[-1]],
-            self.origins.take(picks[: len(edges) - 1]),
+        _merge(
+            self.size, self.rows, self.weights, sorting(blocks), blocks, choices, stops, rows, weights, picks
         )
+        edges = rows.edges[: rows.starts[-1] + 1]
+        rows = Rows(rows.starts, edges, rows.heads[: edges[-1]])
+        return SparseMDP(rows, weights[: edges[-1]], self.origins.take(picks[: len(edges) - 1]))
 
 
-def grouped(items: Indices, groups: Indices) -> Indices:
-    """The items in the order of `groups[item]`, and within a group as they were."""
-    keys, order = groups.take(items).astype(INDEX, copy=False), np.empty_like(items)
-    _sort_by_counting(len(items), items, keys, np.zeros(int(keys.max()) + 2, INDEX), order)
-    return order
+def sorting(keys: Indices) -> Indices:
+    """The stable order of small keys, in linear time."""
+    return _transposed(np.arange(len(keys) + 1, dtype=INDEX), keys, int(keys.max()) + 1)[1]
 
 
-@Loop
-def _sort_by_counting(items: Any, keys: Any, places: Any, order: Any) -> None:
-    for key in keys:
-        places[key + 1] += 1
-    for key in range(1, len(places)):
-        places[key] += places[key - 1]
-    for i in range(len(items)):
-        order[places[keys[i]]] = items[i]
-        places[keys[i]] += 1
+def _transposed(edges: Indices, heads: Indices, columns: int) -> tuple[Indices, Indices]:
+    """Where each column of a sparse matrix starts, and the rows of its entries."""
+    starts, tails = np.zeros(columns + 2, INDEX), np.empty(len(heads), INDEX)
+    _transpose(len(heads), edges, heads, starts, tails)
+    return starts, tails
 
 
 @Loop
-def _transpose(rows: Rows, found: Predecessors) -> None:
-    starts = found.starts  # counts are kept two places on, so that filling leaves each start in its place
-    for head in rows.heads:
-        starts[head + 2] += 1
-    for v in range(1, len(starts)):
-        starts[v] += starts[v - 1]
-    for c in range(len(rows.edges) - 1):
-        for e in range(rows.edges[c], rows.edges[c + 1]):
-            found.choices[starts[rows.heads[e] + 1]] = c
-            starts[rows.heads[e] + 1] += 1
+def _transpose(edges: Any, heads: Any, starts: Any, tails: Any) -> None:
+    for column in heads:  # counts are kept two places on, so that filling leaves each start in its place
+        starts[column + 2] += 1
+    for column in range(1, len(starts)):
+        starts[column] += starts[column - 1]
+    for row in range(len(edges) - 1):
+        for e in range(edges[row], edges[row + 1]):
+            tails[starts[heads[e] + 1]] = row
+            starts[heads[e] + 1] += 1
 
 
 @Loop

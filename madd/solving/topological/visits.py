@@ -8,7 +8,7 @@ from madd.meta.circuit import Vector, offsets
 from madd.runtime.work import spend
 from madd.solving.topological.arithmetic import DOUBLES, Numbers, widening
 from madd.solving.topological.graph import end_components
-from madd.solving.topological.iteration import Iteration, Matrix, Ordered
+from madd.solving.topological.iteration import Iteration, Ordered
 from madd.solving.topological.sparse import DOING, INDEX, SINK, Mask, Rows, SparseMDP
 
 _PRECISION = 1e-7
@@ -22,27 +22,24 @@ def expected_visits(mdp: SparseMDP, policy: Mask, numbers: Numbers, presence: Ve
     """
     trapped = mdp.owning(end_components(mdp, policy)[1])
     chain = mdp.quotient(np.arange(mdp.vertices), policy, stops=trapped[mdp.owners])
-    widths, vertices = np.diff(chain.rows.edges), np.arange(1, mdp.vertices)
-    tails, heads = np.repeat(chain.owners, widths), chain.rows.heads
+    tails, heads, vertices = chain.tails, chain.rows.heads, np.arange(1, mdp.vertices)
     # A row of the transpose need not sum to 1. Its edge to the sink has the rest, which may be negative.
     rows, columns = np.append(heads, vertices), np.append(tails, np.full(len(vertices), SINK))
     edges = np.argsort(rows, kind="stable")[np.count_nonzero(rows == SINK) :]
     parts = offsets(np.arange(mdp.vertices) > 0), offsets(np.bincount(rows)[1:]), columns[edges]
     backwards = SparseMDP(Rows(*(part.astype(INDEX) for part in parts)), edges.astype(INDEX), vertices)
-    ordered = Ordered(backwards, np.ones(len(vertices), bool), vertices[:0])
+    ordered = Ordered(backwards, backwards.everything)
     for arithmetic in widening():
-        with arithmetic.in_use(), np.errstate(all="ignore"):
+        with arithmetic.in_use():
             weights = numbers.weights(arithmetic)[chain.weights]
             moving, inflow = arithmetic.zeros(mdp.vertices) + 1, arithmetic.zeros(mdp.vertices)
             moving[chain.owners] = np.add.reduceat(weights, chain.rows.edges[:-1])
             weights = weights / moving[tails]
             np.add.at(inflow, heads, weights)
-            weights, first = np.append(weights, 1 - inflow[1:]), arithmetic(presence)
-            matrix = Matrix(ordered.mdp, Numbers(lambda _, w=weights: w, lambda _, r=first: r), arithmetic)  # type: ignore[misc]
-            noise = 16 * arithmetic.epsilon
-            arrivals, _, solved = Iteration(matrix, ordered.bounds).solve(
-                matrix.rewards, arithmetic.zeros(mdp.vertices) + noise / mdp.vertices, precision=noise
-            )
+            flows = Numbers.given(np.append(weights, 1 - inflow[1:]), arithmetic(presence))
+            iteration, noise = Iteration(ordered, flows, arithmetic), 16 * arithmetic.epsilon
+            allowances = arithmetic.zeros(mdp.vertices) + noise / mdp.vertices
+            arrivals, _, solved = iteration.solve(iteration.rewards, allowances, precision=noise)
             if solved and arrivals.min() > -_PRECISION and noise * arrivals.max() < _PRECISION:
                 break
     return (arrivals[ordered.numbers] / moving).astype(float), trapped
@@ -53,13 +50,12 @@ def long_run_shares(chain: SparseMDP, numbers: Numbers, steps: Mask, presence: V
 
     Within a recurrent class, the shares go with the visits between two returns to any one vertex.
     """
-    everything = np.ones(chain.choices, bool)
-    arrivals, trapped = expected_visits(chain, everything, numbers, presence)
-    ends, (classes, recurrent) = arrivals * chain.owning(chain.stops), end_components(chain, everything)
+    arrivals, trapped = expected_visits(chain, chain.everything, numbers, presence)
+    ends, (classes, recurrent) = arrivals * chain.owning(chain.stops), end_components(chain, chain.everything)
     if not recurrent.any():
         return ends
     # Returns to a rare vertex would be so long that doubles could not count the visits.
-    heads, tails = chain.rows.heads, np.repeat(chain.owners, np.diff(chain.rows.edges))
+    heads, tails = chain.rows.heads, chain.tails
     chances, mass = numbers.weights(DOUBLES)[chain.weights], trapped * 1.0
     for _ in range(_SCOUTING):
         spend(chain.size / 128, DOING)
