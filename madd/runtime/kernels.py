@@ -233,27 +233,26 @@ def _numba() -> Any:
     import numba
     import scipy.linalg  # noqa: F401  (numba would import it later, where a refusal leaves numba broken)
 
-    intrinsic: Any = numba.extending.intrinsic
+    def unowned(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+        """An array that has no owner to count references on, or a tuple of such."""
+        if isinstance(kind, numba.types.Array):
+            model = context.data_model_manager[kind]
+            return model.set(builder, value, model.get(builder, value, "meminfo").type(None), "meminfo")
+        parts: Any = kind if isinstance(kind, numba.types.BaseTuple) else ()
+        for i, part in enumerate(parts):
+            value = builder.insert_value(
+                value, unowned(context, builder, part, builder.extract_value(value, i)), i
+            )
+        return value
 
-    @intrinsic
-    def pointer(_: Any, address: Any) -> Any:
-        void = numba.types.voidptr
-        return void(address), lambda context, builder, _, given: builder.inttoptr(
-            *given, context.get_value_type(void)
+    @cast(Any, numba.extending.intrinsic)
+    def view(_: Any, kind: Any) -> Any:
+        return numba.core.typing.signature(kind, kind), lambda context, builder, _, given: unowned(
+            context, builder, kind, *given
         )
-
-    def view(kind: Any) -> Any:
-        if isinstance(kind, numba.types.Array) and kind.layout == "C":
-            return lambda x: numba.carray(pointer(x.ctypes.data), x.shape, x.dtype)
-        if isinstance(kind, numba.types.BaseNamedTuple):
-            make = cast(Any, kind).instance_class
-            return lambda x: make(*borrowed(x[:]))
-        if isinstance(kind, numba.types.BaseTuple) and len(kind):
-            return lambda x: (borrowed(x[0]), *borrowed(x[1:]))
-        return lambda x: x
 
     numba.extending.overload(unsigned, strict=False)(lambda index: lambda index: np.uint64(index))
     numba.extending.overload(signed, strict=False)(lambda index: lambda index: np.int64(index))
-    numba.extending.overload(borrowed, strict=False)(view)
+    numba.extending.overload(borrowed, strict=False)(lambda given: lambda given: view(given))
     intrinsics.register(numba)
     return numba
