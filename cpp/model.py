@@ -68,10 +68,10 @@ class Model:
         preconditions: Preconditions = "lose",
         **more: Any,
     ) -> "Model":
-        """The model of listed states. The arguments are the keys of the JSON format, and 0.7 means 7/10.
+        """The model of listed states, with a `name` and with `preconditions` as for `load`. 0.7 means 7/10.
 
         `belief[s]` is the probability of the state s, `labels[s]` the propositions that hold there, and
-        `transitions[s][a][t]` the probability that the action a leads from s to t.
+        `transitions[s][a][t]` the probability that a leads from s to t. `more` are the other keys of the JSON format.
         """
         data = explicit.known_entries(
             {"belief": belief, "labels": labels, "transitions": transitions, **more}
@@ -200,7 +200,7 @@ class Model:
         return events.contains(event, self._possible(at))
 
     def explain(self, formula: FormulaLike, at: StateLike | None = None) -> Explanation:
-        """As `check`, with a state where the formula fails, and the value of each term."""
+        """As `check`, also `at` one state, with a state where the formula fails and the value of each term."""
         formula, point = self.vocabulary.formula(formula), None if at is None else self._possible(at)
         checker = self._checker(Term((), formula))
         event = checker.event(formula)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from fractions import Fraction
+from functools import cache
 
 from gmpy2 import mpq
 
@@ -18,6 +19,7 @@ class Constraints:
     def __init__(self) -> None:
         self._lines: list[str] = []
         self._offered: list[str] = []
+        self._propositions = self.unknowns("Bool")
 
     def declare(self, sort: str) -> str:
         symbol = f"v{len(self._lines)}"
@@ -47,6 +49,20 @@ class Constraints:
             return symbol
 
         return recursive(define)
+
+    def linear(self, value: Callable[[Term], str] | None) -> Callable[[Formula], str]:
+        """`truths`, with atoms and boxes as mere propositions; and comparisons too, unless terms have a `value`."""
+
+        def leaf(part: Formula) -> str:
+            if value and isinstance(part, Comparison):
+                return inequality(part, lambda term: value(term) if term else "1.0")
+            return self._propositions(part)
+
+        return self.truths(leaf)
+
+    def unknowns(self, sort: str) -> Callable[..., str]:
+        """The function that gives a symbol of its own to each of its arguments."""
+        return cache(lambda *_: self.declare(sort))
 
     def solve(self) -> Solution | None:
         return found if isinstance(found := self.core(), dict) else None

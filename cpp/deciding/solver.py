@@ -100,15 +100,14 @@ class _Run:
 
         def core(chosen: Sequence[int]) -> list[int] | None:
             self._go_on()
-            array = (z3.Ast * len(chosen))(
-                *(symbols[i].ast for i in chosen)
-            )  # `check` is slow to convert them
+            # `check` would be slow to convert them.
+            array = (z3.Ast * len(chosen))(*(symbols[i].ast for i in chosen))
             verdict = z3.Z3_solver_check_assumptions(context.ref(), solver.solver, len(chosen), array)
             if verdict == z3.Z3_L_UNDEF:
                 raise _gave_up(solver.reason_unknown())
-            return (
-                None if verdict == z3.Z3_L_TRUE else sorted(places[x.get_id()] for x in solver.unsat_core())
-            )
+            if verdict == z3.Z3_L_TRUE:
+                return None
+            return sorted(places[symbol.get_id()] for symbol in solver.unsat_core())
 
         if (left := core(range(len(symbols)))) is not None:
             kept: list[int] = []

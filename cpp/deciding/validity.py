@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from cpp.deciding.flows import FlowNetwork
 from cpp.deciding.witness import Draft, drafted, single_states, trim
@@ -50,6 +50,7 @@ class Decision(Result):
 
     @property
     def verdict(self) -> Verdict:
+        """The formula is "valid" without a countermodel, "unsatisfiable" without a model, or else "satisfiable"."""
         if self.model is None:
             return "unsatisfiable"
         return "valid" if self.countermodel is None else "satisfiable"
@@ -71,6 +72,7 @@ class Entailment(Result):
 
     @property
     def holds(self) -> bool:
+        """Whether the premises entail the conclusion."""
         return self.countermodel is None
 
     def __bool__(self) -> bool:
@@ -81,7 +83,7 @@ class Entailment(Result):
 
 
 def decide(formula: FormulaLike) -> Decision:
-    """Whether the formula holds at every state of every model, at some, or at none."""
+    """Whether the formula holds at every state of every model, at some, or at none; with a model and a countermodel."""
     formula = as_formula(formula)
     true = _Search(formula, True)
     try:
@@ -113,8 +115,9 @@ class _Search:
         self._formula, self._wanted = formula, wanted
         self._actions = list(dict.fromkeys(map(in_order, actions_in(formula))))
         expand = expansion()
-        tests = subformulas(*(expand(part) for part in subformulas(formula) if isinstance(part, Atom | Is)))
-        atoms = [part for part in tests if isinstance(part, Atom | Is)]
+        atoms: list[Any] = [
+            *dict.fromkeys(expand(part) for part in subformulas(formula) if isinstance(part, Atom | Is))
+        ]
         _require_distinct(atoms)
         self._propositions = list(map(label_of, atoms))
         self.found: tuple[Draft, Model] | None = None

@@ -3,14 +3,12 @@
 import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
-from heapq import heappop, heappush
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from gmpy2 import log, mpq
+from gmpy2 import mpq
 
 from madd.meta.numbers import Number
-from madd.runtime import limits
 from madd.statespace.packed.effort import count
 from madd.statespace.packed.operators import Path
 
@@ -72,35 +70,3 @@ class Curve:
             for b in theirs
         )
         return Curve(pairs, self._horizon)
-
-
-def allot(curves: Sequence[Curve], threshold: Number) -> Entry | None:
-    """A plan for a threshold above 0 on independent goals, with each step given to the one that gains most.
-
-    It need not be the shortest, but takes time near linear in the number of goals, which `times` does not.
-    """
-    if math.prod(curve.entries[-1].probability for curve in curves) < threshold:
-        return None
-    chosen = [curve.reaching(threshold) or curve.entries[-1] for curve in curves]
-    total = mpq(math.prod(entry.probability for entry in chosen))
-    offers: list[tuple[float, int, Entry]] = []
-
-    def make_offer(i: int) -> None:
-        old = chosen[i]
-        rates = [
-            (float(log(mpq(old.probability) / new.probability)) / (new.length - old.length), i, new)
-            for new in curves[i].entries
-            if new.length > old.length
-        ]
-        if rates:
-            heappush(offers, min(rates))
-
-    for i in range(len(curves)):
-        make_offer(i)
-    while total < threshold:
-        limits.check("searching for a plan")
-        _, i, new = heappop(offers)
-        total *= mpq(new.probability) / chosen[i].probability
-        chosen[i] = new
-        make_offer(i)
-    return Entry(sum(map(_length, chosen)), total, tuple(part for entry in chosen for part in entry.parts))

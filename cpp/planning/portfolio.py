@@ -9,7 +9,7 @@ from gmpy2 import mpq
 from cpp.planning.agenda import one_by_one
 from cpp.planning.beam import Beam
 from cpp.planning.bounds import UpperBound
-from cpp.planning.curves import Curve, Entry, allot
+from cpp.planning.curves import Curve, Entry
 from cpp.planning.decoupled import DecoupledSearch
 from cpp.planning.greedy import STYLES, Greedy, Style
 from cpp.planning.schedule import SLICE, Schedule, Search
@@ -52,7 +52,6 @@ class Portfolio:
         self._schedule = Schedule(self._meter)
         self._has_shortened = self._has_agenda = False
         self._deadline = math.inf  # in effort, for improving on an answer
-        self._next_allotment = 0.0  # in effort too
 
     @property
     def answer(self) -> Entry | None:
@@ -81,11 +80,11 @@ class Portfolio:
             self._take_turns()
 
     def _take_turns(self) -> None:
-        if self._threshold and len(self._beams) == 1 and not self._task.goal.is_epistemic:
+        if self._threshold and not self._task.goal.is_epistemic:
             star = DecoupledSearch(self._task)
             if len(star.leaves) > MANY_LEAVES:  # the other searches would take time quadratic in their number
                 self._schedule.add(self._by_leaves(star, self._threshold, not self._shortest), math.inf)
-            elif star.leaves[2:]:
+            elif star.leaves[2:] and len(self._beams) == 1:
                 self._schedule.add(self._by_leaves(star, self._threshold, False), 1, delay=LATE_START)
         for beam in self._beams:
             beam.join(self._schedule, 0.25 / len(self._beams))
@@ -98,7 +97,6 @@ class Portfolio:
             if credit > 0 and all(self._meter.done < pause for _ in review):
                 review = self.review()
             credit = pause - self._meter.done
-            self._allot()
             if self._is_settled():
                 return
             self._report()
@@ -116,13 +114,6 @@ class Portfolio:
     def _verified(self, search: Generator[None, None, list[Operator] | None]) -> Search:
         if plan := (yield from search):
             self.best.offer(self._verify(plan), Path.of(plan))
-
-    def _allot(self) -> None:
-        """Now and then, put a plan together from those of the parts without waiting for the review."""
-        if self._threshold and len(self._beams) > 1 and self._meter.done > self._next_allotment:
-            self._next_allotment = 1.25 * self._meter.done
-            if entry := allot([beam.best for beam in self._beams], self._threshold):
-                self.best.add(entry)
 
     def _last_effort(self) -> float:
         """When to stop improving on the answer that has just come."""
@@ -221,12 +212,13 @@ class Portfolio:
             space, wanted = Space(self._task, cap, self._start_agenda), threshold
             search = Greedy(space, bound.heuristic, symmetry, style, strict, threshold)
             while path := (yield from search.find(wanted, self.best)):
-                plan = path.operators()
-                probability = self._offer(space, plan)
+                if not space.is_exact and self._threshold and self.answer and path.length > self._useful():
+                    return  # the checker is too dear for a plan that is no shorter than the answer
+                probability = self._offer(space, plan := path.operators())
                 if probability >= threshold:
-                    shorter = self._shorten(space, plan, threshold, wanted)
+                    shorter = self._shorten(space, plan, probability, threshold)
                     if self._threshold is None and space.is_exact:  # on down, for the shorter horizons
-                        self._shorten(space, shorter, TINY, TINY)
+                        self._shorten(space, shorter, probability, TINY)
                     return
                 if wanted == 1 or 2 * probability < threshold:
                     break
@@ -239,7 +231,7 @@ class Portfolio:
         """Shorten a plan that the beam has found."""
         if self._threshold is not None and not self._has_shortened:
             plan = [operator for path in answer.parts for operator in path.operators()]
-            self._shorten(self._guides[0].space, plan, self._threshold, self._threshold)
+            self._shorten(self._guides[0].space, plan, answer.probability, self._threshold)
         yield
 
     def _offer(self, space: Space, plan: Sequence[Operator]) -> Number:
@@ -252,9 +244,13 @@ class Portfolio:
         return probability
 
     def _shorten(
-        self, space: Space, plan: Sequence[Operator], threshold: Number, wanted: Number
+        self, space: Space, plan: Sequence[Operator], probability: Number, threshold: Number
     ) -> Sequence[Operator]:
         self._has_shortened = True
+        wanted = threshold
+        if not space.is_exact and (belief := space.follow(plan)):
+            # Shortening fits the plan to the sample, so it may spend only half of what the checker found to spare.
+            wanted = max(TINY, space.chance(belief) - (probability - threshold) / 2)
         shortener, drafts = Shortener(space, plan, wanted), []
         deadline = self._meter.done + min(max(self._meter.done, 3 * POLISHING), MOST_SHORTENING)
         for shorter in shortener.run():

@@ -4,9 +4,8 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
 
-from cpp.deciding.smt import Constraints, inequality
+from cpp.deciding.smt import Constraints
 from cpp.proofs.schemas import SCHEMAS
 from cpp.syntax.formula import (
     MAX_DEPTH,
@@ -14,7 +13,6 @@ from cpp.syntax.formula import (
     And,
     Atom,
     Box,
-    Comparison,
     Formula,
     Iff,
     Implies,
@@ -22,7 +20,6 @@ from cpp.syntax.formula import (
     Junction,
     Modal,
     Not,
-    Term,
     rewriter,
 )
 from cpp.syntax.parser import parse
@@ -66,6 +63,7 @@ class ProofResult(Result):
 
     @property
     def accepted(self) -> bool:
+        """Whether every step follows."""
         return self.theorem is not None
 
     def __bool__(self) -> bool:
@@ -78,13 +76,16 @@ class ProofResult(Result):
 
 
 def read_proof(file: PathLike) -> ProofResult:
-    """Check the derivation in a file, or the bundled `example:NAME`."""
+    """As `check_proof`, for the derivation in a file or the bundled `example:NAME`."""
     name = os.fspath(file)
     return check_proof(read_text(examples.locate(name, ".proof", kind="derivation")), name)
 
 
 def check_proof(text: str, name: str = "proof") -> ProofResult:
-    """Check a derivation. Text that is not one is an error; a step that does not follow is an outcome."""
+    """Check the derivation in a text, and say what it proves or which step does not follow.
+
+    Text that is no derivation is an error, whose message calls it by this `name`.
+    """
     if not isinstance(text, str):
         raise InputError(
             f"expected a derivation's text, found {type(text).__name__}; read_proof takes a file"
@@ -200,17 +201,7 @@ class _Referee:
     def follows(self, premises: Sequence[Formula], formula: Formula, arithmetic: bool) -> bool:
         """Whether it does with boxes as mere propositions, and inequalities too or else terms as unknowns."""
         constraints = Constraints()
-
-        @cache
-        def unknown_for(term: Term | None) -> str:
-            return constraints.declare("Real") if term else "1.0"
-
-        def leaf(part: Formula) -> str:
-            if arithmetic and isinstance(part, Comparison):
-                return inequality(part, unknown_for)
-            return constraints.declare("Bool")
-
-        truth = constraints.truths(leaf)
+        truth = constraints.linear(constraints.unknowns("Real") if arithmetic else None)
         for premise in premises:
             constraints.require(truth(self.expand(premise)))
         constraints.require(f"(not {truth(self.expand(formula))})")

@@ -6,7 +6,7 @@ have the one body that stands for its class.
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from fractions import Fraction
-from functools import cache, partial
+from functools import partial
 from itertools import combinations
 
 from cpp.deciding.smt import Constraints
@@ -50,10 +50,8 @@ def small_families(theory: Theory, wanted: Sequence[Term]) -> Iterator[Family]:
         for part in subformulas(body, into=is_open):
             if isinstance(part, Junction):
                 for end in range(len(part.parts), 1, -1):
-                    yield (
-                        history,
-                        (part.of(part.parts[: end - 1]), part.parts[end - 1], part.of(part.parts[:end])),
-                    )
+                    first, last = part.parts[: end - 1], part.parts[end - 1]
+                    yield history, (part.of(first), last, part.of([*first, last]))
             else:
                 yield history, (*part.children, part) if is_open(part) else (part,)
     for history, group in whole_families(theory, wanted):
@@ -65,7 +63,7 @@ def conclude(
 ) -> Step | None:
     """The goal's step, if it follows from the theory, the lemmas and the families' cases."""
     constraints, classes = Constraints(), _Classes(theory)
-    mass = cache(lambda history, key: constraints.declare("Real"))
+    mass = constraints.unknowns("Real")
     facts = Arithmetic[Callable[[], Step]](
         theory, goal, constraints, lambda h, body: mass(h, theory.key(body))
     )

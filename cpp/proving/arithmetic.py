@@ -1,14 +1,13 @@
 """What the rule LIN sees of a goal and of the theorems on offer: boxes as propositions, terms as unknowns."""
 
 from collections.abc import Callable
-from functools import cache, partial
 from typing import Generic, TypeVar
 
-from cpp.deciding.smt import Constraints, inequality
+from cpp.deciding.smt import Constraints
 from cpp.deciding.solver import Solution
 from cpp.proving.outline import terms
 from cpp.proving.theory import Theory
-from cpp.syntax.formula import Comparison, Formula, Plan, Term
+from cpp.syntax.formula import Formula, Plan, Term
 
 Reason = TypeVar("Reason")
 
@@ -24,19 +23,12 @@ class Arithmetic(Generic[Reason]):
         self, theory: Theory, goal: Formula, constraints: Constraints, mass: Callable[[Plan, Formula], str]
     ) -> None:
         self._theory, self._constraints, self._reasons = theory, constraints, list[Reason]()
-        proposition = cache(lambda _: constraints.declare("Bool"))
-        unknown = cache(lambda *_: constraints.declare("Real"))
-
-        def leaf(value: Callable[[Plan, Formula], str], part: Formula) -> str:
-            if isinstance(part, Comparison):
-                return inequality(part, lambda term: value(*term) if term else "1.0")
-            return proposition(part)
-
-        self._truth = constraints.truths(partial(leaf, mass))
-        constraints.require(f"(not {constraints.truths(partial(leaf, unknown))(theory.expand(goal))})")
+        unknown = constraints.unknowns("Real")
+        self._truth = constraints.linear(lambda term: mass(*term))
+        constraints.require(f"(not {constraints.linear(unknown)(theory.expand(goal))})")
         self._terms = terms(goal)
         for plan, body in self._terms:
-            constraints.offer(f"(= {unknown(plan, theory.expand(body))} {mass(plan, body)})")
+            constraints.offer(f"(= {unknown(Term(plan, theory.expand(body)))} {mass(plan, body)})")
 
     def truth(self, formula: Formula) -> str:
         return self._truth(self._theory.expand(formula))

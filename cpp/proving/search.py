@@ -7,7 +7,7 @@ masses to the next. Each flaw names an instance that the solution violates, and 
 
 import operator
 from collections.abc import Container, Iterator
-from functools import reduce
+from functools import partial, reduce
 
 from gmpy2 import mpq
 
@@ -109,14 +109,13 @@ class LemmaSearch:
         for literals in theory.independent(point):
             if not mass((), theory.meaning(And.of(literals))):
                 for literal in literals.copy():
-                    if not mass(
-                        (), theory.meaning(And.of(fewer := [f for f in literals if f is not literal]))
-                    ):
-                        literals = fewer
+                    fewer = [other for other in literals if other is not literal]
+                    literals = literals if mass((), theory.meaning(And.of(fewer))) else fewer
                 self._offer(instances("T", f=opposite(And.of(literals))))
                 yield True
         for (history, action), transport in self._transports.items():
-            before, after = history, (*history, action)
-            if (trap := transport.obstacle(lambda f: mass(before, f), lambda f: mass(after, f))) is not None:  # noqa: B023
+            if (
+                trap := transport.obstacle(partial(mass, history), partial(mass, (*history, action)))
+            ) is not None:
                 self._offer_bounds(history, action, opposite(trap))
                 yield True

@@ -36,6 +36,7 @@ class Belief:
 
     @property
     def factors(self) -> list[Factor]:
+        """The independent distributions over the uncertain variables."""
         return list({id(part): part for part in self.parts if isinstance(part, Factor)}.values())
 
     @property
@@ -44,13 +45,13 @@ class Belief:
         return math.prod(factor.size for factor in self.factors) if self.mass else 0
 
     def probability_of(self, point: Point) -> Number:
-        """The normalised probability of one state."""
+        """The normalised probability of one state, given as a `point`: the index of each variable's value."""
         if any(isinstance(part, int) and part != position for part, position in zip(self.parts, point)):
             return 0
         return math.prod(value_at(factor.diagram, point) for factor in self.factors)
 
     def likeliest(self, count: int | None = None) -> list[tuple[Point, Number]]:
-        """So many of the most probable states, or else all, in that order and with their normalised probabilities."""
+        """The `count` likeliest states, or else all, in that order and with their normalised probabilities."""
         count = listable(self.size) if count is None else count
         best: list[tuple[Number, Any]] = [(1, None)] if self.mass and count > 0 else []
         for factor in self.factors if best else ():

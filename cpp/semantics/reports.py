@@ -60,6 +60,7 @@ class Verification(_Table):
 
     @property
     def succeeds(self) -> Fraction | None:
+        """The probability of the goal, given that the plan can be executed; None if it cannot."""
         return self.probability / self.executable if self.executable else None
 
     def _rows(self) -> Sequence[Sequence[str]]:
@@ -82,7 +83,7 @@ class TraceStep(Result):
     _keys = "action mass likeliest"
 
     def likeliest(self, count: int = 10) -> list[dict[str, Any]]:
-        """The most probable states, each with its probability."""
+        """The `count` most probable states, each with its probability."""
         found = self.model.likeliest(count) if self.model else {}
         return [{"state": state, "probability": p} for state, p in found.items()]
 

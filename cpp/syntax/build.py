@@ -95,7 +95,7 @@ def _side(value: Any) -> Side:
 
 
 def atoms(*names: str) -> tuple[Formula, ...]:
-    """A proposition for each name, as in `p, q = atoms('p', 'q')`."""
+    """A proposition for each of the names, as in `p, q = atoms('p', 'q')`."""
     return tuple(Atom(str(name)) for name in names)
 
 

@@ -57,6 +57,7 @@ class Formula(metaclass=_Interned):
 
     @property
     def children(self) -> tuple["Formula", ...]:
+        """The immediate subformulas; for a comparison, the bodies of its terms."""
         return ()
 
     def over(self, children: Iterable["Formula"]) -> "Formula":

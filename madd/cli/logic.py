@@ -135,10 +135,8 @@ def decide(
     parsed = read_formula(formula)
     decision = cpp.decide(cpp.all_of(map(read_formula, given)) >> parsed if given else parsed)
     texts: list[str] = [decision.verdict]
-    for key, truth in (("model", "true"), ("countermodel", "false")):
-        if decision.verdict == "satisfiable":
-            witness = getattr(decision, key)
-            texts.append(f"{key}, {truth} at {witness.state}:\n{_listing(witness)}")
+    if decision.model and decision.countermodel:
+        texts += _listing(decision.model, True), _listing(decision.countermodel, False)
     return Answer(decision.to_json(), "\n\n".join(texts))
 
 
@@ -159,8 +157,7 @@ def prove(
 
     found = cpp.prove(read_formula(formula), map(read_formula, given or ()), without=without or ())
     if counter := found.countermodel:
-        text = f"{found.verdict}, so there is no proof\n\ncountermodel, false at {counter.state}:\n{_listing(counter)}"
-        return Answer(found.to_json(), text)
+        return Answer(found.to_json(), f"not valid, so there is no proof\n\n{_listing(counter, False)}")
     proof = (found.latex() if latex else found.proof) or ""
     return Answer(
         found.to_json() | ({"latex": proof} if latex else {}),
@@ -196,7 +193,7 @@ def _reuse(known: Any) -> dict[str, Any]:
     return {} if known is None else {"abr": known.counts}
 
 
-def _listing(witness: "Witness") -> str:
+def _listing(witness: "Witness", holds: bool) -> str:
     data = witness.model.to_json()
     rows = {}
     for state, labels in data["labels"].items():
@@ -206,4 +203,4 @@ def _listing(witness: "Witness") -> str:
         )
         belief = [f"belief {data['belief'][state]}"] if state in data["belief"] else []
         rows[f"  {state} {{{', '.join(labels)}}}"] = "; ".join([*belief, *moves])
-    return table(rows)
+    return f"{'model, true' if holds else 'countermodel, false'} at {witness.state}:\n{table(rows)}"

@@ -1,7 +1,6 @@
 """`madd cpp plan`."""
 
 import sys
-from fractions import Fraction
 from itertools import pairwise
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -67,22 +66,19 @@ def _text(found: "PlanResult") -> str:
     from cpp.semantics.reports import show
     from cpp.syntax.printing import TEXT, decimal
 
-    def number(value: Fraction | None) -> str | None:
-        return None if value is None else show(value)
-
-    quality = "the most probable" if found.threshold is None else "shortest"
-    rows: dict[str, Any] = {
-        "status": "none: no plan reaches the threshold" if found.status == "none" else found.status,
-        "threshold": number(found.threshold),
-        "horizon": found.horizon,
-    }
+    rows: dict[str, Any] = {"plan": "none reaches the threshold"}
     if found.plan is not None:
-        rows["best so far" if found.reason else "plan"] = TEXT.write_plan(found.plan) or "(empty)"
-        rows["steps"] = f"{len(found.plan)}, {'' if found.optimal else 'not '}proved {quality}"
+        quality = "the most probable" if found.threshold is None else "shortest"
+        rows = {
+            "best so far" if found.reason else "plan": TEXT.write_plan(found.plan) or "(empty)",
+            "probability": show(found.probability),
+            "steps": f"{len(found.plan)}, {'' if found.optimal else 'not '}proved {quality}",
+        }
     says_nothing = found.status == "found" or (found.status == "none" and found.upper_bound == 1)
     rows |= {
-        "probability": number(found.probability),
-        "upper bound": None if says_nothing else number(found.upper_bound),
+        "upper bound": None if says_nothing else show(found.upper_bound),
+        "threshold": None if found.threshold is None else show(found.threshold),
+        "horizon": found.horizon,
         "seconds": f"{found.seconds:.3g}",
     }
     points = list(enumerate(zip(found.curve, found.curve_bounds)))
@@ -91,6 +87,4 @@ def _text(found: "PlanResult") -> str:
         (n, decimal(best, CURVE_DIGITS), None if best == bound else f"at most {decimal(bound, CURVE_DIGITS)}")
         for n, (best, bound) in changes
     ]
-    return "\n\n".join(
-        [table(rows), *([columns([("horizon", "probability", None), *curve])] if curve else [])]
-    )
+    return table(rows) + ("\n\n" + columns([("horizon", "probability", None), *curve]) if curve else "")

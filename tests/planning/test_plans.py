@@ -11,7 +11,7 @@ import pytest
 import cpp
 import madd
 from cpp.planning import portfolio
-from cpp.planning.curves import Curve, Entry, allot
+from cpp.planning.curves import Curve
 from cpp.planning.greedy import STYLES, Greedy
 from cpp.planning.heuristic import Heuristic
 from cpp.planning.planner import Certifier
@@ -209,7 +209,7 @@ def test_many_independent_goals_take_effort_in_proportion_to_their_number(tmp_pa
           (:init) (:goal (forall (?v) (shut ?v))))"""
         model = pddl(tmp_path, text)
         task = task_of(model, None)
-        search = portfolio.Portfolio(task, exact("0.9"), math.inf, False, None)
+        search = portfolio.Portfolio(task, exact("0.9"), math.inf, False, Certifier(task.goal).probability)
         with (meter := Meter()).counting():
             search.run()
         plan = [step.name for path in search.answer.parts for step in path.operators()]
@@ -218,16 +218,6 @@ def test_many_independent_goals_take_effort_in_proportion_to_their_number(tmp_pa
         return meter.done
 
     assert effort(200) < 4 * effort(50)
-
-
-def test_steps_go_to_the_goal_that_gains_most():
-    def curve(name, *points):
-        return Curve(Entry(steps, exact(p), (f"{name}{steps}",)) for steps, p in points)
-
-    curves = [curve("a", (1, "0.8"), (2, "0.81"), (3, "1")), curve("b", (1, "0.8"), (2, "0.85"))]
-    assert allot(curves, exact("0.64")) == (2, exact("0.64"), ("a1", "b1"))
-    assert allot(curves, exact("0.75")) == (4, exact("0.8"), ("a3", "b1"))
-    assert allot(curves, exact("0.86")) is None
 
 
 @pytest.mark.parametrize("goal", ["p", "B(p) >= 0.6"])
