@@ -104,8 +104,7 @@ class Heuristic:
         return bounds or [0]
 
     def _known(self, belief: PackedBelief, words: int) -> Any:
-        rows = max(self._relaxation.facts, len(self._task.operators))
-        limits.reserve(_TABLES * 8 * rows * words, DOING)
+        limits.reserve(_TABLES * 8 * self._relaxation.rows * words, DOING)
         labels = np.zeros((self._relaxation.facts, words), np.int64)
         holds = (self._bits([belief.known])[0][self._places] == self._values).all(axis=1)
         labels[self._facts[holds]] = -1

@@ -1,14 +1,90 @@
 """The relaxed planning graph of many worlds at once, with one bit for each world."""
 
-from typing import Any
+from itertools import accumulate, chain
+from typing import Any, NamedTuple
 
-from madd.runtime.kernels import Kernel, helper
+import numpy as np
+
+from madd.runtime import limits
+from madd.runtime.kernels import Loop, borrowed, helper
+from madd.statespace.packed.effort import DOING, count
 
 TRUE, GOAL = 0, 1  # the first facts
 
 # A rule's owner is an operator's number, or says that the rule is a definition, a precondition,
 # or the wait for an unlikely outcome.
 AXIOM, GATE, WAIT = -1, -2, -3
+Rule = tuple[int, int, tuple[int, ...]]  # the fact that it gives, its owner, and the facts that it needs
+
+_COMPILED, _AROUND = 150, 60  # the loop's work, and NumPy's around a call, in items of interpreted loops
+_TABLES = 8  # that the loop needs, each with a word for each fact or operator and 64 worlds
+_FULL = -2
+
+
+class _Arrays(NamedTuple):
+    rules: Any
+    tables: Any
+    events: Any
+    weights: Any  # of the worlds
+    shares: Any  # of the worlds that need each step
+
+
+class PlanningGraph:
+    """Rules over so many facts and operators. One rule gives GOAL."""
+
+    def __init__(self, rules: list[Rule], facts: int, operators: int) -> None:
+        self.facts, self.rows = facts, max(facts, operators) + 1
+        heads, owners, conditions = zip(*sorted(rules, key=lambda rule: rule[1]))
+        watchers: list[list[int]] = [[] for _ in range(facts)]
+        for number, needed in enumerate(conditions):
+            for fact in needed:
+                watchers[fact].append(number)
+        # A compiled call pays for each array, so the columns lie end to end, after their bounds.
+        columns = [heads, owners, *_ragged(conditions), *_ragged(watchers)]
+        self._rules = np.array([*accumulate(map(len, columns), initial=7), *chain(*columns)], np.int64)
+        self._goal, self._events = heads.index(GOAL), np.empty(4 * facts, np.int64)
+
+    def explore(self, labels: Any, weights: Any, strict: bool, waits: bool, enough: float = 2.0) -> list[Any]:
+        """Grow the graph in many worlds at once, and extract one relaxed plan that serves them all.
+
+        `labels` has a row of 64-bit words for each fact, with a bit for each world in which it holds at first.
+        If `strict`, an operator waits until its precondition holds in every world. With `waits`, an unlikely outcome
+        comes a layer late. Once worlds of `enough` weight have reached the goal, the plan serves only those.
+
+        The results are: the plan's length, or -1 if no world reaches some goal; the mean length of the part that
+        a world needs; its first steps, and the weight of the worlds that need each; and (layer, word, worlds),
+        flattened, for each arrival at the goal.
+        """
+        labels[TRUE], words = -1, labels.shape[1]
+        while True:
+            tables, shares = np.zeros((_TABLES, self.rows * words), np.int64), np.empty(self.rows)
+            tables[:2, : labels.size] = labels.ravel()
+            arrays = _Arrays(self._rules, tables.ravel(), self._events, weights, shares)
+            options = self._goal, words, strict, waits, enough
+            length, mean, steps, end, work = _explore(len(self._rules) * words // 4, arrays, *options)
+            if length != _FULL:
+                break
+            limits.reserve(4 * self._events.nbytes, DOING)
+            self._events = np.empty(4 * len(self._events), np.int64)
+        count(_AROUND + (work + self.rows * words) / _COMPILED)
+        events = self._events[:end].reshape(-1, 4)
+        arrivals = events[events[:, 0] == self._goal, 1:].ravel().tolist()
+        return [length, mean, tables[-1, :steps].tolist(), shares[:steps].tolist(), arrivals]
+
+
+def _ragged(rows: Any) -> tuple[list[int], list[int]]:
+    return [0, *accumulate(map(len, rows))], list(chain(*rows))
+
+
+@helper
+def _column(rules: Any, number: int) -> Any:
+    return rules[rules[number] : rules[number + 1]]
+
+
+@helper
+def _table(tables: Any, number: int) -> Any:
+    size = len(tables) // _TABLES
+    return tables[number * size : (number + 1) * size]
 
 
 @helper
@@ -19,50 +95,37 @@ def _weight(worlds: int, word: int, weights: Any) -> float:
     return total
 
 
-def _explore(
-    labels: Any,
-    blank: Any,
-    words: int,
-    weights: Any,
-    strict: bool,
-    waits: bool,
-    enough: float,
-    goals: Any,
-    heads: Any,
-    owners: Any,
-    starts: Any,
-    conditions: Any,
-    watch_starts: Any,
-    watchers: Any,
-) -> tuple[Any, ...]:
-    """Grow a planning graph in many worlds at once, and extract one relaxed plan that serves them all.
+@helper
+def _grow(
+    rules: Any, tables: Any, events: Any, weights: Any, words: int, strict: bool, waits: bool, enough: float
+) -> tuple[int, float, int]:
+    """Note (rule, layer, word, worlds) in `events` whenever a rule fires, causes before their effects.
 
-    If `strict`, an operator waits until its precondition holds in every world. With `waits`, an unlikely
-    outcome comes a layer late. Once worlds of `enough` weight have reached the goal, the plan serves only
-    those.
-
-    The results are: the plan's length, or -1 if no world reaches some goal;
-    the mean length of the part that a world needs; its first steps, and the weight of the worlds that
-    need each; (layer, word, worlds), flattened, for each arrival at the goal; and the work done.
+    The results are the end of the events, or _FULL; the weight of the worlds at the goal; and the work done.
     """
-    reached, promised = labels.copy(), labels.copy()
-    queued = blank.copy()
-    queue = [TRUE]
-    for fact in range(GOAL + 1, len(labels) // words):
+    heads, owners, starts, conditions = (
+        _column(rules, 0),
+        _column(rules, 1),
+        _column(rules, 2),
+        _column(rules, 3),
+    )
+    watch_starts, watchers = _column(rules, 4), _column(rules, 5)
+    reached, promised, queued, queue = (
+        _table(tables, 0),
+        _table(tables, 1),
+        _table(tables, 2),
+        _table(tables, 7),
+    )
+    front, back, end, layer, complete, work, arrived = 0, 0, 0, 0, 0, 0, 0.0  # the queue is a ring
+    for fact in range(len(watch_starts) - 1):
         for word in range(words):
-            if labels[fact * words + word] != 0 and queued[fact] == 0:
-                queued[fact] = 1
-                queue.append(fact)
-    events = queue[:0]  # flattened (rule, word, worlds, layer), causes before their effects
-    arrivals = queue[:0]
-    layer, done, complete, work = 0, 0, 0, 0
-    arrived = 0.0
-    while done < len(queue) and complete < words:
-        steps = queue[:0]
-        while done < len(queue):
-            fact = queue[done]
+            if reached[fact * words + word] != 0 and queued[fact] == 0:
+                queued[fact], queue[back], back = 1, fact, back + 1
+    while front < back and complete < words and arrived < enough:
+        first = end
+        while front < back:
+            fact, front = queue[front % len(queue)], front + 1
             queued[fact] = 0
-            done += 1
             work += (watch_starts[fact + 1] - watch_starts[fact]) * (2 + words)
             for watcher in range(watch_starts[fact], watch_starts[fact + 1]):
                 rule = watchers[watcher]
@@ -80,82 +143,78 @@ def _explore(
                         i += 1
                     if worlds == 0:
                         continue
+                    if end == len(events):
+                        return _FULL, arrived, work
+                    events[end], events[end + 1], events[end + 2], events[end + 3] = rule, layer, word, worlds
+                    end += 4
                     promised[head * words + word] |= worlds
-                    record = steps if later_on else events
-                    for item in (rule, word, worlds, layer):
-                        record.append(item)
                     if not later_on:
                         reached[head * words + word] |= worlds
                         if queued[head] == 0:
-                            queued[head] = 1
-                            queue.append(head)
+                            queued[head], queue[back % len(queue)], back = 1, head, back + 1
                     if head == GOAL:
                         complete += reached[head * words + word] == -1
                         arrived += _weight(worlds, word, weights)
-                        for item in (layer, word, worlds):
-                            arrivals.append(item)
-        if arrived >= enough:
-            complete = words
-        for i in range(0, len(steps), 4):
-            head = heads[steps[i]]
-            steps[i + 2] &= ~reached[head * words + steps[i + 1]]
-            reached[head * words + steps[i + 1]] |= steps[i + 2]
-            if queued[head] == 0:
-                queued[head] = 1
-                queue.append(head)
-        for item in steps:
-            events.append(item)
+        for event in range(first, end, 4):  # what was promised in this layer holds in the next
+            head, owner = heads[events[event]], owners[events[event]]
+            if owner >= 0 or (waits and owner == WAIT):
+                events[event + 3] &= ~reached[head * words + events[event + 2]]
+                reached[head * words + events[event + 2]] |= events[event + 3]
+                if queued[head] == 0:
+                    queued[head], queue[back % len(queue)], back = 1, head, back + 1
         layer += 1
+    return end, arrived, work + 3 * end
 
-    work += 3 * len(events)
-    needed, later, now = blank.copy(), blank.copy(), blank.copy()
-    length, mean = 0, 0.0
-    first, shares = queue[:0], [0.0][:0]
-    for fact in goals:
+
+@Loop
+def _explore(
+    arrays: _Arrays, goal: int, words: int, strict: bool, waits: bool, enough: float
+) -> tuple[int, float, int, int, int]:
+    """The plan's length and mean length, the number of its first steps, the end of the events, and the work done."""
+    rules, tables, events, weights, shares = borrowed(arrays)
+    end, arrived, work = _grow(rules, tables, events, weights, words, strict, waits, enough)
+    if end == _FULL:
+        return _FULL, 0.0, 0, 0, work
+    heads, owners, starts, conditions = (
+        _column(rules, 0),
+        _column(rules, 1),
+        _column(rules, 2),
+        _column(rules, 3),
+    )
+    reached, chosen, needed = _table(tables, 0), _table(tables, 3), _table(tables, 4)
+    now, later, operators = _table(tables, 5), _table(tables, 6), _table(tables, 7)
+    for fact in conditions[starts[goal] : starts[goal + 1]]:
         somewhere = 0
         for word in range(words):
             needed[fact * words + word] = reached[GOAL * words + word] if arrived >= enough else -1
             somewhere |= reached[fact * words + word]
         if somewhere == 0:
-            return -1, mean, first, shares, arrivals, work
-    event, chosen = len(events) - 4, blank.copy()
-    while layer > 0:
-        layer -= 1
-        operators = queue[:0]
-        while event >= 0 and events[event + 3] == layer:
-            rule, word = events[event], events[event + 1]
-            worlds = events[event + 2] & needed[heads[rule] * words + word]
+            return -1, 0.0, 0, end, work
+    event, length, mean, steps = end - 4, 0, 0.0, 0
+    for layer in range(events[end - 3] if end else -1, -1, -1):
+        steps = 0
+        while event >= 0 and events[event + 1] == layer:
+            rule, word = events[event], events[event + 2]
+            worlds, owner = events[event + 3] & needed[heads[rule] * words + word], owners[rule]
             event -= 4
             if worlds == 0:
                 continue
             for i in range(starts[rule], starts[rule + 1]):
                 needed[conditions[i] * words + word] |= worlds
-            owner = owners[rule]
             if owner >= 0:
                 now[owner * words + word] |= worlds
                 for other in range(words if strict else 0):
                     needed[conditions[starts[rule]] * words + other] = -1
                 if chosen[owner] != layer + 1:
                     length += chosen[owner] == 0
-                    chosen[owner] = layer + 1
-                    operators.append(owner)
-        for owner in operators:
+                    chosen[owner], operators[steps], steps = layer + 1, owner, steps + 1
+        for step in range(steps):
             # One use of an operator serves different worlds at different layers, but none of them twice.
-            again, share = False, 0.0
-            for word in range(owner * words, (owner + 1) * words):
-                again = again or now[word] & later[word] != 0
-            for word in range(words):
-                worlds = now[owner * words + word]
-                later[owner * words + word] = worlds if again else worlds | later[owner * words + word]
-                now[owner * words + word] = 0
-                share += _weight(worlds, word, weights)
-            length += again
-            work += 20 * words
-            mean += share
-            if layer == 0:
-                first.append(owner)
-                shares.append(share)
-    return length, mean / arrived if arrived >= enough else mean, first, shares, arrivals, work
-
-
-explore = Kernel(_explore)
+            first, again, shares[step] = operators[step] * words, False, 0.0
+            for i in range(first, first + words):
+                again = again or now[i] & later[i] != 0
+            for i in range(first, first + words):
+                shares[step] += _weight(now[i], i - first, weights)
+                later[i], now[i] = now[i] if again else now[i] | later[i], 0
+            length, mean, work = length + again, mean + shares[step], work + 20 * words
+    return length, mean / arrived if arrived >= enough else mean, steps, end, work

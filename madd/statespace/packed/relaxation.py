@@ -4,37 +4,30 @@ It is a set of rules over facts. A fact is a literal, or says that a tree can re
 """
 
 from collections.abc import Hashable, Iterable, Iterator
-from itertools import accumulate
 from typing import Any
-
-import numpy as np
 
 from madd.meta.numbers import Number
 from madd.model.distribution import Distribution
 from madd.runtime import limits
-from madd.runtime.kernels import expect_heavy_use
-from madd.statespace.packed.effort import count
-from madd.statespace.packed.graph import AXIOM, GATE, GOAL, TRUE, WAIT, explore
+from madd.statespace.packed.graph import AXIOM, GATE, GOAL, TRUE, WAIT, PlanningGraph, Rule
 from madd.statespace.packed.operators import Operator
 from madd.statespace.packed.task import PackedTask
 from madd.statespace.packed.trees import Condition, Field, Tree, bits
 
-HEAVY = 1_500_000  # units of the kernel's work, for which loading it compiled pays
-_COMPILED, _AROUND = 150, 60  # the kernel's work, and NumPy's around a call, in items of interpreted loops
 UNLIKELY = 0.3  # an outcome with a lower probability is avoided if there is another way
 
 Literal = tuple[Field, int]
 Way = tuple[tuple[int, ...], float]  # facts that together allow something, and how likely it then is
 
 
-class Relaxation:
+class Relaxation(PlanningGraph):
     """The rules that the goal can depend on. `literals` gives the number of each fact that is one."""
 
     def __init__(self, task: PackedTask) -> None:
         self._task, self._forest = task, task.forest
         self._numbers: dict[Hashable, int] = {"true": TRUE, "goal": GOAL}
         self._undefined: list[Any] = []
-        self._rules: list[tuple[int, int, tuple[int, ...]]] = []  # the head, the owner and the conditions
+        self._found: list[Rule] = []
         self._ways: dict[Hashable, list[Way]] = {}
         self._branches: dict[Tree, dict[int | None, list[tuple[int, Tree]]]] = {}
         self._chances: dict[Tree, dict[int, float]] = {}
@@ -43,33 +36,11 @@ class Relaxation:
         for number, operator in enumerate(task.operators):
             for field, tree in operator.tables:
                 self._writers.setdefault(field, []).append((number, tree))
-        goals = self._conjuncts(task.wanted)
-        self._rules.append((GOAL, AXIOM, goals))
+        self._found.append((GOAL, AXIOM, self._conjuncts(task.wanted)))
         while self._undefined:
             limits.check("preparing the search")
             self._define(self._undefined.pop())
-        self.facts = len(self._numbers)
-        self._rules.sort(key=lambda rule: rule[1])
-        watchers: list[list[int]] = [[] for _ in range(self.facts)]
-        for number, (_, _, conditions) in enumerate(self._rules):
-            for fact in conditions:
-                watchers[fact].append(number)
-        heads, owners, conditions = zip(*self._rules)
-        columns = (goals, heads, owners, *_ragged(conditions), *_ragged(watchers))
-        self._arrays = [np.array(column, np.int64) for column in columns]
-
-    def explore(self, labels: Any, weights: Any, strict: bool, waits: bool, enough: float = 2.0) -> list[Any]:
-        """See `graph.explore`. `labels` has a row of 64-bit words for each fact, and a bit for each world."""
-        words = labels.shape[1]
-        labels[TRUE] = -1
-        blank = np.zeros(max(self.facts, len(self._task.operators)) * words, np.int64)
-        *results, work = explore(
-            0, labels.ravel(), blank, words, weights, strict, waits, enough, *self._arrays
-        )
-        if work * results[0] > HEAVY:  # the plan's length is the least number of calls to come
-            expect_heavy_use()
-        count(_AROUND + (work + len(blank)) / _COMPILED)
-        return results
+        super().__init__(self._found, len(self._numbers), len(task.operators))
 
     def _number(self, fact: Hashable) -> int:
         if fact not in self._numbers:
@@ -80,9 +51,9 @@ class Relaxation:
     def _define(self, fact: Any) -> None:
         head = self._numbers[fact]
         if isinstance(fact, Condition):
-            self._rules.append((head, GATE, self._conjuncts(fact)))
+            self._found.append((head, GATE, self._conjuncts(fact)))
         elif isinstance(fact[0], Tree):
-            self._rules += ((head, AXIOM, way or (TRUE,)) for way, _ in self._ways_to(*fact))
+            self._found += ((head, AXIOM, way or (TRUE,)) for way, _ in self._ways_to(*fact))
         elif fact[0] != "unlikely":
             self.literals[fact] = head
             field, position = fact
@@ -92,9 +63,9 @@ class Relaxation:
                     tree = self._forest.restrict(tree, field.mask, (1 - position) << field.shift)
                 for way, chance in self._ways_to(tree, position, operator):
                     result = head if chance >= UNLIKELY else self._number(("unlikely", fact))
-                    self._rules.append((result, number, (self._number(operator.precondition), *way)))
+                    self._found.append((result, number, (self._number(operator.precondition), *way)))
         else:
-            self._rules.append((self._numbers[fact[1]], WAIT, (head,)))
+            self._found.append((self._numbers[fact[1]], WAIT, (head,)))
 
     def _conjuncts(self, condition: Condition) -> tuple[int, ...]:
         facts = []
@@ -152,7 +123,3 @@ class Relaxation:
 
 def _outcomes(leaf: Tree) -> Iterable[tuple[int, Number]]:
     return leaf.value.items() if isinstance(leaf.value, Distribution) else [(leaf.value, 1)]
-
-
-def _ragged(rows: Any) -> tuple[list[int], list[int]]:
-    return [0, *accumulate(map(len, rows))], [item for row in rows for item in row]
