@@ -27,8 +27,9 @@ def solve(
     kb: KnowledgeBase | PathLike | None = None,
     **asked: Unpack[Asked],
 ) -> "Solution | Check | Checks":
-    """The optimal values and a policy, for the states reachable from the start or for `all_states`.
+    """The optimal values and a policy of `mdp`, which is a model or its name, as a Solution.
 
+    It covers the states that the start can reach, or `all_states`.
     What is `asked` is a `query`, or fields of one such as `horizon=10`; see `Query`. The `method` is an
     engine, its name, or a list of those; by default the whole portfolio. "approximate" finds a good policy
     for a model of any size, by simulations that follow from the `seed`. Structural work is kept

@@ -8,7 +8,12 @@ from madd import __version__
 from madd.cli import comparing, drawing, knowledge, logic, models, planning, policies, solving, sweeping
 from madd.cli.command import group
 
-app = group("Planning under uncertainty on algebraic decision diagrams.")
+app = group(
+    """Find the best decisions under uncertainty.
+
+    Try `madd solve example:greenhouse`. `madd COMMAND --help` lists a command's options.
+    """
+)
 app.add_typer(solving.commands)
 app.add_typer(sweeping.commands)
 app.add_typer(policies.commands)

@@ -6,7 +6,7 @@ import os
 import re
 import sys
 from collections.abc import Callable
-from contextlib import ExitStack, nullcontext
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -17,6 +17,7 @@ import madd
 from madd.cli.bars import progress_bars
 from madd.runtime import limits, notes
 from madd.runtime.address_space import guarding_imports
+from madd.runtime.clock import setting_up
 from madd.runtime.errors import InputError, LimitReached, MemoryLimit
 from madd.runtime.files import to_be_written
 from madd.runtime.interrupts import guarding_ctrl_c
@@ -26,10 +27,17 @@ from madd.runtime.text import columns
 
 BAD_INPUT, LIMIT_REACHED, INTERRUPTED = 2, 3, 130
 
+_OBJECTIVES = "reward, average-reward, goal-probability, goal-steps or goal-cost"
+
 OUTPUT = object()  # marks, within Annotated, a file that a command writes
 
 Query = Any  # a madd.Query, which is too slow to import for the sake of --help
-Csv = Annotated[Path | None, typer.Option("--csv", metavar="FILE", help="Write the table there."), OUTPUT]
+Csv = Annotated[
+    Path | None, typer.Option("--csv", metavar="FILE", help="Write the result as a table."), OUTPUT
+]
+AllStates = Annotated[
+    bool, typer.Option("--all-states", help="Also solve states that the start cannot reach.")
+]
 Rules = Annotated[bool, typer.Option("--rules", help="Print the policy as rules.")]
 Model = Annotated[
     str,
@@ -44,7 +52,10 @@ class Answer:
     data: dict[str, Any]
     text: str
     status: int = 0
-    then: Callable[[], None] | None = None  # writes files; if that fails, the result is still printed
+    then: Callable[[], object] | None = None  # writes files; if that fails, the result is still printed
+
+
+Work = Callable[..., Answer]
 
 
 @dataclass(frozen=True)
@@ -59,7 +70,8 @@ class Reading:
 
     def load(self, model: str, loader: Callable[..., Any] | None = None, **more: Any) -> Any:
         """The model, whose notes reach the user."""
-        from madd.formats.load import load
+        with setting_up():
+            from madd.formats.load import load
 
         more |= {"properties": self.properties} if self.properties else {}
         with notes.about(model) if self.is_for_several else nullcontext():
@@ -70,19 +82,17 @@ class Reading:
         return loaded
 
 
+def option(metavar: str, help: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=help)
+
+
 def _reading_options(
-    domain: Annotated[Path | None, typer.Option(metavar="FILE", help="The RDDL or PDDL domain.")] = None,
-    problem: Annotated[
-        str | None, typer.Option(metavar="NAME", help="One of several problems in a file.")
-    ] = None,
+    domain: Annotated[Path | None, option("FILE", "The RDDL or PDDL domain, if it is not nearby.")] = None,
+    problem: Annotated[str | None, option("NAME", "One of several problems in a file.")] = None,
     settings: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="NAME=VALUE", help="Set constants, or override RDDL non-fluents."),
+        list[str] | None, option("NAME=VALUE", "Set a constant or an RDDL non-fluent.", "--set")
     ] = None,
-    properties: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="A PRISM property file. Default: the one beside the model."),
-    ] = None,
+    properties: Annotated[Path | None, option("FILE", "A PRISM property file, if it is not nearby.")] = None,
 ) -> Reading:
     # A comma also parts settings, unless it stands in brackets, as in N=16,MAX=2 but not in P(a,b)=1.
     settings = [part for each in settings or () for part in re.split(r",(?![^(]*\))(?=.*=)", each)]
@@ -94,38 +104,15 @@ def _reading_options(
 
 
 def _query_options(
-    property: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="A PRISM or JANI property, by name or as text.")
-    ] = None,
-    objective: Annotated[
-        str | None,
-        typer.Option(
-            metavar="NAME",
-            help="reward, average-reward, goal-probability, goal-steps or goal-cost. Default: the model's.",
-        ),
-    ] = None,
-    direction: Annotated[
-        str | None, typer.Option(metavar="WAY", help="least or greatest. Default: the one that is better.")
-    ] = None,
-    goal: Annotated[
-        str | None, typer.Option(metavar="NAME", help="A label, a Boolean variable, or VARIABLE=VALUE.")
-    ] = None,
-    reward: Annotated[
-        str | None, typer.Option(metavar="NAME", help="One of the model's named rewards.")
-    ] = None,
-    start: Annotated[
-        str | None,
-        typer.Option(metavar="NAME=VALUE,...", help="Start from this state. Other variables start as usual."),
-    ] = None,
-    horizon: Annotated[
-        float | None, typer.Option(metavar="N", help="The number of steps; inf lifts the model's.")
-    ] = None,
-    discount: Annotated[
-        str | None, typer.Option(metavar="G", help="From 0 to 1. Default: the model's.")
-    ] = None,
-    tolerance: Annotated[
-        float | None, typer.Option(metavar="E", help="The greatest error allowed. Default: 1e-6.")
-    ] = None,
+    property: Annotated[str | None, option("TEXT", "A PRISM or JANI property, by name or as text.")] = None,
+    objective: Annotated[str | None, option("NAME", f"{_OBJECTIVES}. Default: the model's.")] = None,
+    direction: Annotated[str | None, option("WAY", "least or greatest. Default: the better one.")] = None,
+    goal: Annotated[str | None, option("NAME", "A label, a Boolean variable, or VARIABLE=VALUE.")] = None,
+    reward: Annotated[str | None, option("NAME", "One of the model's named rewards.")] = None,
+    start: Annotated[str | None, option("NAME=VALUE,...", "Give some variables other first values.")] = None,
+    horizon: Annotated[float | None, option("N", "The number of steps, or inf for no limit.")] = None,
+    discount: Annotated[str | None, option("G", "From 0 to 1. Default: the model's.")] = None,
+    tolerance: Annotated[float | None, option("E", "The greatest error allowed. Default: 1e-6.")] = None,
 ) -> Query:
     return madd.Query(**locals())
 
@@ -137,10 +124,9 @@ _GROUPS: dict[str, Callable[..., Any]] = {"query": _query_options, "reading": _r
 def _run(
     work: Callable[[], Answer],
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
-    time_limit: Annotated[float | None, typer.Option(metavar="SECONDS", help="Stop after this long.")] = None,
+    time_limit: Annotated[float | None, option("SECONDS", "Stop after this long.")] = None,
     memory_limit: Annotated[
-        float | None,
-        typer.Option(metavar="MB", help="Stop at this size. Default: 3/4 of what the machine or job allows."),
+        float | None, option("MB", "Stop at this size. Default: 3/4 of the memory.")
     ] = None,
 ) -> int:
     told: list[str] = []
@@ -151,21 +137,20 @@ def _run(
             print(f"note: {note}", file=sys.stderr)
 
     try:
-        with ExitStack() as stack:
-            stack.enter_context(notes.listening(show))
-            stack.enter_context(guarding_imports())
-            stack.enter_context(limits.limits(time_limit, _room_below(memory_limit)))
-            stack.enter_context(guarding_ctrl_c())
-            stack.enter_context(progress_bars())
+        with (
+            notes.listening(show),
+            guarding_imports(),
+            limits.limits(time_limit, _room_below(memory_limit)),
+            guarding_ctrl_c(),
+            progress_bars(),
+        ):
             answer = work()
             tell(answer.data.get("notes", ()))
             try:
                 if answer.then:
                     answer.then()
             except InputError as error:
-                answer = replace(
-                    answer, data=answer.data | failure(str(error), {}, BAD_INPUT).data, status=BAD_INPUT
-                )
+                answer = Answer(answer.data | failure(str(error), {}, BAD_INPUT).data, answer.text, BAD_INPUT)
     except InputError as error:
         place = vars(error.place) if error.place else {}
         answer = failure(str(error), place, BAD_INPUT)
@@ -219,12 +204,10 @@ def table(rows: dict[str, Any]) -> str:
     return columns([row for row in rows.items() if row[1] is not None])
 
 
-def command(
-    app: typer.Typer, name: str | None = None
-) -> Callable[[Callable[..., Answer]], Callable[..., Answer]]:
+def command(app: typer.Typer, name: str | None = None) -> Callable[[Work], Work]:
     """Register a function that returns an Answer. It should import what it needs in its body."""
 
-    def register(function: Callable[..., Answer]) -> Callable[..., Answer]:
+    def register(function: Work) -> Work:
         own = dict(inspect.signature(function).parameters)
         groups = {key: inspect.signature(_GROUPS[key]).parameters for key in _GROUPS if own.pop(key, None)}
         common = list(inspect.signature(_run).parameters.values())[1:]
@@ -245,13 +228,14 @@ def command(
         parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in (*own.values(), *shared, *common)]
         run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         run.__annotations__ = {each.name: each.annotation for each in parameters}
-        app.command(name or function.__name__, help=inspect.getdoc(function))(run)
+        text = inspect.getdoc(function) or ""
+        app.command(name or function.__name__, help=text, short_help=text.partition("\n")[0])(run)
         return function
 
     return register
 
 
-def group(help: str) -> typer.Typer:
+def group(help: str = "") -> typer.Typer:
     """An empty set of commands."""
     return typer.Typer(
         help=help,

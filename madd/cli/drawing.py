@@ -6,10 +6,10 @@ from typing import Annotated, Any
 
 import typer
 
-from madd.cli.command import OUTPUT, Answer, Model, Query, Reading, command, group
+from madd.cli.command import OUTPUT, AllStates, Answer, Model, Query, Reading, command, group, option
 from madd.runtime.errors import InputError
 
-commands = group("")
+commands = group()
 
 
 class View(StrEnum):
@@ -21,6 +21,7 @@ class View(StrEnum):
     BELIEF = "belief"
 
 
+_USUAL_VIEW = "Default: belief for a JSON model or with a plan, else dependencies."
 _FUNCTIONS = (View.POLICY, View.VALUES, View.SOLUTION)
 _SOLVED = (*_FUNCTIONS, View.CONVERGENCE)
 _GOES_WITH = {
@@ -33,31 +34,22 @@ _GOES_WITH = {
 @command(commands)
 def draw(
     model: Model,
-    out: Annotated[
-        Path, typer.Argument(metavar="OUT", help="An SVG, PDF or PNG file; for a plan, also GIF."), OUTPUT
-    ],
+    out: Annotated[Path, typer.Argument(metavar="OUT", help="An SVG, PDF or PNG file, or a GIF."), OUTPUT],
     reading: Reading,
     query: Query,
-    show: Annotated[
-        View | None,
-        typer.Option(help="Default: the belief for an explicit model or a plan, else the dependencies."),
-    ] = None,
+    show: Annotated[View | None, option("VIEW", f"{', '.join(View)}. {_USUAL_VIEW}")] = None,
     plan: Annotated[
-        str | None, typer.Option(metavar="ACTIONS", help="Draw the beliefs along this plan.")
+        str | None, option("ACTIONS", "Draw the beliefs along this plan; a GIF animates them.")
     ] = None,
     step: Annotated[int, typer.Option(metavar="N", min=0, help="The step of a policy or values.")] = 0,
     form: Annotated[
-        str | None, typer.Option(metavar="NAME", help="chart or diagram. Default: as the variables suggest.")
+        str | None, option("NAME", "chart or diagram. Default: as the variables suggest.")
     ] = None,
-    over: Annotated[
-        list[str] | None, typer.Option(metavar="VARIABLE", help="An axis of a chart. May be given twice.")
-    ] = None,
-    at: Annotated[
-        str | None, typer.Option(metavar="NAME=VALUE,...", help="Values for variables that are no axes.")
-    ] = None,
-    all_states: Annotated[bool, typer.Option("--all-states", help="Solve unreachable states too.")] = False,
+    over: Annotated[list[str] | None, option("VARIABLE", "An axis of a chart. May be given twice.")] = None,
+    at: Annotated[str | None, option("NAME=VALUE,...", "Fix variables that are not on an axis.")] = None,
+    all_states: AllStates = False,
     max_size: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="The most nodes or states to draw in full.")
+        int | None, typer.Option(metavar="N", min=1, help="The most nodes or states to draw.")
     ] = None,
 ) -> Answer:
     """Draw a model, its solution, or the beliefs along a plan."""
@@ -72,14 +64,13 @@ def draw(
     view = show or (View.BELIEF if plan is not None or listed else View.DEPENDENCIES)
     shape: dict[str, Any] = {"form": form, "over": over or None, "at": at and assignment(at)}
     others = {"plan": plan, "step": step or None, "max-size": max_size, "all-states": all_states or None}
-    for option, given in (shape | others | query.given).items():
-        if given is not None and view not in (views := _GOES_WITH.get(option, _SOLVED)):
-            raise InputError(f"--{option} goes with --show {' or '.join(views)}, not {view}")
+    for name, given in (shape | others | query.given).items():
+        if given is not None and view not in (views := _GOES_WITH.get(name, _SOLVED)):
+            raise InputError(f"--{name} goes with --show {' or '.join(views)}, not {view}")
     if view != View.BELIEF and listed:
         raise InputError(f"an explicit model has no {view} to draw; expected --show belief")
-    limit: dict[str, Any] = (
-        {} if max_size is None else {"max_states" if view == View.BELIEF else "max_nodes": max_size}
-    )
+    size = "max_states" if view == View.BELIEF else "max_nodes"
+    limit: dict[str, Any] = {size: max_size} if max_size else {}
     figure: Any
     if view == View.BELIEF:
         loaded = reading.load(model, cpp.load)

@@ -12,11 +12,12 @@ import typer
 from madd.cli.command import OUTPUT, Answer, command, group, table
 from madd.runtime.errors import InputError
 from madd.runtime.limits import MEGABYTE
+from madd.runtime.text import counted
 
 if TYPE_CHECKING:
     from madd.meta.knowledge import KnowledgeBase
 
-commands = group("Look after the files that --kb writes.")
+commands = group("Look after knowledge bases, the files that --kb writes.")
 
 Kb = Annotated[
     Path | None,
@@ -25,7 +26,7 @@ Kb = Annotated[
         metavar="FILE",
         readable=False,
         callback=lambda path: path and os.path.expanduser(path),  # as the knowledge base will
-        help="A knowledge base to reuse and add to; made if missing.",
+        help="A file that keeps work for later runs to reuse. It is made if missing.",
     ),
     OUTPUT,
 ]
@@ -102,10 +103,8 @@ def prune(
 
 
 def _totals(totals: dict[str, Any]) -> str:
-    return (
-        f"{totals['entries']:,} in {_size(totals['bytes'])}; computed in {totals['seconds']:.2f} s; "
-        f"uses: {totals['uses']:,}, which spared {totals['seconds_saved']:.2f} s of computing"
-    )
+    made = f"{totals['entries']:,} in {_size(totals['bytes'])}, computed in {totals['seconds']:.2f} s"
+    return f"{made}; reused {counted(totals['uses'], 'time')}, which saved {totals['seconds_saved']:.2f} s"
 
 
 def _size(count: int) -> str:

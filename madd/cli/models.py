@@ -1,16 +1,17 @@
 """Commands that describe, convert and list models."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 import madd
-from madd.cli.command import OUTPUT, Answer, Model, Query, Reading, command, group, table
+from madd.cli.command import OUTPUT, Answer, Model, Query, Reading, command, group, option, table
 from madd.runtime.text import amount
 from madd.runtime.work import SECOND, optional
 
-commands = group("")
+commands = group()
 
 _LISTING = 2 * SECOND
 _PRINTABLE = 10**4000  # Python neither writes nor reads much longer integers
@@ -25,12 +26,18 @@ def info(model: Model, reading: Reading) -> Answer:
     terms = mdp.description
     is_listed = not (mdp.is_unlisted or mdp.commands) or mdp.is_listable(_LISTING)
     distinct = set(mdp.diagrams() if is_listed else ())
+    shapes = {diagram.shape for diagram in distinct}
+    counts = {
+        "first_order": len(distinct),
+        "second_order": len(shapes),
+        "third_order": len({x.meta for x in shapes}),
+    }
     initial = (
-        "none" if mdp.initial is None else "one state" if mdp.initial_state is not None else "a distribution"
+        "none" if mdp.initial is None else "a distribution" if mdp.initial_state is None else "one state"
     )
     states = amount(mdp.states)
     reachable = _count_reachable(mdp.commands) if mdp.commands else None
-    data = {
+    data: dict[str, Any] = {
         "name": mdp.name,
         "variables": {x: _values(x.values) for x in mdp.variables},
         "states": mdp.states if mdp.states < _PRINTABLE else states,
@@ -44,33 +51,24 @@ def info(model: Model, reading: Reading) -> Answer:
         "labels": list(mdp.labels),
         "rewards": list(mdp.rewards),
         "properties": list(getattr(mdp, "properties", ())),
-        "diagrams": {
-            "first_order": len(distinct),
-            "second_order": len({diagram.shape for diagram in distinct}),
-            "third_order": len({diagram.shape.meta for diagram in distinct}),
-        },
+        "diagrams": counts if is_listed else None,
     }
-    rows = data | {
-        "variables": _some(list(mdp.variables)),
-        "states": states,
-        "reachable_states": None if reachable is None else amount(reachable, 10**30),
-        "action_variables": None,
-        **{
-            key: _some(data[key]) if data[key] else None
-            for key in ("actions", "labels", "rewards", "properties")
-        },
-        "diagrams": "{first_order} ADDs, of {second_order} MADDs, of {third_order} MMADDs".format(
-            **data["diagrams"]
-        ),
-    }
-    if not is_listed:
-        data["diagrams"], rows["diagrams"] = None, "too large or too many to make quickly"
+    actions = _some(data["actions"])
     if terms and not is_listed:
         count = count_joint_actions(terms, _LISTING)
-        rows |= {
-            "actions": f"{'' if count is None else f'up to {amount(count)}, '}not listed",
-            "action_variables": _some(list(terms.controls.values())),
-        }
+        actions = "not listed" if count is None else f"up to {amount(count)}, not listed"
+    diagrams = "{first_order:,} different ones, in {third_order:,} shapes ({second_order:,} if names count)"
+    rows = {
+        "name": mdp.name,
+        "variables": _some(mdp.variables),
+        "states": states,
+        "reachable states": None if reachable is None else amount(reachable, 10**30),
+        "actions": actions,
+        "action variables": None if is_listed else _some(list(data["action_variables"])),
+        **{key: data[key] for key in ("objective", "horizon", "discount", "initial")},
+        **{key: _some(data[key]) for key in ("labels", "rewards", "properties")},
+        "diagrams": diagrams.format(**counts) if is_listed else "too large or too many to make quickly",
+    }
     return Answer(data, table(rows))
 
 
@@ -88,15 +86,11 @@ def _values(values: Any) -> Any:
 def convert(
     model: Model,
     out: Annotated[
-        Path,
-        typer.Argument(metavar="OUT", help="A file that ends in .spudd, .dat, .prism, .nm or .pm."),
-        OUTPUT,
+        Path, typer.Argument(metavar="OUT", help="A .spudd, .dat, .prism, .nm or .pm file."), OUTPUT
     ],
     reading: Reading,
     query: Query,
-    format: Annotated[
-        str | None, typer.Option(metavar="NAME", help="spudd or prism, whatever the suffix.")
-    ] = None,
+    format: Annotated[str | None, option("NAME", "spudd or prism, whatever the suffix.")] = None,
 ) -> Answer:
     """Write a model as SPUDD or PRISM, to check its value with another tool."""
     mdp = reading.load(model)
@@ -114,5 +108,5 @@ def examples() -> Answer:
     return Answer({"examples": found}, table(found))
 
 
-def _some(names: list[str]) -> str:
-    return f"{len(names):,}: {', '.join(names[:6])}{', ...' if len(names) > 6 else ''}"
+def _some(names: Sequence[str] | None) -> str | None:
+    return f"{len(names):,}: {', '.join(names[:6])}{', ...' * (len(names) > 6)}" if names else None

@@ -1,18 +1,18 @@
 """`madd solve`."""
 
 import math
+import sys
 from contextlib import nullcontext
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
-
 import madd
-from madd.cli.checking import checked
 from madd.cli.command import (
+    BAD_INPUT,
     LIMIT_REACHED,
     OUTPUT,
+    AllStates,
     Answer,
     Csv,
     Model,
@@ -22,16 +22,20 @@ from madd.cli.command import (
     command,
     failure,
     group,
+    option,
     table,
 )
 from madd.cli.knowledge import Kb, knowledge_base
 from madd.runtime import limits
 from madd.runtime.clock import Stopwatch
 from madd.runtime.errors import InputError, LimitReached
-from madd.runtime.text import counted
+from madd.runtime.text import columns, counted
 
-commands = group("")
+commands = group()
 
+_METHODS = (
+    "explicit, symbolic, first-order, search or approximate. With meta, madd picks among the exact ones."
+)
 _SAVING_SECONDS = 10
 
 
@@ -40,20 +44,12 @@ def solve(
     model: Model,
     reading: Reading,
     query: Query,
-    all_states: Annotated[bool, typer.Option("--all-states", help="Solve unreachable states too.")] = False,
-    method: Annotated[
-        str,
-        typer.Option(
-            metavar="NAME",
-            help="The engine: explicit, symbolic, first-order, search or approximate. meta chooses.",
-        ),
-    ] = "meta",
-    seed: Annotated[int, typer.Option(metavar="N", help="For the approximate engine's episodes.")] = 0,
+    all_states: AllStates = False,
+    method: Annotated[str, option("NAME", _METHODS)] = "meta",
+    seed: Annotated[int, option("N", "Fixes the random numbers of an approximate answer.")] = 0,
     kb: Kb = None,
     policy: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Write the policy: JSON, or a .csv table, or .txt rules."),
-        OUTPUT,
+        Path | None, option("FILE", "Write the policy: JSON, a .csv or .txt rules."), OUTPUT
     ] = None,
     rules: Rules = False,
     csv_file: Csv = None,
@@ -75,7 +71,7 @@ def solve(
             raise InputError(
                 "--rules and --csv need a policy, so give one --property that asks for an optimum"
             )
-        return checked(found, read, policy, rounded)
+        return _checks(found, policy) if hasattr(found, "refused") else _check(found, read, policy)
     data: dict[str, Any] = (
         stopped.data | found.to_json() | {"seconds": {"read": read, "solve": found.seconds}}
     )
@@ -84,7 +80,7 @@ def solve(
         "property": found.property,
         "objective": f"{found.direction} " * found.problem.is_opposite + describe(found),
     }
-    rows = simulated_rows(found) if found.episodes else _exact_rows(found)
+    rows = _simulated_rows(found) if found.episodes else _exact_rows(found)
     if stopped.status:
         rows["optimum"] = f"from {_outward(data['lower'], -1)} to {_outward(data['upper'], 1)}, proved"
     work = {
@@ -100,6 +96,40 @@ def solve(
     return Answer(data, text, stopped.status, then=lambda: _save(found, policy, csv_file))
 
 
+def _check(found: Any, read: float, policy: Path | None) -> Answer:
+    """The answer for one property of a PRISM or JANI model."""
+    value, error = _verdict(found)
+    rows = {"value": value, "first action": found.action, "error bound": error}
+    rows |= {"model": found.model, "property": found.property}
+    rows["seconds"] = f"{read:.3f} to read, {found.seconds:.3f} to solve"
+    data = found.to_json() | {"seconds": {"read": read, "solve": found.seconds}}
+    return Answer(data, table(rows), then=lambda: policy and found.policy.save(policy))
+
+
+def _checks(found: Any, policy: Path | None) -> Answer:
+    """The answer for several properties. If one was refused, the status says so."""
+    rows = [
+        (name, *(("refused", None) if name in found.refused else _verdict(found[name]))) for name in found
+    ]
+    text, errors = columns([("property", "value", "error bound"), *rows]), []
+    for error in found.refused.values():
+        print(f"madd: {error}", file=sys.stderr)
+    if found.refused:
+        errors.append(f"{counted(len(found.refused), 'property', 'properties')} could not be checked")
+    if policy:
+        errors.append("a policy belongs to one property; name it with --property")
+    if not errors:
+        return Answer(found.to_json(), text)
+    return Answer(found.to_json() | failure("; ".join(errors), {}, BAD_INPUT).data, text, BAD_INPUT)
+
+
+def _verdict(check: Any) -> tuple[str | None, str | None]:
+    """A property's value, and its error bound if it has one."""
+    is_truth = isinstance(check.value, bool)
+    value = str(check.value).lower() if is_truth else rounded(check.value, check.error_bound)
+    return value, bound(check.error_bound) if check.to_json()["error_bound"] else None
+
+
 def _save(found: Any, path: Path | None, csv_file: Path | None) -> None:
     """A simulated policy is small, and comes when the time may be up."""
     with limits.grace(_SAVING_SECONDS, megabytes=64) if found.episodes else nullcontext():
@@ -109,7 +139,7 @@ def _save(found: Any, path: Path | None, csv_file: Path | None) -> None:
             found.to_csv(csv_file)
 
 
-def simulated_rows(found: Any) -> dict[str, str | None]:
+def _simulated_rows(found: Any) -> dict[str, str | None]:
     low, high = found.interval
     return {
         "value": f"{found.value:.6g} (the mean of {counted(found.episodes, 'fresh episode')})",

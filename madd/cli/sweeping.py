@@ -8,19 +8,32 @@ from typing import Annotated, Any
 import typer
 
 import madd
-from madd.cli.command import OUTPUT, Answer, Csv, Model, Query, Reading, Rules, command, group
+from madd.cli.command import (
+    OUTPUT,
+    AllStates,
+    Answer,
+    Csv,
+    Model,
+    Query,
+    Reading,
+    Rules,
+    command,
+    group,
+    option,
+)
 from madd.cli.knowledge import Kb, knowledge_base
 from madd.cli.workers import Jobs, Scheduler, executor_for
 from madd.runtime.clock import Stopwatch, setting_up
 from madd.runtime.errors import InputError
 from madd.runtime.text import columns, counted
 
-commands = group("")
+commands = group()
 
-Plot = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="Draw the result there, as SVG, PDF or PNG."), OUTPUT
-]
+Plot = Annotated[Path | None, option("FILE", "Draw the result as SVG, PDF or PNG."), OUTPUT]
 
+_VARY = (
+    "COUNT evenly spaced values of a parameter, or NAME=A,B,C. NAME may be discount. Repeat it for a grid."
+)
 _SHOWN = 40  # rows of text
 
 
@@ -29,27 +42,16 @@ def sweep(
     model: Model,
     reading: Reading,
     query: Query,
-    vary: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="NAME=LOW:HIGH:COUNT", help="An axis of the grid; or NAME=A,B,C. NAME may be discount."
-        ),
-    ] = None,
-    points: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="A CSV file with a column per parameter.")
-    ] = None,
+    vary: Annotated[list[str] | None, option("NAME=LOW:HIGH:COUNT", _VARY)] = None,
+    points: Annotated[Path | None, option("FILE", "A CSV file with a column for each parameter.")] = None,
     gradient: Annotated[bool, typer.Option("--gradient", help="Add the derivatives at every point.")] = False,
     csv_file: Csv = None,
     plot: Plot = None,
     rules: Rules = False,
     policies: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Write the policy at every point: a .csv table, or a figure."),
-        OUTPUT,
+        Path | None, option("FILE", "Write all policies: a .csv, or a figure."), OUTPUT
     ] = None,
-    all_states: Annotated[
-        bool, typer.Option("--all-states", help="Policies for unreachable states too.")
-    ] = False,
+    all_states: AllStates = False,
     kb: Kb = None,
     jobs: Jobs = 1,
     scheduler: Scheduler = None,
@@ -82,15 +84,12 @@ def sweep(
     data: dict[str, Any] = found.to_json() | {"seconds": {"read": read, "solve": found.seconds}}
     table = found.columns()
     lines = [_some(list(table), list(zip(*table.values()))), ""]
-    lines += [
-        f"{found.actions[a]} at {place(a)} gives way to {found.actions[b]} at {place(b)}"
-        for a, b in switches[:10]
-    ]
+    for a, b in switches[:10]:
+        lines.append(f"{found.actions[a]} at {place(a)} gives way to {found.actions[b]} at {place(b)}")
     if len(switches) > 10:
         lines.append(f"... and {len(switches) - 10:,} more changes of the first action")
-    lines.append(
-        f"{counted(len(found), 'point')} in {found.seconds:.3f} s; {found.objective}, within {found.error_bound:.1e}"
-    )
+    lines.append(f"The values are the optimal {found.objective}, within {found.error_bound:.1e}.")
+    lines.append(f"{counted(len(found), 'point')} took {found.seconds:.3f} s.")
     if rules:
         data["rules"] = found.policies.rules()
         lines += ["", data["rules"].rstrip()]
@@ -107,9 +106,7 @@ def sensitivities(
     model: Model,
     reading: Reading,
     query: Query,
-    parameter: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Only these. Default: all.")
-    ] = None,
+    parameter: Annotated[list[str] | None, option("NAME", "Rank only this one. May be repeated.")] = None,
     csv_file: Csv = None,
     plot: Plot = None,
     kb: Kb = None,
@@ -119,19 +116,15 @@ def sensitivities(
     mdp = reading.load(model)
     with knowledge_base(kb) as known:
         found = madd.sensitivities(mdp, parameter or None, kb=known, query=query)
-    text = f"{found.objective}: {found.value:.10g}\n\n" + _some(
-        ["parameter", "at", "derivative", "effect"], found.ranking()
-    )
+    text = _some(["parameter", "at", "derivative", "effect"], found.ranking())
+    text += f"\n\nThe optimal {found.objective} is {found.value:.10g}."
+    text += " Raising a parameter by 1% adds about 1% of its effect."
     return Answer(found.to_json(), text, then=lambda: _save(found, csv_file, plot))
 
 
 def _some(heads: list[str], rows: Sequence[Sequence[Any]]) -> str:
-    if len(rows) <= _SHOWN:
-        return columns([heads, *rows])
-    return (
-        columns([heads, *rows[:_SHOWN]])
-        + f"\n... {len(rows) - _SHOWN:,} more rows; --csv and --json give them all"
-    )
+    rest = f"\n... {len(rows) - _SHOWN:,} more rows; --csv and --json give them all"
+    return columns([heads, *rows[:_SHOWN]]) + rest * (len(rows) > _SHOWN)
 
 
 def _check_format(plot: Path | None) -> None:
@@ -159,9 +152,8 @@ def _grid(axes: list[str]) -> tuple[dict[str, Any], dict[str, Any]]:
     for axis in axes:
         name, _, values = (part.strip() for part in axis.rpartition("="))
         *ends, count = values.split(":")
-        if not name or (
-            ends and not (len(ends) == 2 and count.strip().isdecimal() and 0 < float(count) <= MAX_POINTS)
-        ):
+        is_range = len(ends) == 2 and count.strip().isdecimal() and 0 < float(count) <= MAX_POINTS
+        if not name or (ends and not is_range):
             raise InputError(
                 f"--vary expects NAME=LOW:HIGH:COUNT with a count from 1 to {MAX_POINTS:,}, "
                 f"or NAME=A,B,C; found '{axis}'"

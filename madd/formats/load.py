@@ -39,7 +39,9 @@ def load(
     leave_open: Collection[str] = (),
     fallbacks: Mapping[str, Any] | None = None,
 ) -> MDP:
-    """Read a SPUDD, RDDL, PDDL, PRISM or JANI file, `example:NAME`, or an instance like `ippc2011:SysAdmin:1`.
+    """Read a `model`, and return it as an MDP.
+
+    It is a SPUDD, RDDL, PDDL, PRISM or JANI file, `example:NAME`, or an instance like `ippc2011:SysAdmin:1`.
 
     `domain` is the domain file of an RDDL instance or PDDL problem, if it is not found nearby. `problem`
     picks one of several in a file. `properties` is a PRISM property file. `parameters` overrides RDDL

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import cpp
 import madd
 
 # Russell and Norvig, Artificial Intelligence, 3rd edition, figure 17.3: the 4x3 world's utilities, from the top row.
@@ -103,3 +104,78 @@ def test_the_two_states_of_puterman_have_the_values_in_the_manual_of_quantecon()
         madd.from_arrays(transitions, [5, 10, -1], 0.95, s_indices=[0, 0, 1], a_indices=[0, 1, 0])
     )
     assert [found.values(state) for state in range(2)] == pytest.approx([-8.57142857, -20], abs=1e-5)
+
+
+def slips():
+    """For each of the 4x3 world's actions, the shifts that it can make, with their chances."""
+    for name, (dx, dy) in {"north": (0, 1), "south": (0, -1), "east": (1, 0), "west": (-1, 0)}.items():
+        yield name, [(0.8, dx, dy), (0.1, dy, dx), (0.1, -dy, -dx)]
+
+
+def moved(x, y, dx, dy):
+    return f"c{x + dx}{y + dy}" if (x + dx, y + dy) in CELLS else f"c{x}{y}"
+
+
+def test_the_4x3_world_in_spudd(tmp_path):
+    exits = {(4, 3): 1, (4, 2): -1}
+    text = f"(variables (at out {' '.join(moved(*cell, 0, 0) for cell in CELLS)}))"
+    for name, shifts in slips():
+        text += f" action {name} at (at (out (atout))"
+        for x, y in CELLS:
+            ends = " ".join(f"[* ({p}) (at{moved(x, y, dx, dy)})]" for p, dx, dy in shifts)
+            text += f" (c{x}{y} (atout))" if (x, y) in exits else f" (c{x}{y} [+ {ends}])"
+        text += ") endaction"
+    rewards = " ".join(f"(c{x}{y} ({exits.get((x, y), -0.04)}))" for x, y in CELLS)
+    (path := tmp_path / "grid.spudd").write_text(
+        f"{text} reward (at (out (0)) {rewards}) discount 1 horizon 100"
+    )
+    values = madd.solve(path).values
+    assert {(x, y): values({"at": f"c{x}{y}"}) for x, y in CELLS} == pytest.approx(CELLS, abs=5e-4)
+
+
+def test_the_4x3_world_in_ppddl(tmp_path):
+    text = """(define (domain grid) (:requirements :rewards) (:constants c42 c43)
+      (:predicates (at ?c) (out) (leads ?a ?b ?left ?right))
+      (:action move :parameters (?a ?b ?left ?right)
+        :precondition (and (at ?a) (leads ?a ?b ?left ?right) (not (= ?a c42)) (not (= ?a c43)))
+        :effect (and (decrease (reward) 0.04) (not (at ?a))
+                     (probabilistic 0.8 (at ?b) 0.1 (at ?left) 0.1 (at ?right))))
+      (:action leave :precondition (or (at c42) (at c43))
+        :effect (and (out) (when (at c43) (increase (reward) 1)) (when (at c42) (decrease (reward) 1)))))
+    (define (problem corner) (:domain grid) (:objects {}) (:init (at c11) {}) (:goal (out)))"""
+    ends = ([moved(*cell, dx, dy) for _, dx, dy in [(1, 0, 0), *own]] for cell in CELLS for _, own in slips())
+    facts = " ".join(f"(leads {' '.join(each)})" for each in ends)
+    (path := tmp_path / "grid.pddl").write_text(text.format(" ".join(f"c{x}{y}" for x, y in CELLS), facts))
+    assert madd.solve(path, horizon=100).value == pytest.approx(CELLS[1, 1], abs=5e-4)
+
+
+GRIPPER = """
+(define (domain gripper) (:predicates (dry) (clean) (held) (painted))
+  (:action wipe :effect (probabilistic 0.8 (dry)))
+  (:action paint :effect (and (painted) (when (held) (not (clean))) (probabilistic 0.1 (not (clean)))))
+  (:action lift
+    :effect (and (when (dry) (probabilistic 0.95 (held))) (when (not (dry)) (probabilistic 0.5 (held))))))
+(define (problem block) (:domain gripper)
+  (:init (clean) (probabilistic 0.7 (dry))) (:goal (and (held) (painted) (clean))))
+"""
+
+
+def test_the_slippery_gripper_of_kushmerick_hanks_and_weld(tmp_path):
+    (path := tmp_path / "gripper.pddl").write_text(GRIPPER)
+    plans = {"paint lift": 0.7335, "wipe paint lift": 0.8307}
+    assert {plan: float(cpp.load(path).probability(plan)) for plan in plans} == pytest.approx(plans)
+
+
+RIVER = """
+(define (domain ford) (:predicates (here) (midway) (across))
+  (:action swim :precondition (here) :effect (and (not (here)) (probabilistic 1/2 (across))))
+  (:action wade :precondition (here) :effect (and (not (here)) (probabilistic 1/4 (across) 1/2 (midway))))
+  (:action go-on :precondition (midway) :effect (and (not (midway)) (probabilistic 4/5 (across)))))
+(define (problem once) (:domain ford) (:init (here)) (:goal (across)))
+"""
+
+
+def test_the_river_of_little_and_thiebaux_is_crossed_by_the_rocks(tmp_path):
+    (path := tmp_path / "river.pddl").write_text(RIVER)
+    found = madd.solve(path)
+    assert (found.value, found.action) == (pytest.approx(0.65), "wade")

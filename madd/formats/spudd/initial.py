@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import chain
 
 from madd.base.variables import Variable
-from madd.formats.spudd.rounded import error_of, value_of
+from madd.formats.spudd.leaves import error_of, value_of
 from madd.formats.spudd.scanner import Scanner
 from madd.meta.diagram import Diagram, reduce
 from madd.meta.numbers import Number, decimal
@@ -14,9 +14,8 @@ from madd.model.dbn import DBN
 from madd.model.distribution import FLOAT_SLACK, NOISE, Rescalings
 from madd.runtime.errors import placed
 
-TREES = (
-    "madd_start_"  # named trees that begin so are the factors, in a file for a reader that knows no `init`
-)
+# Named trees that begin so are the factors, in a file for a reader that knows no `init`.
+TREES = "madd_start_"
 
 
 @dataclass(frozen=True, eq=False)

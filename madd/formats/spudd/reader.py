@@ -8,7 +8,7 @@ from madd.base.variables import BOOLEAN, Variable
 from madd.formats.request import Request
 from madd.formats.spudd import initial
 from madd.formats.spudd.scanner import END, Scanner
-from madd.formats.spudd.trees import Declaration, Trees
+from madd.formats.spudd.trees import Trees
 from madd.meta.diagram import Diagram, reduce
 from madd.meta.numbers import NUMERAL, Number, decimal, exact, show
 from madd.model.dbn import DBN
@@ -19,12 +19,9 @@ from madd.runtime.errors import InputError, placed, unknown
 
 _SECTIONS = "action, dd, init, reward, discount, tolerance or horizon"
 _SETTINGS = {
-    "discount": ("a discount from 0 to 1", lambda number: 0 <= number <= 1),
-    "tolerance": ("a tolerance of zero or more", lambda number: number >= 0),
-    "horizon": (
-        "a horizon of 0 to 10^15 whole steps",
-        lambda number: 0 <= number <= MAX_HORIZON and number % 1 == 0,
-    ),
+    "discount": ("a discount from 0 to 1", lambda n: 0 <= n <= 1),
+    "tolerance": ("a tolerance of zero or more", lambda n: n >= 0),
+    "horizon": ("a horizon of 0 to 10^15 whole steps", lambda n: 0 <= n <= MAX_HORIZON and n % 1 == 0),
 }
 
 
@@ -39,9 +36,8 @@ class _Reader:
     def __init__(self, scanner: Scanner) -> None:
         self._in = scanner
         require_few(scanner.text.count("endaction"), "actions")
-        declarations, labelled = self._declarations()
-        self._variables = {each.variable.name: each.variable for each in declarations}
-        self._trees = Trees(scanner, declarations, labelled)
+        self._variables: dict[str, Variable] = {}
+        self._trees = self._declarations()
         self._notes: dict[str, str] = {}  # the first of each kind
 
     def model(self, name: str) -> MDP:
@@ -89,10 +85,11 @@ class _Reader:
         starts += [self._initial(factors)] if factors else []
         if len(starts) > 1:
             raise scanner.error("the file gives its initial distribution twice")
-        if not 0 < float(min(tolerance := found.get("tolerance", DEFAULT_TOLERANCE), 1)) <= DEFAULT_TOLERANCE:
-            self._notes["tolerance"] = (
-                f"the file's tolerance of {show(tolerance)} is not followed; the default is {DEFAULT_TOLERANCE:g}"
-            )
+        tolerance = float(min(found.get("tolerance", 0), 1))
+        if "tolerance" in found and not 0 < tolerance <= DEFAULT_TOLERANCE:
+            ignored = f"the file's tolerance of {show(found['tolerance'])} is not followed"
+            self._notes["tolerance"] = f"{ignored}; the default is {DEFAULT_TOLERANCE:g}"
+        horizon = int(found["horizon"]) if "horizon" in found else None
         return MDP(
             name,
             tuple(self._variables.values()),
@@ -100,16 +97,12 @@ class _Reader:
             reward=found["reward"],
             final_reward=found["reward"],
             initial=starts[0] if starts else None,
-            query=Query(
-                horizon=int(found["horizon"]) if "horizon" in found else None,
-                discount=found["discount"],
-                tolerance=float(min(found.get("tolerance", 0), 1)) or None,
-            ),
+            query=Query(horizon=horizon, discount=found["discount"], tolerance=tolerance or None),
             provenance=Provenance((*self._trees.rescalings.notes, *self._notes.values())),
         )
 
-    def _declarations(self) -> tuple[list[Declaration], bool]:
-        """The variables, and whether the dialect labels its branches."""
+    def _declarations(self) -> Trees:
+        """Read the variables, whose form shows whether the dialect labels its branches."""
         scanner = self._in
         require_few((scanner.bracketed() or "").count("(") - 1, "variables")
         labelled = scanner.skip("(")
@@ -117,7 +110,7 @@ class _Reader:
         if not labelled:
             require_few(len((scanner.bracketed() or "")[1:-1].split()), "variables")
             scanner.expect("(")
-        declarations: dict[str, Declaration] = {}
+        declared: dict[Variable, list[int]] = {}
         while not scanner.skip(")"):
             if labelled:
                 scanner.expect("(", "to open a variable, or ')'")
@@ -125,16 +118,15 @@ class _Reader:
             values = [] if labelled else ["true", "false"]
             while labelled and not scanner.skip(")"):
                 values.append(scanner.name(f"a value of {name}, or ')'"))
-            if name in declarations:
+            if name in self._variables:
                 raise scanner.error(f"variable '{name}' is declared twice", start)
             if name.endswith("'") or NUMERAL.fullmatch(name):
                 raise scanner.error(f"expected a variable's name, found {name}", start)
             with placed(partial(scanner.place, start)):
-                variable = Variable(
-                    name, BOOLEAN if sorted(values) == ["false", "true"] else values, len(declarations)
-                )
-            declarations[name] = Declaration(variable, tuple(map(variable.position, values)))
-        return list(declarations.values()), labelled
+                own = BOOLEAN if sorted(values) == ["false", "true"] else values
+                self._variables[name] = variable = Variable(name, own, len(declared))
+            declared[variable] = list(map(variable.position, values))
+        return Trees(scanner, declared, labelled)
 
     def _action(self) -> Action:
         scanner, start = self._in, self._in.start
@@ -158,10 +150,8 @@ class _Reader:
         if costs is None:
             costs = [Diagram.constant(number)]
         elif number:
-            self._notes.setdefault(
-                "cost",
-                f"a cost tree replaces the number after an action's name, such as the {show(number)} of {name}",
-            )
+            note = f"a cost tree replaces the number after an action's name, such as the {show(number)} of {name}"
+            self._notes.setdefault("cost", note)
         if len(tables) < len(self._variables) and "entry" not in self._notes:
             kept = next(x for x in self._variables if x not in tables)
             self._notes["entry"] = (

@@ -2,14 +2,12 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cache, cached_property
 
 from madd.base.variables import Role, Variable, spell
 from madd.formats.spudd.initial import InitialFactor
-from madd.formats.spudd.rounded import error_of, rounded, value_of
+from madd.formats.spudd.leaves import Weights, error_of, numbers_in, rounded, value_of, weight_at
 from madd.formats.spudd.scanner import END, Scanner
-from madd.formats.spudd.weights import Weights, numbers_in, weight_at
 from madd.meta.diagram import Diagram, combine, reduce
 from madd.meta.numbers import NUMERAL, TOO_LONG, Number, divide, exact, is_too_long, show
 from madd.meta.order import by_rank
@@ -26,32 +24,23 @@ _ZERO = exact("0")
 Test = tuple[Variable, tuple[int, ...]]
 
 
-@dataclass(frozen=True)
-class Declaration:
-    """A variable, and the positions of its values in the order in which the file lists them."""
-
-    variable: Variable
-    listed: tuple[int, ...]
-
-
 class Trees:
     """Reads trees into one graph of numbers, in which equal subtrees are one node.
 
     A probability vector is a test of its variable's next value, so that both notations meet.
     """
 
-    def __init__(self, scanner: Scanner, declarations: Sequence[Declaration], labelled: bool) -> None:
+    def __init__(self, scanner: Scanner, declared: Mapping[Variable, Sequence[int]], labelled: bool) -> None:
+        """`declared` has the positions of each variable's values, in the order in which the file lists them."""
         self.unnormalised = False
         self.rescalings = Rescalings()
         self._in = scanner
         self._labelled = labelled  # False in the old dialect
-        self._declared = {each.variable.name: each for each in declarations}
+        self._declared = declared
         self._longest = max(map(len, self._declared), default=0)
-        self._variables = {name: each.variable for name, each in self._declared.items()}
+        self._variables = {x.name: x for x in declared}
         # Next values are auxiliary here, to come last as they do in the files' trees, which then need no reordering.
-        self._next = {
-            x: Variable(f"{x}'", x.values, x.number, Role.AUXILIARY) for x in self._variables.values()
-        }
+        self._next = {x: Variable(f"{x}'", x.values, x.number, Role.AUXILIARY) for x in declared}
         self._variables |= {x.name: x for x in self._next.values()}
         self._nodes: list[Test | Number] = []
         self._numbers: dict[Test | Number, int] = {}
@@ -144,7 +133,7 @@ class Trees:
         try:
             return Distribution.checked(weights.items(), slack)
         except InputError as error:
-            listed = " ".join(show(weights.get(i, 0)) for i in self._declared[variable].listed[:12])
+            listed = " ".join(show(weights.get(i, 0)) for i in self._declared[variable][:12])
             raise InputError(f"{error.reason}, for {variable} ({listed})") from None
 
     def _tree(self, subject: Variable | None, depth: int, whole: bool) -> int:
@@ -251,7 +240,7 @@ class Trees:
         if subject is None or len(leaves) != subject.arity:
             wanted = "one number" if subject is None else f"{subject.arity} probabilities for {subject}"
             raise scanner.error(f"expected {wanted}, found {len(leaves)}", start)
-        by_position = sorted(zip(self._declared[subject].listed, leaves))
+        by_position = sorted(zip(self._declared[subject], leaves))
         return self._node((self._next[subject], tuple(leaf for _, leaf in by_position)))
 
     def _check(self, subject: Variable, node: int, start: int) -> None:
@@ -282,7 +271,9 @@ class Trees:
             return leaf if variable.arity > NARROW else self._node(self._test_of(leaf, sparse=False))
 
         heads = {name.removeprefix("SAME"), *(name[:end] for end in range(min(len(name), self._longest + 1)))}
-        for variable in sorted((self._variables[x] for x in heads if x in self._declared), key=by_rank):
+        for variable in sorted(
+            (self._variables[x] for x in heads if x in self._variables and x[-1] != "'"), key=by_rank
+        ):
             if name == f"SAME{variable}":
                 return self._node((variable, tuple(becomes(variable, i) for i in range(variable.arity))))
             if name.startswith(variable):

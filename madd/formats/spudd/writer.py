@@ -8,7 +8,7 @@ their declaration, so it comes after those. Nor has SPUDD fractions: probabiliti
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, partial
 
 from madd.base.variables import Variable, spell
@@ -70,11 +70,8 @@ class _Writer:
         networks = [*(action.transition for action in mdp.actions), *([mdp.initial] if mdp.initial else [])]
         self._draws = sorted({x for network in networks for x in network.draws}, key=by_rank)
         # The goal's reward is paid once, by `stop`, which then sets a flag.
-        self._paid = (
-            [Variable("#paid", number=len(mdp.variables))]
-            if mdp.goal is not None and mdp.goal_reward != 0
-            else []
-        )
+        has_prize = mdp.goal is not None and mdp.goal_reward != 0
+        self._paid = [Variable("#paid", number=len(mdp.variables))] * has_prize
         # SPUDD wants a variable, and two values for each.
         variables = [x for x in (*mdp.variables, *self._paid, *self._draws[::-1]) if x.arity > 1]
         self._variables = variables or [Variable("unused")]
@@ -88,9 +85,7 @@ class _Writer:
                 names.new(self._name[x] + value)
         self._trees = Definitions(names, "({})", lambda x, children: self._test(x, children, is_auxiliary(x)))
         self._function = cache(lambda diagram: self._trees.write(diagram, self._number))
-        self._table = cache(
-            lambda x, table: self._trees.write(table, lambda each: self._distribution(x, each))
-        )
+        self._table = cache(lambda x, table: self._trees.write(table, partial(self._distribution, x)))
 
     def _numeral(self, value: Number) -> str:
         """Digits without an exponent: all of them if they end, else more than a double holds."""
@@ -181,10 +176,8 @@ class _Writer:
                     tree = _sum(_product(moves, tree), _product(self._not(moves), f"(SAME{self._name[x]})"))
                 lines.append(f"  {self._name[x]} {tree}")
             own, common = Counter(earned), Counter(reward)
-            costs = [
-                *(common - own).elements(),
-                *(_product(self._number(-1), each) for each in (own - common).elements()),
-            ]
+            costs = list((common - own).elements())
+            costs += (_product(self._number(-1), each) for each in (own - common).elements())
             cost = _sum(*costs, _product(self._number(penalty), self._not(allowed)))
             lines.extend([*[f"  cost {cost}"] * (cost != ZERO), "endaction"])
 
@@ -193,12 +186,8 @@ class _Writer:
         movable = going if tempting else self._not(terminal)
         for action, condition in zip(mdp.actions, applies):
             allowed = self._all(going, condition)
-            add(
-                action,
-                allowed,
-                self._all(movable, condition),
-                [_product(allowed, self._function(term)) for term in (*mdp.reward, *action.reward)],
-            )
+            earned = [_product(allowed, self._function(term)) for term in (*mdp.reward, *action.reward)]
+            add(action, allowed, self._all(movable, condition), earned)
         if ended != ZERO or not mdp.actions:
             stops = {x: Diagram.constant(Distribution.certain(1)) for x in self._paid}
             add(Action("stop", DBN(stops)), ended, ended, [payoff])
@@ -210,48 +199,43 @@ class _Writer:
             f"tolerance {tolerance}" if problem.horizon is None else f"horizon {problem.horizon}",
         ]
 
-        notes = []
         if (
             trees := len(self._trees.named) + len(initial) + sum(x.arity + 1 for x in self._variables)
         ) > 10**5:
             excess.append(f"100,000 named trees, not {trees:,}")
-        if excess:
-            notes.append(f"SPUDD 3.6.2 cannot read the file: it holds at most {'; '.join(excess)}")
-        if initial:
-            notes.append(f"SPUDD 3.6.2 solves all states; only madd reads the start, from the trees {TREES}*")
-        if self._rounded is not None:
-            notes.append(
-                f"SPUDD has no fractions, so numbers such as {show(self._rounded)} are rounded to 20 digits"
-            )
-        if mdp.query.tolerance and problem.horizon is not None:
-            notes.append("SPUDD takes a horizon or a tolerance, so the tolerance is left out")
-        if fixed := [x for x in mdp.variables if x.arity == 1]:
-            notes.append(f"SPUDD has no variables with one value, so the file lacks {', '.join(fixed)}")
-        if problem.sign < 0:
-            notes.append(f"SPUDD maximises reward, so the file's value is minus the {problem.objective}")
-        if problem.is_total:
-            notes.append(
-                "the file has no horizon and no discount, which other readers of SPUDD may not accept"
-            )
-        if self._paid and mdp.initial is None:
-            notes.append(
-                f"the model's values are those of the states where {self._name[self._paid[0]]} is false"
-            )
-        declarations = (
-            f"  ({self._name[x]} {' '.join(self._values[x][::-1] if x.is_boolean else self._values[x])})"
-            for x in self._variables
-        )
+        notes = tuple(self._notes(excess))
+        orders = {x: self._values[x][:: -1 if x.is_boolean else 1] for x in self._variables}
         text = [
             *map(comment, (f"{mdp.name}: {problem.objective}", *notes)),
             "(variables",
-            *declarations,
+            *(f"  ({self._name[x]} {' '.join(values)})" for x, values in orders.items()),
             ")",
             "unnormalized",  # else SPUDD demands sums of exactly 1, in doubles
             *(f"dd {name} {tree} enddd" for tree, name in self._trees.named.items()),
             *initial,
             *lines,
         ]
-        return Export("\n".join(text) + "\n", problem.sign, notes=tuple(notes))
+        return Export("\n".join(text) + "\n", problem.sign, notes=notes)
+
+    def _notes(self, excess: list[str]) -> Iterator[str]:
+        """Where the file differs from the model."""
+        problem, mdp = self._problem, self._mdp
+        if excess:
+            yield f"SPUDD 3.6.2 cannot read the file: it holds at most {'; '.join(excess)}"
+        if mdp.initial is not None:
+            yield f"SPUDD 3.6.2 solves all states; only madd reads the start, from the trees {TREES}*"
+        if self._rounded is not None:
+            yield f"SPUDD has no fractions, so numbers such as {show(self._rounded)} are rounded to 20 digits"
+        if mdp.query.tolerance and problem.horizon is not None:
+            yield "SPUDD takes a horizon or a tolerance, so the tolerance is left out"
+        if fixed := [x for x in mdp.variables if x.arity == 1]:
+            yield f"SPUDD has no variables with one value, so the file lacks {', '.join(fixed)}"
+        if problem.sign < 0:
+            yield f"SPUDD maximises reward, so the file's value is minus the {problem.objective}"
+        if problem.is_total:
+            yield "the file has no horizon and no discount, which other readers of SPUDD may not accept"
+        if self._paid and mdp.initial is None:
+            yield f"the model's values are those of the states where {self._name[self._paid[0]]} is false"
 
     def _initial(self, network: DBN) -> list[str]:
         """A tree for each variable's chances. At first, the draws' variables hold the initial draws."""

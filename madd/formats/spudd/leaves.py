@@ -1,10 +1,46 @@
-"""Functions of a wide variable's next value that are mostly zero."""
+"""Two kinds of leaf that stand in for numbers while trees are read."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any
 
 from madd.base.variables import Variable
 from madd.meta.numbers import Number
+
+
+@dataclass(frozen=True, slots=True)
+class Rounded:
+    """A numeral such as 0.333, which may have been rounded by `error`. No other's digits excuse its distribution."""
+
+    value: Number
+    error: float
+
+    def __add__(self, other: Any) -> Any:
+        if isinstance(other, Weights):
+            return NotImplemented
+        return rounded(self.value + value_of(other), self.error + error_of(other))
+
+    def __mul__(self, other: Any) -> Any:
+        if isinstance(other, Weights):
+            return NotImplemented
+        # Of two rounded factors the finer counts, or else a long product would excuse any slip.
+        pairs = [(self, other), (other, self)] if isinstance(other, Rounded) else [(self, other)]
+        error = min(a.error * float(min(abs(value_of(b)), 1)) for a, b in pairs)
+        return rounded(self.value * value_of(other), error)
+
+    __radd__, __rmul__ = __add__, __mul__
+
+
+def rounded(value: Number, error: float) -> Rounded | Number:
+    return Rounded(value, error) if value and error else value
+
+
+def value_of(leaf: Rounded | Number) -> Number:
+    return leaf.value if isinstance(leaf, Rounded) else leaf
+
+
+def error_of(leaf: Rounded | Number) -> float:
+    return leaf.error if isinstance(leaf, Rounded) else 0.0
 
 
 class Weights:
