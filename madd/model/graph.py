@@ -16,19 +16,21 @@ Users = dict[Diagram, list[Action]]  # the actions under which a variable has ea
 
 def marginal_cpts(variables: Iterable[Variable], actions: Iterable[Action]) -> dict[Variable, Users]:
     """Each variable's CPTs with auxiliary variables summed out. Actions that leave it alone are not listed."""
+    found: dict[Variable, Users] = {x: {} for x in variables}
 
     @cache
-    def marginal(x: Variable, cpt: Diagram, *auxiliary: tuple[Variable, Diagram]) -> Diagram | None:
-        return None if is_unchanged(x, cpt := summed_out(cpt, auxiliary)) else cpt
+    def users(x: Variable, cpt: Diagram, *auxiliary: tuple[Variable, Diagram]) -> list[Action]:
+        return [] if is_unchanged(x, cpt := summed_out(cpt, auxiliary)) else found[x].setdefault(cpt, [])
 
-    found: dict[Variable, Users] = {x: {} for x in variables}
+    plain: dict[tuple[Variable, int], list[Action]] = {}  # most actions hold the very same CPTs
     for action in actions:
         network = action.transition
-        spend(5 + 2 * len(network.effects), "finding dependencies")
+        spend(5 + len(network.effects) / 2, "finding dependencies")
         for x, cpt in network.effects.items():
-            is_correlated = cpt.variables and is_auxiliary(cpt.variables[-1])
-            if (own := marginal(x, cpt, *(network.draws.items() if is_correlated else ()))) is not None:
-                found[x].setdefault(own, []).append(action)
+            if network.draws and any(map(is_auxiliary, cpt.variables)):
+                users(x, cpt, *network.draws.items()).append(action)
+            else:
+                (plain.get((x, id(cpt))) or plain.setdefault((x, id(cpt)), users(x, cpt))).append(action)
     return found
 
 

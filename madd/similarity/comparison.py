@@ -11,6 +11,7 @@ from madd.runtime import limits
 from madd.runtime.clock import setting_up
 from madd.runtime.errors import InputError, LimitReached
 from madd.runtime.files import PathLike
+from madd.runtime.interpreter import rare_collections
 from madd.runtime.results import Result, Tabular, plain
 from madd.runtime.text import counted
 from madd.runtime.work import SECOND, attempt
@@ -278,6 +279,7 @@ class Comparison(Result, Tabular):
         ]
         return dict(zip(("kind", "what", "a", "b"), zip(*rows)))
 
+    @rare_collections()
     def to_json(self) -> dict[str, Any]:
         """What `madd compare A B --json` prints."""
         shared = self.shared if self._finding.no_renaming else []

@@ -1,7 +1,8 @@
 """The numbers in which two models of one shape differ."""
 
-from collections.abc import Iterator
-from functools import cache
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator
+from itertools import chain, starmap
 from typing import NamedTuple
 
 from madd.base.structure import MADD
@@ -29,11 +30,10 @@ class Difference(NamedTuple):
 
 def differences(a: Form, b: Form, mapping: Renaming) -> list[Difference]:
     """Largest first. In the normal form, a reward is its least value and what each independent part adds."""
-    between = cache(lambda mine, theirs: list(_between(mine, theirs, a, b)))
-    found = grouped((name, row) for name, *pair in _pairs(a, b, mapping) for row in between(*pair))
-    rows = []
+    pairs = _pairs(a, b, mapping) or {}
+    found, rows = grouped((users, row) for pair, users in pairs.items() for row in _between(*pair, a, b)), []
     for (what, where, x, y), users in found.items():
-        names = tuple(dict.fromkeys(filter(None, users)))
+        names = tuple(filter(set(chain(*users)).__contains__, a.mdp.action_names))
         rows.append(Difference(what, where, () if len(names) == len(a.mdp.actions) else names, x, y))
     return sorted(rows, key=lambda row: -float(f"{abs(row.a - row.b):.9g}"))
 
@@ -41,30 +41,37 @@ def differences(a: Form, b: Form, mapping: Renaming) -> list[Difference]:
 def fit_but_for_ties(a: Form, b: Form, mapping: Renaming) -> bool:
     """Whether the parts pair off so that one of each pair is the other's shape, filled with its own numbers."""
 
-    @cache
-    def fit(part: Part | None, image: Part | None) -> bool:
-        if part is None or image is None:
-            return False
+    def fit(part: Part, image: Part) -> bool:
         both = _side_by_side(part, image).values
         is_nested = len(both) == max(len(part.diagram.values), len(image.diagram.values))
         return is_nested and all(dict(mine).keys() == dict(theirs).keys() for mine, theirs in both)
 
-    return all(fit(part, image) for _, part, image in _pairs(a, b, mapping))
+    return (pairs := _pairs(a, b, mapping)) is not None and all(starmap(fit, pairs))
 
 
-def _pairs(a: Form, b: Form, mapping: Renaming) -> Iterator[tuple[str, Part | None, Part | None]]:
-    """Each action's parts with those of its image on the same variables, in the names of A."""
-    back, key = cache(mapping.inverse.part), cache(key_of)
-    theirs_of = dict(zip(b.mdp.action_names, b.owned))
-    owners = [(name, theirs_of[mapping.actions[name]]) for name in a.mdp.action_names]
-    for parts, (name, theirs) in zip(a.owned, [*owners, ("", b.owned[-1])]):
-        spend(20 + 10 * len(parts), "comparing numbers")
-        images = grouped((part, _place(part)) for part in map(back, theirs))
-        for part in parts:
-            own = images.get(_place(part), [])  # as written, several terms may test the same variables
-            alike = (i for i, each in enumerate(own) if len(own) == 1 or key(each) == key(part))
-            yield name, part, own.pop(next(alike, 0)) if own else None
-        yield from ((name, None, part) for own in images.values() for part in own)
+def _pairs(a: Form, b: Form, mapping: Renaming) -> dict[tuple[Part, Part], list[str | None]] | None:
+    """Each part with its image in the names of A, and the actions under which it is that.
+
+    An action's parts pair off by their shapes, or failing that by their variables. None if they do neither.
+    """
+    back = {part: mapping.inverse.part(part) for part in b.parts}
+    keys = [_numbered([*a.parts, *back.values()], key).__getitem__ for key in (key_of, _place)]
+    theirs_of, found = dict(zip(b.mdp.action_names, b.owned)), defaultdict(list)
+    for name, mine in zip((*a.mdp.action_names, None), a.owned):
+        spend(20 + len(mine), "comparing numbers")
+        theirs = [back[part] for part in (b.owned[-1] if name is None else theirs_of[mapping.actions[name]])]
+        key = next((key for key in keys if sorted(map(key, mine)) == sorted(map(key, theirs))), None)
+        if key is None:
+            return None
+        for pair in zip(sorted(mine, key=key), sorted(theirs, key=key)):
+            found[pair].append(name)
+    return found
+
+
+def _numbered(parts: list[Part], key: Callable[[Part], Hashable]) -> dict[Part, int]:
+    """Small numbers are quick to compare, which counts where most actions have most parts."""
+    alike = grouped((part, key(part)) for part in parts).values()
+    return {part: number for number, own in enumerate(alike) for part in own}
 
 
 def _place(part: Part) -> tuple[object, ...]:
@@ -76,6 +83,7 @@ def _side_by_side(part: Part, image: Part) -> Diagram:
 
 
 def _between(part: Part, image: Part, a: Form, b: Form) -> Iterator[tuple[str, str, float, float]]:
+    spend(20 + part.diagram.size, "comparing numbers")
     both, cases, (share, most) = _side_by_side(part, image), None, margins(part.role, a, b)
     for slot, (mine, theirs) in enumerate(both.values):
         pairs = ((row, x, y) for (row, x), (_, y) in zip(mine, theirs))

@@ -46,18 +46,17 @@ class Influences:
         self._cpts = marginal_cpts(mdp.variables, mdp.actions)
         self.required, self.changes = cache(_required), cache(self._changes)
         self.can_rest = cache(self._can_rest)
+        impossible = {action.name for action in mdp.actions if self.required(action.precondition) is None}
         for x, users in self._cpts.items():
             for cpt, actions in users.items():
                 # A precondition is no cause of what also happens without it, or under nearly every action.
                 is_background = not self.can_rest(x) and 3 * len(actions) >= 2 * len(mdp.actions)
                 is_free = is_background or not all(action.precondition for action in actions)
-                possible = [
-                    a for a in actions if not a.precondition or self.required(a.precondition) is not None
-                ]
-                for precondition, own in grouped(
-                    (a, () if is_free else a.precondition) for a in possible
-                ).items():
-                    self.behaviours[x][Behaviour(cpt, precondition)] = own
+                possible = (
+                    [action for action in actions if action.name not in impossible] if impossible else actions
+                )
+                ways = {(): possible} if is_free else grouped((each, each.precondition) for each in possible)
+                self.behaviours[x] |= {Behaviour(cpt, needed): own for needed, own in ways.items() if own}
 
     def usual(self, x: Variable) -> Diagram:
         return usual_cpt(x, self._cpts[x], len(self.mdp.actions))
