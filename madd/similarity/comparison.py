@@ -161,24 +161,24 @@ class Comparison(Result, Tabular):
     @cached_property
     def states(self) -> list[StateImage]:
         """Where states were merged, the images of those nearest the start."""
-        bridge = self._finding.bridge
-        return bridge.examples(_EXAMPLES) if isinstance(bridge, Merged) else []
+        model_map = self._finding.model_map
+        return model_map.examples(_EXAMPLES) if isinstance(model_map, Merged) else []
 
     @property
     def _renaming(self) -> Renaming:
-        bridge = self._finding.bridge
-        return bridge.renaming if isinstance(bridge, Renamed) else Renaming({}, {})
+        model_map = self._finding.model_map
+        return model_map.renaming if isinstance(model_map, Renamed) else Renaming({}, {})
 
     @cached_property
     def common_part(self) -> Pairs:
         """The largest connected part that was found in both models, if nothing maps them whole."""
-        return {} if self._finding.bridge else common_part(*(each.census for each in self._profiles))
+        return {} if self._finding.model_map else common_part(*(each.census for each in self._profiles))
 
     @property
     def partial(self) -> Partial | None:
         """The size of the common connected part, for models that nothing maps whole. A one-hot group counts once."""
         parts = sum(bool(each.rule.mechanisms) for each in self.neighbourhoods[0])
-        return None if self._finding.bridge else Partial(len(self.common_part), parts)
+        return None if self._finding.model_map else Partial(len(self.common_part), parts)
 
     @cached_property
     def differences(self) -> list[Difference]:
@@ -215,13 +215,13 @@ class Comparison(Result, Tabular):
     @property
     def can_transfer(self) -> bool:
         """Whether a mapping is proved, or the models share a motif."""
-        return self._finding.bridge is not None or any(self.coverage)
+        return self._finding.model_map is not None or any(self.coverage)
 
     def carry(self, function: Function) -> Function:
         """The policy or value function of B that matches a `function` of A. It needs a proved mapping."""
-        if self._finding.bridge is None:
+        if self._finding.model_map is None:
             raise InputError(f"nothing carries over without a mapping, and the verdict is {self.verdict}")
-        return self._finding.bridge.carry(function)
+        return self._finding.model_map.carry(function)
 
     def transfer(
         self, *, kb: KnowledgeBase | PathLike | None = None, measure: bool = False, seconds: float = 4.0
@@ -245,7 +245,7 @@ class Comparison(Result, Tabular):
         a, b = self._profiles
         budget = seconds * SECOND if a.census.weights and not b.may_fit(_SOLVABLE) else math.inf
         mapped = partial(transfer, a, b, self.b, self._finding, kb, measure, self.keeps_optimality)
-        if self._finding.bridge and (found := attempt(budget, mapped)):
+        if self._finding.model_map and (found := attempt(budget, mapped)):
             return found
         with setting_up():
             from madd.similarity.transfer import weighted

@@ -22,8 +22,8 @@ from madd.runtime.errors import InputError
 from madd.runtime.results import Result
 from madd.runtime.text import counted
 from madd.similarity.deciding.profile import Profile
-from madd.similarity.reducing.bisimulation import DOING, Lumped, explore, refinements, transitions
-from madd.similarity.reducing.maps import Bridge, Function, Merged, Renamed
+from madd.similarity.reducing.bisimulation import DOING, Partition, explore, refinements, transitions
+from madd.similarity.reducing.maps import Function, Merged, ModelMap, Renamed
 from madd.similarity.wording import too_many
 from madd.statespace.sources import generator_of
 
@@ -39,8 +39,8 @@ class Homomorphism(Result):
 
     _keys = "before after steps notes"
 
-    def __init__(self, bridge: Bridge, steps: tuple[str, ...], notes: tuple[str, ...] = ()) -> None:
-        self._bridge, self.source, self.mdp = bridge, bridge.source, bridge.target
+    def __init__(self, model_map: ModelMap, steps: tuple[str, ...], notes: tuple[str, ...] = ()) -> None:
+        self._map, self.source, self.mdp = model_map, model_map.source, model_map.target
         self.steps, self.notes = steps, notes
         self.before, self.after = (
             {"variables": len(each.variables), "states": each.states, "actions": len(each.actions)}
@@ -49,7 +49,7 @@ class Homomorphism(Result):
 
     def state(self, state: State) -> dict[str, Any]:
         """The smaller model's state for a `state` of the original. Both map variables' names to values."""
-        images, known = self._bridge.states(row_of(self.source.variables, state)[None, :])
+        images, known = self._map.states(row_of(self.source.variables, state)[None, :])
         if not known[0]:
             raise InputError("that state cannot be reached from the initial one, so it has no image")
         return state_of(self.mdp.variables, images[0])
@@ -64,13 +64,11 @@ class Homomorphism(Result):
         if has_ended or not all(each(here) for each in chosen.precondition):
             raise InputError(f"the action '{action}' does not apply in that state")
         number = source.action_names.index(chosen.name)
-        return self.mdp.actions[
-            self._bridge.actions(row[None, :], np.array([number]), image[None, :])[0]
-        ].name
+        return self.mdp.actions[self._map.actions(row[None, :], np.array([number]), image[None, :])[0]].name
 
     def lift(self, function: Function) -> Function:
         """The original's policy or value function that matches a `function` of the smaller model."""
-        return self._bridge.back.carry(function)
+        return self._map.back.carry(function)
 
     def __repr__(self) -> str:
         return f"Homomorphism({self.source.name!r}: {'; '.join(self.steps) or 'nothing reduced'})"
@@ -85,43 +83,48 @@ def minimize(profile: Profile, most: int) -> Homomorphism:
     def untried(reason: str) -> Homomorphism:
         return Homomorphism(factored, steps, (f"States were not merged, as {reason}.",))
 
-    if (listing := profile.explored(most)) is None:
+    if (space := profile.explored(most)) is None:
         return untried(too_many(most))
     for proved in (False, True):  # the first table shows whether a proof can be afforded
-        for lumps in refinements([listing], proved):
-            if lumps[0].count == small.states:
+        for partitions in refinements([space], proved):
+            if partitions[0].count == small.states:
                 return Homomorphism(factored, steps)
         # Blocks are numbered by their distance from the start.
-        lumped = replace(lumps[0], blocks=lumps[0].representatives.argsort().argsort()[lumps[0].blocks])
-        choices = _representative_choices(lumped)
-        if (matrix := _table(lumped, choices, _ENTRIES_PER_STATE * most)) is None:
-            return untried(f"the table of transitions between the {lumped.count:,} blocks would be too large")
-        quotient = _quotient(lumped, choices, matrix)
+        partition = replace(
+            partitions[0], blocks=partitions[0].representatives.argsort().argsort()[partitions[0].blocks]
+        )
+        choices = _representative_choices(partition)
+        if (matrix := _table(partition, choices, _ENTRIES_PER_STATE * most)) is None:
+            return untried(
+                f"the table of transitions between the {partition.count:,} blocks would be too large"
+            )
+        quotient = _quotient(partition, choices, matrix)
         image = explore(quotient, generator_of(quotient), sys.maxsize)
         assert image is not None
-        (lumps,) = deque(refinements([listing, image], proved=True), maxlen=1)
-        if min(each.representatives.min() for each in lumps) >= 0:
-            done = (
-                f"merged into {lumped.count:,}" if lumped.count < len(listing) else "kept, none of them alike"
-            )
-            merging = f"{counted(len(listing), 'reachable state')} {done}"
-            return Homomorphism(Merged(mdp, quotient, *lumps), (*steps, merging))
+        (partitions,) = deque(refinements([space, image], proved=True), maxlen=1)
+        if min(each.representatives.min() for each in partitions) >= 0:
+            count = partition.count
+            done = f"merged into {count:,}" if count < len(space) else "kept, none of them alike"
+            merging = f"{counted(len(space), 'reachable state')} {done}"
+            return Homomorphism(Merged(mdp, quotient, *partitions), (*steps, merging))
     return untried("which are alike hangs on differences too small for floating point")
 
 
-def _representative_choices(lumped: Lumped) -> Indices:
+def _representative_choices(partition: Partition) -> Indices:
     """One choice of each kind that each block has."""
-    owners = lumped.listing.owners
-    own = np.flatnonzero(lumped.representatives[lumped.blocks[owners]] == owners)
-    return own[np.sort(np.unique(np.stack((owners[own], lumped.kinds[own])), axis=1, return_index=True)[1])]
+    owners = partition.space.owners
+    own = np.flatnonzero(partition.representatives[partition.blocks[owners]] == owners)
+    return own[
+        np.sort(np.unique(np.stack((owners[own], partition.kinds[own])), axis=1, return_index=True)[1])
+    ]
 
 
-def _table(lumped: Lumped, choices: Indices, most: int) -> Any:
+def _table(partition: Partition, choices: Indices, most: int) -> Any:
     """These choices' rows of the transitions between blocks, or None if they have too many entries."""
     with setting_up():
         from scipy.sparse import hstack
     pieces, entries = [], 0
-    for piece in transitions([lumped]):
+    for piece in transitions([partition]):
         pieces.append(piece[choices])
         if (entries := entries + pieces[-1].nnz) > most:
             return None
@@ -129,11 +132,11 @@ def _table(lumped: Lumped, choices: Indices, most: int) -> Any:
     return hstack(pieces, "csr")
 
 
-def _quotient(lumped: Lumped, choices: Indices, matrix: Any) -> MDP:
-    listing, first = lumped.listing, lumped.representatives
-    mdp, bellman = listing.mdp, listing.bellman
-    state = Variable("state", range(lumped.count))
-    blocks, actions = lumped.blocks[listing.owners[choices]], bellman.explored.actions[choices]
+def _quotient(partition: Partition, choices: Indices, matrix: Any) -> MDP:
+    space, first = partition.space, partition.representatives
+    mdp, bellman = space.mdp, space.bellman
+    state = Variable("state", range(partition.count))
+    blocks, actions = partition.blocks[space.owners[choices]], space.backup.actions[choices]
     turns = np.arange(len(choices)) - blocks.searchsorted(blocks)
     if len(set(actions.tolist())) <= turns.max(initial=0) + 1:
         names = [mdp.actions[i].name for i in actions.tolist()]
@@ -161,16 +164,16 @@ def _quotient(lumped: Lumped, choices: Indices, matrix: Any) -> MDP:
         precondition = () if applies.all() else numeric(applies)
         return Action(name, DBN({state: Diagram.table(state, table)}), precondition, numeric(earns))
 
-    terminal = bellman.explored.ended & ~bellman.explored.goals & ~listing.dead_ends & mdp.must_act
-    start, initial = lumped.start, None
+    terminal = space.backup.ended & ~space.backup.goals & ~space.dead_ends & mdp.must_act
+    start, initial = partition.start, None
     if start is not None:
         initial = DBN({state: Diagram.constant(spread(np.flatnonzero(start), start[start > 0]))})
     return MDP(
         f"{mdp.name}, minimised",
         (state,),
         tuple(action(name, own) for name, own in offers.items()),
-        final_reward=numeric(np.where(bellman.explored.ended, 0, bellman.start())[first]),
-        goal=None if mdp.goal is None else numeric(bellman.explored.goals[first]) or (Diagram.constant(0),),
+        final_reward=numeric(np.where(space.backup.ended, 0, bellman.start())[first]),
+        goal=None if mdp.goal is None else numeric(space.backup.goals[first]) or (Diagram.constant(0),),
         goal_reward=mdp.goal_reward,
         terminal=next(iter(numeric(terminal[first])), None),
         must_act=mdp.must_act,

@@ -42,8 +42,8 @@ def settings(a: MDP, b: MDP, finding: Finding) -> dict[str, Setting]:
 def _starts_correspond(a: MDP, b: MDP, finding: Finding) -> bool | None:
     if a.initial is None or b.initial is None:
         return a.initial is b.initial
-    if isinstance(bridge := finding.bridge, Merged):
-        return bool(np.allclose(bridge.here.start, bridge.there.start, rtol=TOLERANCE, atol=0))  # type: ignore[arg-type]
+    if isinstance(model_map := finding.model_map, Merged):
+        return bool(np.allclose(model_map.here.start, model_map.there.start, rtol=TOLERANCE, atol=0))  # type: ignore[arg-type]
     if finding.mapping is None:
         return None
     # They are compared as models whose one action draws the first state.

@@ -58,8 +58,8 @@ def test_a_bisimulation_is_checked_in_pieces(monkeypatch):
     monkeypatch.setattr(bisimulation, "_ENTRIES", 0)
     mdp = rings(6)
     check_homomorphism(mdp, madd.minimize(mdp))
-    *_, (lumped,) = bisimulation.refinements([Profile(mdp).explored(100)])
-    pieces = [each.toarray() for each in bisimulation.transitions([lumped])]
+    *_, (partition,) = bisimulation.refinements([Profile(mdp).explored(100)])
+    pieces = [each.toarray() for each in bisimulation.transitions([partition])]
     assert len(pieces) > 2
     assert np.hstack(pieces).sum(axis=1) == pytest.approx(1)
     assert madd.minimize(lottery(RARE**3, 2 * RARE**3, 3 * RARE**3)).mdp.states == 6

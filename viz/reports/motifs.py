@@ -98,7 +98,7 @@ def _star(centre: Neighbourhood, look: Look) -> Scene:
     if centre.actions:
         _link(scene, (0, -26), (0, 0), 0, 9, INK, True)
         scene.labels.append(Label(text.shorten(centre.actions[0], 20), 0, -32, text.SMALL))
-    if any(centre.stakes):
+    if any(centre.payoffs):
         _link(scene, (0, 0), (34, 0), 9, 0, INK, True)
         scene.labels.append(Label("reward", 37, 0, text.SMALL, align="left"))
     _dot(scene, (0, 0), 9, look)
@@ -128,7 +128,7 @@ def _values(walk: Neighbourhood, colour: str, most: int, side: float) -> Scene:
     graph = nx.DiGraph(sorted(steps))
     graph.remove_nodes_from([v for v in graph if not graph.out_degree(v) and graph.in_degree(v) > 4])
     graph.remove_nodes_from(list(nx.isolates(graph)))
-    order = sorted(graph, key=lambda v: -walk.stakes[v])
+    order = sorted(graph, key=lambda v: -walk.payoffs[v])
     looks = {v: (colour if graph.out_degree(v) else INK, "") for v in graph}
     return _network(graph, order, most, side, looks, set(), {})
 

@@ -25,7 +25,7 @@ from madd.runtime.text import counted
 from madd.runtime.work import SECOND, attempt
 from madd.similarity.deciding.profile import TRYING, Profile, remembered
 from madd.similarity.matching.closeness import TOLERANCE, slack
-from madd.similarity.reducing.bisimulation import Explored, Lumped, refinements
+from madd.similarity.reducing.bisimulation import Explored, Partition, refinements
 from madd.similarity.wording import brief
 from madd.solving.symbolic.backups import Symbolic
 
@@ -107,18 +107,18 @@ def by_first_steps(a: Profile, b: Profile, sides: str, most: int) -> str | None:
     depths = list(takewhile(partial(a.explored, few), range(1, _DEEPEST + 1)))
     if not (depths and (mine := a.explored(few, depths[-1]))):
         return None
-    partitions = zip(depths, refinements([mine, theirs]))
-    return next(filter(None, (unmatched(lumps, sides, steps) for steps, lumps in partitions)), None)
+    reasons = (unmatched(each, sides, steps) for steps, each in zip(depths, refinements([mine, theirs])))
+    return next(filter(None, reasons), None)
 
 
-def unmatched(lumps: list[Lumped], sides: str, steps: int) -> str | None:
+def unmatched(partitions: list[Partition], sides: str, steps: int) -> str | None:
     """A state of the first model that is in no block with one of the second, in words."""
-    here, there = lumps
-    alone = np.flatnonzero(there.representatives[here.blocks[: here.listing.known_for(steps)]] < 0)
+    here, there = partitions
+    alone = np.flatnonzero(there.representatives[here.blocks[: here.space.known_for(steps)]] < 0)
     if not len(alone):
         return None
-    state = brief(here.listing.variables, here.listing.rows[alone[0]])
-    which = "start" if alone[0] == 0 and here.listing.mdp.initial_state else f"state {state}"
+    state = brief(here.space.variables, here.space.rows[alone[0]])
+    which = "start" if alone[0] == 0 and here.space.mdp.initial_state else f"state {state}"
     return f"no reachable state of {sides[1]} behaves like the {which} of {sides[0]} for {counted(steps, 'step')}"
 
 
@@ -162,12 +162,12 @@ def _denominator(mdp: MDP) -> int | None:
     return common
 
 
-def _chances(listing: Explored) -> Vector:
+def _chances(space: Explored) -> Vector:
     """Probabilities of entering a random half of the blocks, each of which is a union of bisimilar classes."""
     random = np.random.default_rng(0)
-    blocks = (lumped for (lumped,) in islice(refinements([listing]), _DEEPEST))
+    blocks = (partition for (partition,) in islice(refinements([space]), _DEEPEST))
     halves = (random.permutation(each.count)[each.blocks] % 2.0 for each in blocks)
-    return np.unique(np.concatenate(list(map(listing.bellman.replay, halves))))
+    return np.unique(np.concatenate(list(map(space.bellman.replay, halves))))
 
 
 def by_values(a: Profile, b: Profile, sides: str) -> str | None:

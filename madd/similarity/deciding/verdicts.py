@@ -18,7 +18,7 @@ from madd.similarity.matching.graph import Graph
 from madd.similarity.matching.renaming import Prover, Renaming, labelling
 from madd.similarity.matching.search import find_mapping
 from madd.similarity.reducing.bisimulation import refinements
-from madd.similarity.reducing.maps import Bridge, Merged, Renamed
+from madd.similarity.reducing.maps import Merged, ModelMap, Renamed
 from madd.similarity.wording import too_many
 
 Verdict = Literal[
@@ -49,7 +49,7 @@ class Finding:
 
     verdict: Verdict
     reason: str = ""
-    bridge: Bridge | None = None
+    model_map: ModelMap | None = None
     graphs: tuple[Graph, ...] = ()
     mapping: Renaming | None = None
     no_renaming: bool = False  # whether it is proved that none takes the one's shapes to the other's
@@ -100,11 +100,11 @@ def _tying(a: Profile, b: Profile) -> Finding | None:
     for mine, theirs in pairs():
         names = Renaming.by_name(mine.form.variables, theirs.form.variables)
         if names and fit_but_for_ties(mine.form, theirs.form, mapping := replace(names, actions=actions)):
-            bridge = Renamed.of(a.mdp, b.mdp, mapping)
+            model_map = Renamed.of(a.mdp, b.mdp, mapping)
             if not differences(mine.form, theirs.form, mapping):
-                return Finding("identical", "", bridge, (mine, theirs), mapping)
+                return Finding("identical", "", model_map, (mine, theirs), mapping)
             reason = "their shapes differ only where numbers coincide or cancel in one of them"
-            return Finding("same-class", reason, bridge, (mine, theirs), mapping)
+            return Finding("same-class", reason, model_map, (mine, theirs), mapping)
     return None
 
 
@@ -113,10 +113,10 @@ def _reducing(a: Profile, b: Profile) -> Finding | None:
         return None
     if (mapping := find_mapping(a.reduced, b.reduced, numbers=True)) is None:
         return None
-    bridge = Renamed.of(a.mdp, b.mdp, mapping, (a.reduction.kept_for, b.reduction.kept_for))
+    model_map = Renamed.of(a.mdp, b.mdp, mapping, (a.reduction.kept_for, b.reduction.kept_for))
     steps = [f"{step} in {side}" for side, each in zip("AB", (a, b)) for step in each.reduction.steps]
     reason = f"they are isomorphic with {' and '.join(steps)}"
-    return Finding("homomorphic", reason, bridge, (a.reduced, b.reduced), mapping)
+    return Finding("homomorphic", reason, model_map, (a.reduced, b.reduced), mapping)
 
 
 def _merging(a: Profile, b: Profile, most: int) -> Finding:
@@ -163,15 +163,15 @@ def _bisimilar(a: Profile, b: Profile, most: int) -> Finding | None:
     """None if the states cannot be listed."""
     if not (b.may_fit(most) and (mine := a.explored(most)) and (theirs := b.explored(most))):
         return None
-    for steps, lumps in enumerate(refinements((mine, theirs), proved=True), 1):
-        if reason := refutations.unmatched(lumps, "AB", steps) or refutations.unmatched(
-            lumps[::-1], "BA", steps
+    for steps, partitions in enumerate(refinements((mine, theirs), proved=True), 1):
+        if reason := refutations.unmatched(partitions, "AB", steps) or refutations.unmatched(
+            partitions[::-1], "BA", steps
         ):
             return _different(a, b, reason)
     reason = (
         f"the {counted(len(mine), 'reachable state')} of A and the {len(theirs):,} of B "
-        f"merge into the same {lumps[0].count:,}"
+        f"merge into the same {partitions[0].count:,}"
     )
     if any(len(each.variables) < len(each.mdp.variables) for each in (mine, theirs)):
         reason = f"without irrelevant variables, {reason}"
-    return Finding("homomorphic", reason, Merged(a.mdp, b.mdp, *lumps))
+    return Finding("homomorphic", reason, Merged(a.mdp, b.mdp, *partitions))

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import Any
 
 from madd.base.structure import MADD
@@ -17,7 +17,7 @@ from madd.runtime.grouping import components
 from madd.runtime.work import spend
 from madd.similarity.matching import splitting
 from madd.similarity.matching.closeness import NOISE, TOLERANCE, as_meant, noise, ranks
-from madd.similarity.matching.splitting import DOING, Joint, Region, TooLarge, bounded
+from madd.similarity.matching.splitting import DOING, Region, TooLarge, bounded
 
 ROLES = ("transition", "precondition", "reward", "goal", "terminal", "final reward", "goal reward")
 _LARGEST = 1e290
@@ -79,16 +79,17 @@ class Form:
 
     @classmethod
     def as_written(cls, mdp: MDP, tolerance: float = TOLERANCE) -> "Form":
-        mdp, leaves = mdp.bind(), _Leaves(tolerance)
+        mdp = mdp.bind()
         variables, owned = list(mdp.variables), []
 
         @cache
         def term(role: str, diagram: Diagram) -> Part:
-            return Part(role, (), leaves.numeric(diagram))
+            leaves = ((((), float(value)),) for value in _finite(diagram).values)
+            return Part(role, (), without_noise(diagram.shape, leaves, min(tolerance, NOISE)))
 
         @cache
         def table(x: Variable, diagram: Diagram) -> Part:
-            return Part("transition", (x,), leaves.table(diagram))
+            return Part("transition", (x,), _cpt_leaves(diagram, tolerance))
 
         for number, action in enumerate(mdp.actions):
             spend(20 + 2 * len(action.transition.effects), DOING)
@@ -121,11 +122,8 @@ class Form:
         """How far rounding may have moved a reward. The normal form adds rewards up, so their size does not tell."""
         mdp = self.mdp
         terms = {*mdp.reward, *mdp.final_reward, *(term for action in mdp.actions for term in action.reward)}
-        return (
-            noise({mdp.goal_reward, *(x for term in terms for x in term.values)})
-            if self.is_normal
-            else math.inf
-        )
+        amounts = {mdp.goal_reward, *(x for term in terms for x in term.values)}
+        return noise(amounts) if self.is_normal else math.inf
 
 
 def margins(role: str, *forms: Form) -> tuple[float, float]:
@@ -144,44 +142,40 @@ def _condition(role: str, diagram: Diagram) -> Part:
     return Part(role, (), diagram.map(lambda holds: (((), 1.0),) if holds else ()))
 
 
-class _Leaves:
-    """Turns a diagram's values into leaves, and merges those that differ by noise."""
+def _constant(role: str, value: Any) -> Part:
+    return Part(role, (), Diagram.constant((((), value),)), _finite(Diagram.constant(value)))
 
-    def __init__(self, tolerance: float) -> None:
-        self._tolerance = tolerance
-        self._single = cache(lambda each: self._leaf(((i,), p) for i, p in each.items()))
 
-    def _leaf(self, outcomes: Iterable[tuple[Any, Any]]) -> Leaf:
-        possible = sorted((row, float(p)) for row, p in outcomes if p)
-        return ((possible[0][0], 1.0),) if len(possible) == 1 else tuple(possible)
+def _cpt_leaves(cpt: Diagram, tolerance: float) -> Diagram:
+    return without_noise(
+        cpt.shape, (_leaf(zip(zip(each.support), each.probabilities)) for each in cpt.values), tolerance
+    )
 
-    def table(self, diagram: Diagram) -> Diagram:
-        return without_noise(diagram.shape, map(self._single, diagram.values), self._tolerance)
 
-    def joint(self, shape: MADD, joints: Iterable[Joint]) -> Diagram:
-        return without_noise(shape, (self._leaf(each.items()) for each in joints), self._tolerance)
-
-    def numeric(self, diagram: Diagram) -> Diagram:
-        leaves = (() if value is None else (((), float(value)),) for value in _finite(diagram).values)
-        return without_noise(diagram.shape, leaves, min(self._tolerance, NOISE))
+def _leaf(outcomes: Iterable[tuple[tuple[int, ...], Any]]) -> Leaf:
+    possible = sorted((row, float(p)) for row, p in outcomes if p)
+    return ((possible[0][0], 1.0),) if len(possible) == 1 else tuple(possible)
 
 
 def _finite(reward: Diagram) -> Diagram:
-    if not all(value is None or abs(value) < _LARGEST for value in reward.values):
+    if not all(abs(value) < _LARGEST for value in reward.values):
         raise InputError("the model has a reward that is infinite, or too large for floating point")
     return reward
 
 
 class _Normaliser:
+    """Cuts a model into its finest parts. Each step is cached, so that actions with equal parts hold the same."""
+
     def __init__(self, mdp: MDP, tolerance: float) -> None:
-        self._mdp, self._tolerance, self._leaves = mdp, tolerance, _Leaves(tolerance)
+        self._mdp, self._tolerance = mdp, tolerance
+        self._leaves = cache(partial(_cpt_leaves, tolerance=tolerance))
         self._part = cache(Part)
         self._condition = cache(_condition)
         self._meant = cache(lambda term: _finite(term).map(as_meant))
         self._conjuncts = cache(splitting.conjuncts)
         self._table = cache(self._normal_table)
         self._summands = cache(self._normal_summands)
-        self._constant = cache(self._normal_constant)
+        self._constant = cache(_constant)
         self._plain: dict[tuple[Variable, int], list[Part]] = {}
         self._terms = [tuple(group) for group in components(mdp.reward, lambda term: term.variables)]
         self._group_of = {x: i for i, terms in enumerate(self._terms) for t in terms for x in t.variables}
@@ -193,9 +187,7 @@ class _Normaliser:
         whole = self._sum("final reward", mdp.final_reward, Region(), 0)
         if mdp.goal is not None and (goal := self._conjuncts(mdp.goal)) is not None:
             whole += [self._condition("goal", each) for each in goal]
-            whole.append(
-                self._constant("goal reward", self._meant(Diagram.constant(mdp.goal_reward)).values[0])
-            )
+            whole += self._sum("goal reward", [Diagram.constant(mdp.goal_reward)], Region(), 0)
         if mdp.terminal is not None and any(mdp.terminal.values):
             whole.append(_condition("terminal", mdp.terminal))
         return (*map(self._action, mdp.actions), tuple(whole))
@@ -227,11 +219,6 @@ class _Normaliser:
             offset += constant
             parts += found
         return [*parts, self._constant(role, offset)]
-
-    def _normal_constant(self, role: str, value: Any) -> Part:
-        return Part(
-            role, (), _finite(amount := Diagram.constant(value)).map(lambda own: (((), own),)), amount
-        )
 
     def _normal_summands(
         self, role: str, terms: tuple[Diagram, ...], factors: tuple[Diagram, ...]
@@ -267,7 +254,7 @@ class _Normaliser:
         return parts
 
     def _normal_table(self, x: Variable, table: Diagram, factors: tuple[Diagram, ...]) -> list[Part]:
-        return self._unless_unchanged((x,), self._leaves.table(table), Region(factors))
+        return self._unless_unchanged((x,), self._leaves(table), Region(factors))
 
     def _unless_unchanged(
         self, subjects: tuple[Variable, ...], leaves: Diagram, region: Region
@@ -275,7 +262,7 @@ class _Normaliser:
         leaves, x = region.masked(leaves, ()), subjects[0]
         certain = len(subjects) == 1 and all(len(leaf) <= 1 for leaf in leaves.values)
         possible = certain and set(leaves.variables) <= set(region.unit(x))
-        if possible and leaves == region.masked(self._leaves.table(unchanged(x)), ()):
+        if possible and leaves == region.masked(self._leaves(unchanged(x)), ()):
             return []
         return [self._part("transition", subjects, leaves)]
 
@@ -292,7 +279,8 @@ class _Normaliser:
         joints = [{} if each is None else dict(each.items()) for each in joint.values]
         parts = []
         for block in splitting.independent(joints, len(subjects), self._tolerance):
-            leaves = self._leaves.joint(joint.shape, (splitting.marginal(each, block) for each in joints))
+            marginals = (_leaf(splitting.marginal(each, block).items()) for each in joints)
+            leaves = without_noise(joint.shape, marginals, self._tolerance)
             parts += self._unless_unchanged(tuple(subjects[i] for i in block), leaves, region)
         return parts
 

@@ -38,10 +38,10 @@ class Change(NamedTuple):
 
 
 class Influences:
-    """For each variable, its `behaviours` with their actions, its `usual` CPT, and the `stakes` of its values."""
+    """For each variable, its `behaviours` with their actions, its `usual` CPT, and the `payoffs` of its values."""
 
     def __init__(self, mdp: MDP) -> None:
-        self.mdp, self.stakes = mdp, _stakes(mdp)
+        self.mdp, self.payoffs = mdp, _payoffs(mdp)
         self.behaviours: dict[Variable, dict[Behaviour, list[Action]]] = {x: {} for x in mdp.variables}
         self._cpts = marginal_cpts(mdp.variables, mdp.actions)
         self.required, self.changes = cache(_required), cache(self._changes)
@@ -123,7 +123,7 @@ def mean_reward(mdp: MDP) -> Any:
     return weights
 
 
-def _stakes(mdp: MDP) -> dict[Variable, list[Any]]:
+def _payoffs(mdp: MDP) -> dict[Variable, list[Any]]:
     """What each value adds to the mean reward, over all actions and all values of the other variables.
 
     That is linear in the terms, and so does not depend on how a file splits its reward.
@@ -133,7 +133,7 @@ def _stakes(mdp: MDP) -> dict[Variable, list[Any]]:
     for conjunct in mdp.goal or ():
         weights[conjunct] += mpq(mdp.goal_reward or 1)
     sign = -1 if mdp.objective == "reward" and mdp.query.direction == "least" else 1
-    stakes = {x: [mpq(0)] * x.arity for x in mdp.variables}
+    payoffs = {x: [mpq(0)] * x.arity for x in mdp.variables}
     for term, weight in weights.items():
         spend(10 + 2 * len(term.shape.meta.children), DOING)
         nodes, masses = term.shape.meta.nodes(), Counter({term.shape.meta.root: sign * weight})
@@ -143,5 +143,5 @@ def _stakes(mdp: MDP) -> dict[Variable, list[Any]]:
         for node, (level, children) in reversed(list(enumerate(nodes))):
             for index, child in enumerate(children):
                 masses[child] += masses[node] / mpq(len(children))
-                stakes[term.variables[level]][index] += masses[node] * (means[child] - means[node])
-    return stakes
+                payoffs[term.variables[level]][index] += masses[node] * (means[child] - means[node])
+    return payoffs

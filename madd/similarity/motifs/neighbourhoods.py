@@ -23,13 +23,13 @@ Value = tuple[Variable, int]  # a variable and a value index
 class Neighbourhood:
     """A variable, or a one-hot group that counts as one, with its parents, its actions and its rule.
 
-    A Boolean's `values` have the better one last, or else the one that its rule singles out. `stakes` says what
+    A Boolean's `values` have the better one last, or else the one that its rule singles out. `payoffs` says what
     each value adds to the reward. `moves` are those of a variable with more values, and of a group.
     """
 
     variables: tuple[Variable, ...]
     values: list[Value]
-    stakes: list[Any]
+    payoffs: list[Any]
     moves: list[Moves] | None = None
     actions: list[str] = field(default_factory=list)
     parents: list["Neighbourhood"] = field(default_factory=list, repr=False)
@@ -70,7 +70,7 @@ def _neighbourhoods(influences: Influences) -> list[Neighbourhood]:
     def walking(each: Neighbourhood, *parents: str) -> Rule:
         actions = (own for x in each.variables for own in influences.behaviours[x].values())
         can_rest = len({action.name for own in actions for action in own}) < len(mdp.actions)
-        return walk_rule(each.moves or [], each.stakes, can_rest, frozenset(parents))
+        return walk_rule(each.moves or [], each.payoffs, can_rest, frozenset(parents))
 
     def relation(each: Neighbourhood, parent: Neighbourhood) -> str:
         if parent.moves is None:
@@ -95,11 +95,11 @@ def _neighbourhoods(influences: Influences) -> list[Neighbourhood]:
 def _of_variable(influences: Influences, x: Variable) -> Neighbourhood:
     if x.arity != 2:
         return Neighbourhood(
-            (x,), [(x, i) for i in range(x.arity)], influences.stakes[x], _moves(influences, x)
+            (x,), [(x, i) for i in range(x.arity)], influences.payoffs[x], _moves(influences, x)
         )
     first, second = sides(influences, x)
     order = (0, 1) if first[::-1] <= second[::-1] else (1, 0)
-    return Neighbourhood((x,), [(x, i) for i in order], [influences.stakes[x][i] for i in order])
+    return Neighbourhood((x,), [(x, i) for i in order], [influences.payoffs[x][i] for i in order])
 
 
 def _mark_coordinates(mdp: MDP, owners: dict[Variable, Neighbourhood]) -> None:
@@ -112,10 +112,10 @@ def _mark_coordinates(mdp: MDP, owners: dict[Variable, Neighbourhood]) -> None:
 
 
 def _of_group(influences: Influences, group: Group) -> Neighbourhood:
-    stakes = [influences.stakes[x][hot] - influences.stakes[x][1 - hot] for x, hot in group.hot.items()]
-    can_be_lost = any(len(stakes) in row for moves in group.moves for row in moves.values())
+    payoffs = [influences.payoffs[x][hot] - influences.payoffs[x][1 - hot] for x, hot in group.hot.items()]
+    can_be_lost = any(len(payoffs) in row for moves in group.moves for row in moves.values())
     variables = in_order(group.hot)
-    return Neighbourhood(variables, list(group.hot.items()), stakes + [0] * can_be_lost, group.moves)
+    return Neighbourhood(variables, list(group.hot.items()), payoffs + [0] * can_be_lost, group.moves)
 
 
 def _moves(influences: Influences, x: Variable) -> list[Moves]:

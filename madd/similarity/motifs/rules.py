@@ -67,9 +67,12 @@ def telling(mechanisms: Collection[str]) -> list[str]:
 
 def sides(influences: Influences, x: Variable) -> list[tuple[tuple[str, ...], int]]:
     """For each value of a Boolean: in which manners it is left, and whether it pays more than the other."""
-    changes, stakes = [influences.changes(x, each) for each in influences.behaviours[x]], influences.stakes[x]
+    changes, payoffs = (
+        [influences.changes(x, each) for each in influences.behaviours[x]],
+        influences.payoffs[x],
+    )
     manners = [{each[i].manner for each in changes} | {"never"} for i in (0, 1)]
-    return [(tuple(sorted(manners[i])), (stakes[i] > 0) - (stakes[i] < 0)) for i in (0, 1)]
+    return [(tuple(sorted(manners[i])), (payoffs[i] > 0) - (payoffs[i] < 0)) for i in (0, 1)]
 
 
 def boolean_rule(influences: Influences, x: Variable, side: Callable[[Variable], list[Any] | None]) -> Rule:
@@ -125,7 +128,9 @@ def boolean_rule(influences: Influences, x: Variable, side: Callable[[Variable],
     )
 
 
-def walk_rule(moves: Sequence[Moves], stakes: Sequence[Any], can_rest: bool, parents: frozenset[str]) -> Rule:
+def walk_rule(
+    moves: Sequence[Moves], payoffs: Sequence[Any], can_rest: bool, parents: frozenset[str]
+) -> Rule:
     """The rule of a variable with many values, from the local shape of the graph of its moves."""
     chances: dict[Step, list[float]] = {}
     for own in moves:
@@ -150,9 +155,9 @@ def walk_rule(moves: Sequence[Moves], stakes: Sequence[Any], can_rest: bool, par
         layout = "stock"  # choices at different levels come to the same thing
     if layout == "dense" and not parents:
         return TRIVIAL
-    best, levels = max(stakes), Counter(stakes)
+    best, levels = max(payoffs), Counter(payoffs)
     common = max(levels, key=lambda level: (levels[level], -level))
-    is_spot = 2 * levels[common] >= len(stakes)
+    is_spot = 2 * levels[common] >= len(payoffs)
     is_steered = chosen > _MOST and layout not in ("stock", "dense")
     scatters = any(len(row.keys() & live - {v}) > 1 for v, row in rows)
     return Rule.of(
@@ -161,7 +166,7 @@ def walk_rule(moves: Sequence[Moves], stakes: Sequence[Any], can_rest: bool, par
         steering=is_steered,
         slip=is_steered and is_random,
         drift=not is_steered and is_random,
-        trap=any(w not in live and stakes[w] < best for _, w in chances),
+        trap=any(w not in live and payoffs[w] < best for _, w in chances),
         destination=is_spot and common < best,
         level=not is_spot,
         reset=hubs,

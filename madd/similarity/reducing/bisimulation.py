@@ -30,7 +30,7 @@ from madd.statespace.generator import NextStateGenerator
 DOING = "merging states"
 
 _BYTES_PER_ENTRY = 48  # of a sparse matrix, with the copies that making and comparing it take
-_CELLS_PER_STATE = 64  # the partial sums that a listing may hold for each state that it is allowed
+_CELLS_PER_STATE = 64  # the partial sums that a state space may hold for each state that it is allowed
 _PROBES = 3
 _CANCELLATION = 2e-15  # the share of the terms of a reward that rounding may leave of their sum
 _ENTRIES = 1 << 20  # in one piece of a transition matrix and its partial sums
@@ -112,10 +112,10 @@ class Explored:
 
 
 @dataclass(frozen=True, eq=False)
-class Lumped:
+class Partition:
     """One model's share of a partition: a block for each state, and a kind for each choice."""
 
-    listing: Explored
+    space: Explored
     blocks: Indices
     kinds: Indices
     count: int
@@ -131,45 +131,45 @@ class Lumped:
     @cached_property
     def start(self) -> Vector | None:
         """The probability of starting in each block."""
-        if self.listing.mdp.initial is None:
+        if self.space.mdp.initial is None:
             return None
-        states, chances = self.listing.bellman.initial
+        states, chances = self.space.bellman.initial
         return np.bincount(self.blocks[states], chances, self.count)
 
 
-def refinements(listings: Sequence[Explored], proved: bool = False) -> Iterator[list[Lumped]]:
+def refinements(spaces: Sequence[Explored], proved: bool = False) -> Iterator[list[Partition]]:
     """Ever finer partitions of all the models' states together.
 
     The last is the coarsest bisimulation if it is to be `proved`, and otherwise nearly always.
     """
-    limits.reserve(96 * sum(len(each.owners) for each in listings), DOING)
-    firsts = offsets([len(each) for each in listings])
-    first_choices = offsets([len(each.owners) for each in listings])
-    owners = np.concatenate([each.owners + first for each, first in zip(listings, firsts)])
-    rewards = np.concatenate([each.bellman.choice_rewards() for each in listings])
-    ends = np.concatenate([each.backup.goals for each in listings]).astype(np.int64)
-    if all(each.mdp.must_act for each in listings):  # a dead end is then unlike any other end
-        ends += 2 * np.concatenate([each.dead_ends for each in listings])
-    endings = np.concatenate([each.bellman.start() for each in listings])
-    magnitudes = np.concatenate([each.bellman.reward_magnitudes() for each in listings])
+    limits.reserve(96 * sum(len(each.owners) for each in spaces), DOING)
+    firsts = offsets([len(each) for each in spaces])
+    first_choices = offsets([len(each.owners) for each in spaces])
+    owners = np.concatenate([each.owners + first for each, first in zip(spaces, firsts)])
+    rewards = np.concatenate([each.bellman.choice_rewards() for each in spaces])
+    ends = np.concatenate([each.backup.goals for each in spaces]).astype(np.int64)
+    if all(each.mdp.must_act for each in spaces):  # a dead end is then unlike any other end
+        ends += 2 * np.concatenate([each.dead_ends for each in spaces])
+    endings = np.concatenate([each.bellman.start() for each in spaces])
+    magnitudes = np.concatenate([each.bellman.reward_magnitudes() for each in spaces])
     blocks = _split(ends, endings, NOISE * np.abs(endings))
     margins = NOISE * np.abs(rewards) + _CANCELLATION * magnitudes
     kinds = _split(np.zeros(len(owners), np.int64), rewards, margins)
     random, count = np.random.default_rng(0), 0
     while True:
         progress.report(DOING, count, len(blocks))
-        spend(
-            300 + (len(blocks) + len(owners)) / 4 + sum(each.backup.mixture.terms for each in listings) / 64
-        )
+        spend(300 + (len(blocks) + len(owners)) / 4 + sum(each.backup.mixture.terms for each in spaces) / 64)
         blocks = _by_choices(blocks, owners, kinds)
         is_stable, count = int(blocks.max()) + 1 == count, int(blocks.max()) + 1
-        shares = zip(listings, np.split(blocks, firsts[1:-1]), np.split(kinds, first_choices[1:-1]))
-        yield (lumps := [Lumped(*share, count) for share in shares])
+        shares = zip(spaces, np.split(blocks, firsts[1:-1]), np.split(kinds, first_choices[1:-1]))
+        yield (partitions := [Partition(*share, count) for share in shares])
         if not is_stable:
             for probe in random.random((_PROBES, count)):
-                expected = np.concatenate([each.listing.bellman.replay(probe[each.blocks]) for each in lumps])
+                expected = np.concatenate(
+                    [each.space.bellman.replay(probe[each.blocks]) for each in partitions]
+                )
                 kinds = _split(kinds, expected, TOLERANCE * expected)
-        elif proved and (finer := _by_transitions(lumps, kinds)) is not None:
+        elif proved and (finer := _by_transitions(partitions, kinds)) is not None:
             kinds = finer
         else:
             return
@@ -205,30 +205,30 @@ def _by_choices(blocks: Indices, owners: Indices, kinds: Indices) -> Indices:
     return np.unique(mix(blocks.astype(np.uint64), offers), return_inverse=True)[1]
 
 
-def transitions(lumps: Sequence[Lumped]) -> Iterator[Any]:
+def transitions(partitions: Sequence[Partition]) -> Iterator[Any]:
     """Every choice's probability of entering each block, as sparse matrices for a few blocks at a time.
 
     The whole matrix can be thousands of times as large as the backups.
     """
     with setting_up():
         from scipy.sparse import vstack
-    rows = sum(each.listing.backup.mixture.cells + len(each.kinds) for each in lumps)
-    room, first, count = max(_ENTRIES, 2 * rows), 0, lumps[0].count
+    rows = sum(each.space.backup.mixture.cells + len(each.kinds) for each in partitions)
+    room, first, count = max(_ENTRIES, 2 * rows), 0, partitions[0].count
     width = room // rows
     while first < count:
         progress.report(DOING, first, count)
         last = min(first + width, count)
-        pieces, work = zip(*(each.listing.entering(each.blocks, first, last) for each in lumps))
+        pieces, work = zip(*(each.space.entering(each.blocks, first, last) for each in partitions))
         yield vstack(pieces, "csr")
         first, width = last, max(1, min(4 * width, room * width // sum(work, 1)))
 
 
-def _by_transitions(lumps: Sequence[Lumped], kinds: Indices) -> Indices | None:
+def _by_transitions(partitions: Sequence[Partition], kinds: Indices) -> Indices | None:
     """Finer kinds, or None if the choices of each kind enter every block equally often."""
     leaders = np.zeros(kinds.max(initial=0) + 1, np.intp)
     leaders[kinds] = np.arange(len(kinds))
     marks = np.zeros(len(kinds), np.uint64)
-    for piece in transitions(lumps) if len(kinds) else ():
+    for piece in transitions(partitions) if len(kinds) else ():
         limits.reserve(64 * piece.nnz, DOING)
         spend(500 + piece.nnz / 8)
         rows, columns = (abs(piece - piece[leaders[kinds]]) > 2 * TOLERANCE * piece).nonzero()

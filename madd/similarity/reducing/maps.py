@@ -18,7 +18,7 @@ from madd.model.mdp import MDP
 from madd.policies.policy import Policy, ValueFunction
 from madd.runtime.errors import InputError
 from madd.similarity.matching.renaming import Renaming
-from madd.similarity.reducing.bisimulation import Lumped
+from madd.similarity.reducing.bisimulation import Partition
 from madd.similarity.wording import brief
 
 Function = TypeVar("Function", Policy, ValueFunction)
@@ -32,7 +32,7 @@ class StateImage(NamedTuple):
     actions: dict[str, str]
 
 
-class Bridge(ABC):
+class ModelMap(ABC):
     """A map of the states and actions of one model to those of another, which keeps what they do."""
 
     source: MDP
@@ -40,7 +40,7 @@ class Bridge(ABC):
 
     @property
     @abstractmethod
-    def back(self) -> "Bridge": ...
+    def back(self) -> "ModelMap": ...
 
     @abstractmethod
     def states(self, rows: Indices) -> tuple[Indices, Vector]:
@@ -80,9 +80,9 @@ def _numbers(mdp: MDP, actions: Iterable[str | None]) -> Indices:
 
 @dataclass(frozen=True)
 class _Carried:
-    """One step of a policy or of values, on the states of the bridge's target."""
+    """One step of a policy or of values, on the states of the map's target."""
 
-    bridge: Bridge
+    model_map: ModelMap
     whole: Policy | ValueFunction
     names: Renaming  # from the source to the function's variables, which may be in another order
     numbers: Indices | None  # of a policy's actions in the source
@@ -90,24 +90,24 @@ class _Carried:
 
     @property
     def function(self) -> StateFunction:
-        mine, theirs = self.whole.horizon, self.bridge.target.horizon
+        mine, theirs = self.whole.horizon, self.model_map.target.horizon
         return self.whole.at_step(0 if mine is None or theirs is None else max(0, mine - theirs + self.step))
 
     @property
     def columns(self) -> Sequence[Variable] | None:
-        return self.bridge.columns(self)
+        return self.model_map.columns(self)
 
     def at(self, states: Indices) -> Vector:
-        rows, known = self.bridge.back.states(states)
+        rows, known = self.model_map.back.states(states)
         found = np.where(known, self.function.at(_moved(self.names, rows, [0] * rows.shape[1])), np.nan)
         if self.numbers is not None:
             acting = np.flatnonzero(found > NO_ACTION)
             actions = self.numbers[found[acting].astype(np.intp)]
-            found[acting] = self.bridge.actions(rows[acting], actions, states[acting])
+            found[acting] = self.model_map.actions(rows[acting], actions, states[acting])
         return found
 
     def diagram(self) -> Diagram:
-        return self.bridge.diagram(self)
+        return self.model_map.diagram(self)
 
 
 def _moved(renaming: Renaming, rows: Indices, elsewhere: Iterable[int]) -> Indices:
@@ -118,7 +118,7 @@ def _moved(renaming: Renaming, rows: Indices, elsewhere: Iterable[int]) -> Indic
 
 
 @dataclass(frozen=True, eq=False)
-class Renamed(Bridge):
+class Renamed(ModelMap):
     """A renaming of the variables that matter. The others are taken to be as they are at the start."""
 
     source: MDP
@@ -184,39 +184,39 @@ class Renamed(Bridge):
 
 
 @dataclass(frozen=True, eq=False)
-class Merged(Bridge):
+class Merged(ModelMap):
     """A bisimulation between the reachable states of two models."""
 
     source: MDP
     target: MDP
-    here: Lumped
-    there: Lumped
+    here: Partition
+    there: Partition
 
     @cached_property
     def back(self) -> "Merged":
         return Merged(self.target, self.source, self.there, self.here)
 
     def states(self, rows: Indices) -> tuple[Indices, Vector]:
-        states = self.here.listing.bellman.numbers(rows)
-        return self.there.listing.rows[self.there.representatives[self.here.blocks[states]]], states >= 0
+        states = self.here.space.bellman.numbers(rows)
+        return self.there.space.rows[self.there.representatives[self.here.blocks[states]]], states >= 0
 
     @cached_property
     def _offers(self) -> tuple[Indices, Indices]:
-        keys = self._keys(self.there.listing.owners, self.there.kinds)
+        keys = self._keys(self.there.space.owners, self.there.kinds)
         keys, first = np.unique(keys, return_index=True)
-        return keys, self.there.listing.backup.actions[first]
+        return keys, self.there.space.backup.actions[first]
 
     def _keys(self, states: Indices, kinds: Indices) -> Indices:
         return states.astype(np.int64) * (int(self.there.kinds.max(initial=0)) + 1) + kinds
 
     def actions(self, rows: Indices, actions: Indices, images: Indices) -> Indices:
-        listing, (keys, offered) = self.here.listing, self._offers
-        kinds = self.here.kinds[listing.choices(listing.bellman.numbers(rows), actions)]
-        return offered[keys.searchsorted(self._keys(self.there.listing.bellman.numbers(images), kinds))]
+        space, (keys, offered) = self.here.space, self._offers
+        kinds = self.here.kinds[space.choices(space.bellman.numbers(rows), actions)]
+        return offered[keys.searchsorted(self._keys(self.there.space.bellman.numbers(images), kinds))]
 
     def examples(self, most: int) -> list[StateImage]:
         """The images of the source's first states."""
-        here, there = self.here.listing, self.there.listing
+        here, there = self.here.space, self.there.space
         rows, found = here.rows[:most], []
         for state, (row, image) in enumerate(zip(rows, self.states(rows)[0])):
             own = here.backup.actions[here.owners == state].astype(np.intp)
@@ -230,10 +230,10 @@ class Merged(Bridge):
         return found
 
     def columns(self, carried: _Carried) -> Sequence[Variable]:
-        return self.there.listing.variables
+        return self.there.space.variables
 
     def diagram(self, carried: _Carried) -> Diagram:
-        listing = self.there.listing
-        variables, numbers = listing.variables, carried.at(listing.rows)
+        space = self.there.space
+        variables, numbers = space.variables, carried.at(space.rows)
         solved = ~np.isnan(numbers)
-        return from_rows(variables, listing.rows[solved][:, [x.number for x in variables]], numbers[solved])
+        return from_rows(variables, space.rows[solved][:, [x.number for x in variables]], numbers[solved])

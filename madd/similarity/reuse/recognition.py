@@ -91,14 +91,14 @@ def solve_with(kb: Memory, problem: Problem, method: Method) -> Solution:
 
 def _restored(solution: Solution, problem: Problem) -> Solution:
     """The solution of the reordered problem, as one of the problem itself."""
-    bridge = Renamed.by_name(solution.mdp, problem.mdp)
+    model_map = Renamed.by_name(solution.mdp, problem.mdp)
     return replace(
         solution,
         problem=problem,
-        policy=bridge.carry(solution.policy),
-        table=solution.table and bridge.carry(solution.table),
-        bias=solution.bias and bridge.carry(solution.bias),
-        lookahead=solution.lookahead and partial(_q_values, bridge.back, solution.lookahead),
+        policy=model_map.carry(solution.policy),
+        table=solution.table and model_map.carry(solution.table),
+        bias=solution.bias and model_map.carry(solution.bias),
+        lookahead=solution.lookahead and partial(_q_values, model_map.back, solution.lookahead),
     )
 
 

@@ -1,7 +1,7 @@
 """A model without its names and numbers: what a knowledge base keeps in order to recognise it again."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache, cached_property
 from hashlib import blake2b
@@ -11,7 +11,7 @@ from typing import Any
 from madd.base.structure import MADD, MMADD
 from madd.base.variables import BOOLEAN, Variable
 from madd.meta.diagram import Diagram
-from madd.meta.knowledge_base.validation import check_structure, require
+from madd.meta.knowledge_base.validation import Damaged, check_structure, require
 from madd.meta.numbers import Number, divide, exact
 from madd.meta.operators import objects
 from madd.model.dbn import DBN, auxiliary_variable, is_auxiliary
@@ -151,51 +151,54 @@ class Skeleton:
         require(sorted(self.arities) == sorted(x.arity for x in donor.variables), "variables")
         for shape in self.shapes:
             check_structure(shape)
-        filling = _Filling(self, *_numbers(donor))
-        return MDP(
-            "",
-            filling.variables,
-            tuple(filling.action(f"a{i}", step) for i, step in enumerate(self.actions)),
-            reward=filling.terms(self.reward),
-            final_reward=filling.terms(self.final_reward),
-            goal=None if self.goal is None else filling.conditions(self.goal),
-            goal_reward=donor.goal_reward,
-            terminal=None if self.terminal is None else filling.conditions((self.terminal,))[0],
-            initial=None if self.initial is None else filling.action("", self.initial).transition,
-        )
+        try:
+            return _Filling(self, donor).model()
+        except IndexError:
+            raise Damaged("wrong index") from None
 
 
 class _Filling:
-    def __init__(
-        self, skeleton: Skeleton, probabilities: Sequence[Number], rewards: Sequence[Number]
-    ) -> None:
-        self._skeleton, self._probabilities, self._rewards = skeleton, probabilities, rewards
-        self.variables = tuple(
-            Variable(f"x{i}", BOOLEAN if arity == 2 else range(arity), i)
-            for i, arity in enumerate(skeleton.arities)
-        )
+    """Makes the diagrams of a skeleton, and trusts none of its numbers, as a file may have held them."""
+
+    def __init__(self, skeleton: Skeleton, donor: MDP) -> None:
+        self._skeleton, self._goal_reward = skeleton, donor.goal_reward
+        self._probabilities, self._rewards = _numbers(donor)
+        domains = (BOOLEAN if arity == 2 else range(arity) for arity in skeleton.arities)
+        self.variables = tuple(Variable(f"x{i}", values, i) for i, values in enumerate(domains))
         self._tables: dict[tuple[int, int], Diagram] = {}
+
+    def model(self) -> MDP:
+        own = self._skeleton
+        return MDP(
+            "",
+            self.variables,
+            tuple(self.action(f"a{i}", step) for i, step in enumerate(own.actions)),
+            reward=self.terms(own.reward),
+            final_reward=self.terms(own.final_reward),
+            goal=None if own.goal is None else self.conditions(own.goal),
+            goal_reward=self._goal_reward,
+            terminal=None if own.terminal is None else self.conditions((own.terminal,))[0],
+            initial=None if own.initial is None else self.action("", own.initial).transition,
+        )
 
     def action(self, name: str, step: Step) -> Action:
         limits.check()
-        require(
-            len(step.subjects) == len(step.effects) and len(step.draw_arities) == len(step.draws), "tables"
-        )
+        require((len(step.subjects), len(step.draw_arities)) == (len(step.effects), len(step.draws)), "CPTs")
         draws: dict[Variable, Diagram] = {}
         for arity, number in zip(step.draw_arities, step.draws):
             require(0 < arity < 2**24, "draws")
             table = self._table(number, arity, draws)
             draws[auxiliary_variable(len(draws), arity)] = table
-        subjects = [_item(self.variables, column) for column in step.subjects]
+        subjects = [self.variables[column] for column in step.subjects]
         effects = {x: self._table(number, x.arity, draws) for x, number in zip(subjects, step.effects)}
         return Action(name, DBN(effects, draws), self.conditions(step.precondition), self.terms(step.reward))
 
     def conditions(self, numbers: Row) -> tuple[Diagram, ...]:
-        sketches = [_item(self._skeleton.sketches, number) for number in numbers]
+        sketches = [self._skeleton.sketches[number] for number in numbers]
         return tuple(self._diagram(each, [int(row == (1,)) for row in each.supports]) for each in sketches)
 
     def terms(self, numbers: Row) -> tuple[Diagram, ...]:
-        sketches = [_item(self._skeleton.sketches, number) for number in numbers]
+        sketches = [self._skeleton.sketches[number] for number in numbers]
         return tuple(self._diagram(each, list(map(self._reward, each.ranks))) for each in sketches)
 
     def _reward(self, rank: int) -> Number:
@@ -205,12 +208,10 @@ class _Filling:
 
     def _table(self, number: int, arity: int, draws: dict[Variable, Diagram]) -> Diagram:
         if (number, arity) not in self._tables:
-            sketch = _item(self._skeleton.sketches, number)
+            sketch = self._skeleton.sketches[number]
             require(len(sketch.ranks) == sum(map(len, sketch.supports)), "ranks")
             ranks = iter(sketch.ranks)
-            values = [
-                self._distribution(row, list(islice(ranks, len(row))), arity) for row in sketch.supports
-            ]
+            values = [self._distribution(x, list(islice(ranks, len(x))), arity) for x in sketch.supports]
             self._tables[number, arity] = self._diagram(sketch, values, may_draw=True)
         table = self._tables[number, arity]
         require(all(x in draws for x in table.variables if is_auxiliary(x)), "draws")
@@ -225,7 +226,7 @@ class _Filling:
         return Distribution(zip(support, chances))
 
     def _diagram(self, sketch: Sketch, values: list[Any], may_draw: bool = False) -> Diagram:
-        meta, count = _item(self._skeleton.shapes, sketch.shape), len(self.variables)
+        meta, count = self._skeleton.shapes[sketch.shape], len(self.variables)
         require(_rise(sketch.columns, 2**24 if may_draw else count) and len(values) == meta.slots, "diagrams")
         variables = tuple(
             self.variables[column] if column < count else auxiliary_variable(column - count, arity)
@@ -249,11 +250,6 @@ def _numbers(mdp: MDP) -> tuple[list[Number], list[Number]]:
 
 def _digest(*parts: Any) -> bytes:
     return blake2b(repr(parts).encode(), digest_size=24).digest()
-
-
-def _item(items: Sequence[Any], number: int) -> Any:
-    require(0 <= number < len(items), "index")
-    return items[number]
 
 
 def _rise(row: Row, bound: int) -> bool:

@@ -65,9 +65,9 @@ class Basis:
     ) -> Iterator[tuple[Feature, Any, Cell]]:
         """Amounts are in units of the most that one Boolean has at stake, so the scale of rewards may differ."""
         mdp, cells = problem.mdp, state.cells
-        flags = {each.variables[0]: each.stakes for each in census.neighbourhoods if each.moves is None}
-        stakes = (high - low for low, high in flags.values() if problem.objective == "reward")
-        unit = float(max(stakes, default=0)) or 1.0
+        flags = {each.variables[0]: each.payoffs for each in census.neighbourhoods if each.moves is None}
+        payoffs = (high - low for low, high in flags.values() if problem.objective == "reward")
+        unit = float(max(payoffs, default=0)) or 1.0
         yield Feature(None, "constant"), unit, ONE
         if mdp.goal is not None:
             reached = cells.product(cells.mean(x, state.now) for x in mdp.goal)
@@ -112,8 +112,11 @@ class _State:
 def _places(walk: Neighbourhood, model: Neighbourhood) -> Iterator[tuple[int, str, float]]:
     """Values of the `walk`, each with a feature of the `model` and how much of it they have, in its rewards."""
     if "destination" in model.rule.mechanisms:
-        near, (mine, theirs) = _nearness(walk), (float(max(x.stakes) - min(x.stakes)) for x in (walk, model))
-        for v in range(len(walk.stakes)):
+        near, (mine, theirs) = (
+            _nearness(walk),
+            (float(max(x.payoffs) - min(x.payoffs)) for x in (walk, model)),
+        )
+        for v in range(len(walk.payoffs)):
             yield v, "nearness" if v in near else "cut off", near.get(v, 1) * mine / theirs
     elif length := _ranks(model).max():
         (stretch, worth), last = _scales(walk, model), min(length, _KNOTS)
@@ -127,7 +130,7 @@ def _ranks(walk: Neighbourhood) -> Vector:
     """Numbers go by their size, and other values by their reward."""
     values = walk.variables[0].values
     is_numeric = len(walk.variables) == 1 and all(isinstance(value, Real) for value in values)
-    return np.unique(np.array(values if is_numeric else walk.stakes, float), return_inverse=True)[1]
+    return np.unique(np.array(values if is_numeric else walk.payoffs, float), return_inverse=True)[1]
 
 
 def _scales(walk: Neighbourhood, model: Neighbourhood) -> tuple[float, float]:
@@ -137,7 +140,7 @@ def _scales(walk: Neighbourhood, model: Neighbourhood) -> tuple[float, float]:
     by its length or by its moves, whichever makes the rewards along it fit better.
     """
     (mine, earned), (theirs, wanted) = (
-        (np.sort(ranks := _ranks(x)), np.array(x.stakes, float)[np.argsort(ranks)]) for x in (walk, model)
+        (np.sort(ranks := _ranks(x)), np.array(x.payoffs, float)[np.argsort(ranks)]) for x in (walk, model)
     )
 
     def fit(stretch: float) -> tuple[float, float, float]:
@@ -161,8 +164,8 @@ def _stride(walk: Neighbourhood) -> float:
 
 def _nearness(walk: Neighbourhood) -> dict[int, float]:
     """The chance of passing no trap on the best path to the best value, times a discount of 1/e for the longest."""
-    best = max(walk.stakes)
-    targets = [v for v, stake in enumerate(walk.stakes) if stake == best]
+    best = max(walk.payoffs)
+    targets = [v for v, payoff in enumerate(walk.payoffs) if payoff == best]
     rows = [(v, row) for moves in walk.moves or () for v, row in moves.items()]
     backwards = nx.DiGraph((w, v) for v, row in rows for w in row)
     backwards.add_nodes_from(targets)

@@ -19,7 +19,7 @@ from madd.runtime.work import SECOND, attempt
 from madd.similarity.deciding.profile import Profile, pays_at_horizon
 from madd.similarity.deciding.verdicts import Finding
 from madd.similarity.matching.closeness import TOLERANCE
-from madd.similarity.reducing.maps import Bridge, Renamed
+from madd.similarity.reducing.maps import ModelMap, Renamed
 from madd.similarity.reuse.aligning import align
 from madd.similarity.reuse.recognition import solve_with
 from madd.solving.evaluation import evaluate
@@ -95,7 +95,7 @@ def transfer(
     a: Profile, b: Profile, given: MDP, finding: Finding, kb: Memory, measure: bool, is_promised: bool
 ) -> Transfer:
     """`given` is B with the final reward that its profile may leave out."""
-    first, second, bridge = _prepared(a, b, finding)
+    first, second, model_map = _prepared(a, b, finding)
     tried = b.reduction.stripped if finding.verdict == "homomorphic" else b.mdp
     if pays_at_horizon(given) and not pays_at_horizon(b.mdp):
         second = tried = given
@@ -123,7 +123,7 @@ def transfer(
     alone = solve(second, kb=KnowledgeBase()) if measure else None
     cold = Work(alone.abr.computed, alone.abr.reused, alone.seconds) if alone else None
 
-    policy = bridge.carry(source.policy)
+    policy = model_map.carry(source.policy)
     followed = _sharpened(evaluate(tried, policy), partial(evaluate, tried, policy))
     target = _sharpened(target, partial(warmly, aligned or second))
     value, optimum = _headline(followed), _headline(target)
@@ -136,7 +136,7 @@ def transfer(
     missed = chances if chances[1] is not None and chances[0] < (1 - TOLERANCE) * chances[1] else None
     loss = math.inf if missed else gap if gap > margin else 0.0  # no saving makes up for a missed goal
     is_exact = is_promised and not loss  # over many steps, numbers that count as equal can come to matter
-    values = bridge.carry(source.values)
+    values = model_map.carry(source.values)
     return Transfer(policy, values, is_exact, value, optimum, loss, warm, cold, margin, everywhere, missed)
 
 
@@ -152,19 +152,19 @@ def _sharpened(result: Any, run: Callable[..., Any]) -> Any:
     return result
 
 
-def _prepared(a: Profile, b: Profile, finding: Finding) -> tuple[MDP, MDP, Bridge]:
-    """The two models to solve, the first from where B starts, and the bridge from the first to B."""
-    assert finding.bridge is not None
+def _prepared(a: Profile, b: Profile, finding: Finding) -> tuple[MDP, MDP, ModelMap]:
+    """The two models to solve, the first from where B starts, and the map from the first to B."""
+    assert finding.model_map is not None
     if finding.mapping is None:
-        return a.reduction.stripped, b.reduction.stripped, finding.bridge
+        return a.reduction.stripped, b.reduction.stripped, finding.model_map
     (first, second), back = (graph.form.mdp for graph in finding.graphs), finding.mapping.inverse
     kept = {name: name for name in first.action_names}, b.reduction.kept_for
-    bridge = (
+    model_map = (
         Renamed.of(first, b.mdp, finding.mapping, kept)
         if finding.verdict == "homomorphic"
-        else finding.bridge
+        else finding.model_map
     )
-    return replace(first, initial=second.initial and back.network(second.initial)), second, bridge
+    return replace(first, initial=second.initial and back.network(second.initial)), second, model_map
 
 
 def _headline(result: Any) -> float:
