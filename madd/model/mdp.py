@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache, cached_property, partial, wraps
-from typing import TYPE_CHECKING, Any, TypeVar
+from functools import cache, cached_property, partial
+from typing import TYPE_CHECKING, Any
 
 from madd.base.variables import Role, Variable, spell
 from madd.meta.diagram import Diagram, reduce
@@ -21,7 +21,7 @@ from madd.model.expressions.drafts import TooLarge
 from madd.model.expressions.terms import chain
 from madd.model.matrices import Matrices
 from madd.model.provenance import Provenance
-from madd.model.query import OWN, Objective, Query
+from madd.model.query import OWN, Objective, Query, taking_query_fields, with_query
 from madd.model.states import whole_state
 from madd.runtime import work
 from madd.runtime.errors import InputError, Place, unknown
@@ -34,23 +34,8 @@ MAX_GROUND = 1_000_000  # variables, and actions, that a file may give a model
 
 DYNAMICS = ("variables", "actions", "reward", "final_reward", "goal", "terminal")
 
-Model = TypeVar("Model", bound=type)
 
-
-def _with_query(named: dict[str, Any], query: Query) -> dict[str, Any]:
-    """Keywords for a model, with `horizon=` and the other fields of a query moved into `query=`."""
-    asked = {name: named.pop(name) for name in named.keys() & vars(OWN).keys() - {"goal", "reward"}}
-    return named | {"query": replace(named.get("query", query), **asked)} if asked else named
-
-
-def _taking_query_fields(model: Model) -> Model:
-    construct = vars(model)["__init__"]
-    init = wraps(construct)(lambda *parts, **named: construct(*parts, **_with_query(named, OWN)))
-    model.__init__ = init  # type: ignore[misc]
-    return model
-
-
-@_taking_query_fields
+@taking_query_fields
 @dataclass(frozen=True, eq=False)
 class MDP:
     """A Markov decision process whose states are the settings of some variables.
@@ -73,7 +58,7 @@ class MDP:
     provenance    what the reader knows beyond the dynamics
 
     A reader may also hold the dynamics as expressions (`description`), as `matrices` or as guarded `commands`.
-    The diagrams are then made only when they are first read, or when the model is pickled.
+    The diagrams are then made only when they are first read, as they are by pickling but not by `replace`.
     """
 
     name: str
@@ -110,12 +95,7 @@ class MDP:
         self._take_adds()
         if self.provenance.origin or self.provenance.defined:
             self.as_read(origin=None, defined={})
-        if is_deferred(self.provenance, "doubt"):
-            vars(self).update(
-                actions=Deferred(_admitted, vars(self)["actions"], self.provenance, self.horizon)
-            )
-        elif self.provenance.doubt:
-            self.provenance.doubt.admit(self.horizon)
+        vars(self).update(actions=self.provenance.admitted(vars(self)["actions"], self.horizon))
         if self.initial is not None:
             for variable in self.variables:
                 table = self.initial.effects.get(variable)
@@ -137,11 +117,8 @@ class MDP:
 
         def action(given: Action) -> Action:
             own = vars(given)
-            network, precondition, reward = (
-                own["transition"],
-                taken(own["precondition"]),
-                taken(own["reward"]),
-            )
+            network, precondition = own["transition"], taken(own["precondition"])
+            reward = taken(own["reward"])
             if type(network) is not Deferred and network.has_adds:
                 network = network.map(lambda cpt: rebound(cpt, self._variables))
             elif precondition is own["precondition"] and reward is own["reward"]:
@@ -160,7 +137,7 @@ class MDP:
 
         Unlike `dataclasses.replace`, this makes no diagram that has not been made yet.
         """
-        return replace(self, **_with_query(changes, self.query))
+        return replace(self, **with_query(changes, self.query))
 
     __replace__ = replace  # for copy.replace
 
@@ -194,18 +171,14 @@ class MDP:
         return replace(self, provenance=replace(self.provenance, notes=(*self.notes, *notes)))
 
     def as_read(self, **parts: Any) -> "MDP":
-        """For readers: gives this very model the parts of its provenance that a changed copy loses."""
-        vars(self).update(provenance=replace(self.provenance, **parts))
-        return self
+        """For readers: gives this very model the `parts` that a changed copy may lose.
 
-    def described(self, description: Description | None) -> "MDP":
-        """For readers: gives this very model its description in expressions."""
-        vars(self).update(description=description)
-        return self
-
-    def with_matrices(self, matrices: Matrices | None) -> "MDP":
-        """For readers: gives this very model its matrices."""
-        vars(self).update(matrices=matrices)
+        They are its `description` and `matrices`, and the `origin` and `defined` of its provenance.
+        """
+        forms: dict[str, Any] = {
+            name: parts.pop(name) for name in ("description", "matrices") if name in parts
+        }
+        vars(self).update(forms, provenance=replace(self.provenance, **parts))
         return self
 
     @property
@@ -407,9 +380,7 @@ class MDP:
 
         A value for an atom such as `P(den)` wins over one for its fluent `P`.
         """
-        values, wholes = values or {}, self.provenance.wholes if self.parameters else {}
-        spread = {atom: values[name] for name in wholes if name in values for atom in wholes[name]}
-        values = spread | {name: values[name] for name in values if name not in wholes}
+        values = self.provenance.by_atom(values or {}) if self.parameters else values or {}
         for name in values:
             if name not in self.parameters:
                 if self.provenance.origin and not self.parameters:
@@ -444,14 +415,6 @@ class MDP:
             controls = len(self.description.controls) if self.description else 0
             actions = counted(controls, "action variable") if controls else "actions not listed"
         return f"MDP({self.name!r}, {counted(len(self.variables), 'variable')}, {actions})"
-
-
-def _admitted(actions: Any, provenance: Provenance, horizon: int | None) -> Any:
-    """The actions, unless making them shows that the model is not defined for so many steps."""
-    actions = made(actions)
-    if provenance.doubt:
-        provenance.doubt.admit(horizon)
-    return actions
 
 
 def require_model(given: object) -> MDP:

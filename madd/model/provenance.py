@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from madd.meta.diagram import Diagram
 from madd.meta.numbers import Number
-from madd.model.deferred import Deferred, on_demand
+from madd.model.deferred import Deferred, is_deferred, made, on_demand
 from madd.runtime.errors import InputError
 
 
@@ -44,3 +44,18 @@ class Provenance:
     origin: Callable[..., Any] | None = None  # reads the file again with other `parameters` or `leave_open`
     # For each action, where the file defines it, if it may not be once an episode has ended.
     defined: "Mapping[str, tuple[Diagram, ...]] | Deferred" = field(default_factory=dict)
+
+    def admitted(self, actions: Any, horizon: int | None) -> Any:
+        """A model's actions, unless it is not defined for so many steps. That may show only as they are made."""
+
+        def checked(actions: Any) -> Any:
+            if self.doubt:
+                self.doubt.admit(horizon)
+            return actions
+
+        return Deferred(lambda: checked(made(actions))) if is_deferred(self, "doubt") else checked(actions)
+
+    def by_atom(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """Values of parameters, with that of a fluent spread over those of its atoms that have none."""
+        spread = {atom: values[name] for name in values for atom in self.wholes.get(name, ())}
+        return spread | {name: values[name] for name in values if name not in self.wholes}

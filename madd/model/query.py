@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import wraps
 from numbers import Real
 from typing import Any, Literal, TypedDict, get_args
 
@@ -133,3 +134,16 @@ def query_of(asked: Mapping[str, Any]) -> Query:
     if not isinstance(whole := given.pop("query", OWN), Query):
         raise InputError(f"expected a madd.Query, found {whole!r:.40}")
     return replace(whole, **given)
+
+
+def with_query(named: dict[str, Any], query: Query) -> dict[str, Any]:
+    """Keywords for a model, with `horizon=` and the other fields of a query moved into `query=`."""
+    asked = {name: named.pop(name) for name in named.keys() & vars(OWN).keys() - {"goal", "reward"}}
+    return named | {"query": replace(named.get("query", query), **asked)} if asked else named
+
+
+def taking_query_fields(model: Any) -> Any:
+    """Lets the constructor of a class of models take such keywords."""
+    construct = model.__init__
+    model.__init__ = wraps(construct)(lambda *parts, **named: construct(*parts, **with_query(named, OWN)))
+    return model

@@ -106,7 +106,7 @@ def induced_chain(problem: Problem, chooser: Chooser) -> Problem | None:
         return None
     if (choices := matrices.choices(going, actions)).min(initial=0) < 0:
         return None
-    return replace(problem, mdp=copy(mdp).with_matrices(matrices.only(choices)))
+    return replace(problem, mdp=copy(mdp).as_read(matrices=matrices.only(choices)))
 
 
 def _bound(mdp: MDP, choices: Diagram) -> MDP | None:

@@ -92,7 +92,9 @@ def with_diagrams(task: GroundTask, description: Description, expansion: Expansi
     if breaches:
         inside = expansion.condition(chain("and", task.integers.inside())).diagrams
         mdp = enforce_invariants(mdp, breaches, expansion.merged("&", inside))
-    return (settle(mdp, gaps, list(breaches)) if gaps else mdp).described(task.with_invariants(description))
+    return (settle(mdp, gaps, list(breaches)) if gaps else mdp).as_read(
+        description=task.with_invariants(description)
+    )
 
 
 def _actions(

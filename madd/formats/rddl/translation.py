@@ -69,7 +69,7 @@ def _model(task: GroundTask) -> MDP:
         reward=later(lambda: whole().reward),
         terminal=None if terms.terminal == 0 else later(lambda: whole().terminal),
         provenance=read,
-    ).described(terms)
+    ).as_read(description=terms)
     return mdp if is_defined else mdp.as_read(defined=later(lambda: whole().provenance.defined))
 
 

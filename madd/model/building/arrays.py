@@ -113,7 +113,7 @@ def from_arrays(
         initial=start,
         query=Query(horizon=horizon, discount=discount),
         provenance=Provenance((*rescalings.notes, *notes)),
-    ).with_matrices(matrices.ending(in_goal | in_terminal))
+    ).as_read(matrices=matrices.ending(in_goal | in_terminal))
 
 
 def _axes(given: Any) -> int:

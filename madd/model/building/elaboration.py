@@ -152,7 +152,7 @@ class Elaboration:
             query=query,
             parameters=dict(declared.parameters),
         )
-        return mdp.described(description).with_matrices(matrices)
+        return mdp.as_read(description=description, matrices=matrices)
 
     def _wants_matrices(self, query: Query) -> bool:
         """An endless process is solved for all states. Any other is tabulated only as the quicker way to check it."""
