@@ -5,15 +5,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from madd.base.variables import Variable
 from madd.formats.jani.document import Document, Object
-from madd.formats.prism.program import REFUSED, refusal
-from madd.formats.prism.scope import Constant, Constants, Declaration, Function, Scope, Typed, declare
+from madd.formats.prism.program import REFUSED, Constant, Declaration, Function, declare, refusal
+from madd.formats.prism.scope import Reading, Scope, Typed
 from madd.formats.prism.syntax import Phrase
 from madd.model.commands.composition import Overlaps
 from madd.model.commands.system import Command, Outcome, Synchronisation, System
 from madd.model.expressions.terms import Term, atom, cases, chain, memoised, relation, substitution
-from madd.model.mdp import require_few
 from madd.runtime import limits
 from madd.runtime.errors import unknown
 
@@ -29,6 +27,23 @@ class _Target(NamedTuple):
     @property
     def tag(self) -> Any:
         return self.atom.tag
+
+
+class _Effects(NamedTuple):
+    """Of some edges: the first level that writes each atom, the last that reads it, and the rewards that they set."""
+
+    writes: dict[Term, int]
+    reads: dict[Term, int]
+    rewards: set[str]
+
+    def interacts(self, other: "_Effects") -> bool:
+        """Two that set parts of one reward do, as the reward need not be their sum."""
+        sees = (
+            level < a.reads.get(x, level)
+            for a, b in ((self, other), (other, self))
+            for x, level in b.writes.items()
+        )
+        return bool(self.writes.keys() & other.writes.keys() or self.rewards & other.rewards or any(sees))
 
 
 class _Transient(NamedTuple):
@@ -52,35 +67,27 @@ class _Instance(NamedTuple):
 
 
 class Network:
-    def __init__(self, document: Document, constants: Constants) -> None:
-        self._document, self._root = document, document.root
-        self._overlaps, self._starts = Overlaps(), list[Any]()
-        self._states: dict[Term, Variable] = {}
+    def __init__(self, document: Document, reading: Reading) -> None:
+        self._document, self._root, self._reading = document, document.root, reading
+        self._overlaps, self._starts = Overlaps(), reading.starts
         self._transients: dict[Term, _Transient] = {}
-        self._visible: dict[
-            str, Typed
-        ] = {}  # to properties: all variables, under the names that the model gives them
-        self._reads = memoised(
-            lambda term: (
-                frozenset().union(*map(self._reads, term.parts)) if term.parts else frozenset([term])
-            ),
-            lambda _: frozenset(),
-        )
-        kind = self._root.field("type", str)
+        self._visible: dict[str, Typed] = {}  # to properties: all variables, under the model's names for them
+        self._reads = memoised(self._atoms, lambda _: frozenset())
+        if (kind := self._root.field("type", str)) in REFUSED:
+            raise self._root.error(refusal(kind))
         if kind not in _IS_CHAIN:
-            raise self._root.error(
-                refusal(kind) if kind in REFUSED else f"expected an mdp or a dtmc, found {kind!r:.40}"
-            )
+            raise self._root.error(f"expected an mdp or a dtmc, found {kind!r:.40}")
         names: dict[str, Any] = {}
         for each in self._root.items_of("constants"):
-            base, low, high = each.type()
-            declare(
-                names, each.name(), Constant(each.name(), base, each.optional("value"), low, high), "name"
-            )
-        self._global = Scope(_functions(self._root, names), constants, {})
+            name, (base, low, high) = each.name(), each.type()
+            declare(names, name, Constant(name, base, each.optional("value"), low, high), "name")
+        self._global = Scope(_functions(self._root, names), reading, {})
         self.properties: dict[str, Phrase] = {}
         for each in self._root.items_of("properties"):
             declare(self.properties, each.name(), each.expression("expression"), "property")
+
+    def _atoms(self, term: Term) -> frozenset[Term]:
+        return frozenset().union(*map(self._reads, term.parts)) if term.parts else frozenset([term])
 
     def system(self) -> tuple[System, Scope]:
         """The commands, and the scope of the properties."""
@@ -89,9 +96,7 @@ class Network:
         instances = list(self._instances(composition.items_of("elements")))
         for instance in instances:
             self._locate(instance)
-        self._now = substitution(
-            {x: cases([*each.cases, each.initial]) for x, each in self._transients.items()}
-        )
+        self._now = substitution({x: cases([*own.cases, own.initial]) for x, own in self._transients.items()})
         self._starts.append(self._global.condition(root.wrapped("restrict-initial", True)))
         labels, earned = {}, {}
         for name, value in self._global.variables.items():
@@ -99,22 +104,17 @@ class Network:
                 labels[name] = self._now(value.term)
             elif value.term in self._transients:
                 earned[name] = value.term, frozenset(["steps", "exit"])
-        inner = Scope(self._global.names, self._global.constants, self._visible)
-        earned |= {
-            name: (inner.number(node), moments) for name, (node, moments) in self._document.rewards.items()
-        }
-        self._on_steps = {name: term for name, (term, moments) in earned.items() if "steps" in moments}
+        inner = replace(self._global, variables=self._visible)
+        earned |= {name: (inner.number(node), when) for name, (node, when) in self._document.rewards.items()}
+        self._on_steps = {name: term for name, (term, when) in earned.items() if "steps" in when}
         self._at_rest = substitution({x: each.initial for x, each in self._transients.items()})
         synchronisations = tuple(filter(None, self._synchronisations(composition, instances)))
-        rewards = {
-            name: self._now(term) if "exit" in moments else 0 for name, (term, moments) in earned.items()
-        }
+        rewards = {name: self._now(term) if "exit" in when else 0 for name, (term, when) in earned.items()}
         initial, is_chain = self._now(chain("and", self._starts)), _IS_CHAIN[root["type"]]
-        system = System(
-            self._states, synchronisations, initial, is_chain, labels, rewards, inner.constants.present
-        )
+        states, parameters = self._reading.states, self._reading.present
+        system = System(states, synchronisations, initial, is_chain, labels, rewards, parameters)
         now = {name: value._replace(term=self._now(value.term)) for name, value in self._visible.items()}
-        return system, Scope(inner.names, inner.constants, now)
+        return system, replace(inner, variables=now)
 
     def _instances(self, elements: list[Object]) -> Iterator[_Instance]:
         automata: dict[str, Object] = {}
@@ -132,17 +132,18 @@ class Network:
             seen[name := automaton["name"]] += 1
             name += f"_{seen[name]}" * (copies[name] > 1)
             names = ChainMap(_functions(automaton, {}), outer.names)  # type: ignore[arg-type]
-            scope, locations = Scope(names, outer.constants, dict(outer.variables)), dict[str, int]()
+            scope, locations = Scope(names, outer.reading, dict(outer.variables)), dict[str, int]()
             for each in automaton.items_of("locations"):
                 declare(locations, each.name(), len(locations), "location")
             location = 0
             if len(locations) > 1:
                 low, high = (automaton.node("literal", end, "int") for end in (0, len(locations) - 1))
                 declared = Declaration(automaton.name(), "int", low, high, None)
-                location = self._variable(declared, scope, f"{name}_location").term
-            self._declare(
-                automaton, scope, {x: f"{name}_{x}" for x in owners if owners[x] > 1 or x in outer.variables}
-            )
+                value = scope.variable(declared, f"{name}_location")
+                declare(self._visible, automaton.node("name", f"{name}_location"), value, "variable")
+                location = value.term
+            ambiguous = (x for x in owners if owners[x] > 1 or x in outer.variables)
+            self._declare(automaton, scope, {x: f"{name}_{x}" for x in ambiguous})
             yield _Instance(name, automaton, scope, locations, location)
 
     def _declare(self, holder: Object, scope: Scope, longer: dict[str, str]) -> None:
@@ -153,28 +154,18 @@ class Network:
             declared = Declaration(each.name(), base, low, high, each.optional("initial-value"))
             name = longer.get(each["name"], each["name"])
             if each.field("transient", bool, False):
-                value = Typed(
-                    atom("state", name, "bool" if declared.type == "bool" else "number"), declared.type
-                )
-                initial = scope.typed(each.expression("initial-value"), declared.type).term
+                value = Typed(atom("state", name, "bool" if base == "bool" else "number"), base)
+                initial = scope.typed(each.expression("initial-value"), base).term
                 self._transients[value.term] = _Transient(initial, [])
-                declare(self._visible, declared.name.like("name", name), value, "variable")
-            elif declared.type == "real":
+            elif base == "real":
                 raise each.error(f"'{name}' is real, which only a transient variable can be")
-            elif declared.initial is None and declared.type == "int" and not (declared.low and declared.high):
+            elif declared.initial is None and base == "int" and not (low and high):
                 raise each.error(f"'{name}' needs an initial value, or both bounds")
             else:
-                value = self._variable(declared, scope, name)
+                value = scope.variable(declared, name)
+            declare(self._visible, each.node("name", name), value, "variable")
             declare(own, declared.name, value, "variable")
         scope.variables = {**scope.variables, **own}
-
-    def _variable(self, declared: Declaration, scope: Scope, name: str) -> Typed:
-        require_few(len(self._states) + 1, "variables")
-        value, variable = scope.variable(declared, name, len(self._states))
-        declare(self._visible, declared.name.like("name", name), value, "variable")
-        self._states[value.term] = variable
-        self._starts.append(scope.at_first(declared, value))
-        return value
 
     def _locate(self, instance: _Instance) -> None:
         """Note where an automaton starts, and what its locations give to transient variables."""
@@ -222,18 +213,16 @@ class Network:
                 outcomes.append(Outcome(self._now(scope.number(each.wrapped("probability", 1))), assignments))
             if not outcomes:
                 raise edge.error("an edge needs a destination")
-            command = Command(
-                self._now(guard), tuple(outcomes), f"{instance.name}.{number}", edge.node("edge").place
-            )
+            name, place = f"{instance.name}.{number}", edge.node("edge").place
+            command = Command(self._now(guard), tuple(outcomes), name, place)
             found.setdefault(edge.field("action", str, None), []).append(command)
         for action in inputs:
             otherwise = relation("not", chain("or", (command.guard for command in found[action])))
             found[action].append(Command(otherwise, (Outcome(1, {}),), f"{instance.name}.0"))
         return found
 
-    def _synchronisations(
-        self, composition: Object, instances: list[_Instance]
-    ) -> Iterator[Synchronisation | None]:
+    def _synchronisations(self, composition: Object, instances: list[_Instance]) -> Iterator[Any]:
+        """Each Synchronisation, or None for one that can never happen."""
         elements, vectors = composition["elements"], composition.items_of("syncs")
         edges = [self._edges(each, x.items_of("input-enable", str)) for each, x in zip(instances, elements)]
         for own in edges:
@@ -258,37 +247,24 @@ class Network:
 
     def _synchronised(self, label: str, groups: Sequence[Sequence[Command]]) -> Synchronisation | None:
         if groups[1:]:
-            assigned: list[list[tuple[Any, Any]]] = [
-                [item for c in group for x in c.outcomes for item in x.assignments.items()]
-                for group in groups
-            ]
-            first = [
-                {t.atom: t.level for t, _ in sorted(items, key=lambda item: -item[0].level)}
-                for items in assigned
-            ]
-            # Two that set parts of one reward interact, as the reward need not be their sum.
-            paying = [
-                {x for x, term in self._on_steps.items() if self._reads(term) & own.keys()} for own in first
-            ]
-
-            def sees(i: int, j: int) -> bool:
-                lowest = min(first[j].values(), default=0)
-                later = ((t.level, value) for t, value in assigned[i] if t.level > lowest)
-                return any(
-                    first[j].get(x, level) < level for level, value in later for x in self._reads(value)
-                )
-
-            groups = self._overlaps.regrouped(
-                groups,
-                lambda i, j: bool(
-                    first[i].keys() & first[j].keys() or paying[i] & paying[j] or sees(i, j) or sees(j, i)
-                ),
-            )
+            effects = list(map(self._effects, groups))
+            groups = self._overlaps.regrouped(groups, lambda i, j: effects[i].interacts(effects[j]))
         groups = [
-            [replace(c, outcomes=tuple(map(self._resolved, c.outcomes))) for c in group] for group in groups
+            [replace(c, outcomes=tuple(map(self._resolved, c.outcomes))) for c in own] for own in groups
         ]
         rewards = {name: rest for name, term in self._on_steps.items() if (rest := self._at_rest(term)) != 0}
         return self._overlaps.synchronisation(label, groups, rewards)
+
+    def _effects(self, edges: Sequence[Command]) -> _Effects:
+        items: list[Any] = [
+            item for edge in edges for each in edge.outcomes for item in each.assignments.items()
+        ]
+        items.sort(key=lambda item: item[0].level)
+        writes = {target.atom: target.level for target, _ in reversed(items)}
+        reads = {x: target.level for target, value in items for x in self._reads(value)}
+        return _Effects(
+            writes, reads, {x for x, term in self._on_steps.items() if self._reads(term) & writes.keys()}
+        )
 
     def _resolved(self, outcome: Outcome) -> Outcome:
         """An outcome whose assignments all read the old state, and whose transient values have become rewards."""
@@ -296,9 +272,7 @@ class Network:
         assignments: dict[Any, Any] = dict(outcome.assignments)
         for level in sorted({target.level for target in assignments}):
             so_far = substitution(dict(values)) if values else lambda term: term
-            values |= {
-                target.atom: so_far(term) for target, term in assignments.items() if target.level == level
-            }
+            values |= {x.atom: so_far(term) for x, term in assignments.items() if x.level == level}
         if self._transients:
             values = {x: self._now(term) for x, term in values.items()}
         rewards = {}
@@ -306,9 +280,7 @@ class Network:
             after = substitution(passed)
             for name, term in self._on_steps.items():
                 if not self._reads(term).isdisjoint(passed):
-                    rewards[name] = chain(
-                        "+", [self._at_rest(after(term)), chain("*", [self._at_rest(term), -1])]
-                    )
+                    rewards[name] = self._at_rest(chain("+", [after(term), chain("*", [term, -1])]))
         return Outcome(outcome.probability, {x: term for x, term in values.items() if term is not x}, rewards)
 
 

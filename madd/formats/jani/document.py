@@ -15,22 +15,10 @@ from madd.runtime.errors import InputError, Place, unknown
 from madd.runtime.files import parse_json
 
 _KINDS = {str: "a string", list: "a list", bool: "true or false", int: "an integer"}
+_TYPES = {bool: "bool", int: "int"}
 _BINARY = {"∨": "|", "∧": "&", "⇒": "=>", "≠": "!=", "≤": "<=", "≥": ">="} | {x: x for x in "=<>+-*/%"}
-_FUNCTIONS = (
-    "floor",
-    "ceil",
-    "abs",
-    "sgn",
-    "sin",
-    "cos",
-    "tan",
-    "asin",
-    "acos",
-    "atan",
-    "sinh",
-    "cosh",
-    "tanh",
-)
+_TRIGONOMETRIC = [form.format(name) for name in ("sin", "cos", "tan") for form in ("{}", "a{}", "{}h")]
+_FUNCTIONS = ("floor", "ceil", "abs", "sgn", *_TRIGONOMETRIC)
 _FILTERS = {"values": "values", "∀": "forall", "∃": "exists"}
 _REFUSED = {
     **dict.fromkeys(("aa", "av", "ac"), "arrays"),
@@ -70,10 +58,8 @@ class Object(dict[str, Any]):
         """A list of objects, or of this kind. It may be left out."""
         found: list[Any] = self.field(key, list, [])
         for each in found:
-            if type(each) is not (kind or Object):
-                raise self.error(
-                    f'expected {_KINDS.get(kind or Object, "an object")} in "{key}", found {each!r:.40}'
-                )
+            if type(each) is not (kind := kind or Object):
+                raise self.error(f'expected {_KINDS.get(kind, "an object")} in "{key}", found {each!r:.40}')
         return found
 
     def name(self, key: str = "name") -> Phrase:
@@ -95,11 +81,8 @@ class Object(dict[str, Any]):
         if type(given) is Object:
             if given.field("kind", str) != "bounded":
                 raise given.error(f"{given['kind']:.20} types are not supported")
-            given, low, high = (
-                given.field("base", str),
-                given.optional("lower-bound"),
-                given.optional("upper-bound"),
-            )
+            low, high = given.optional("lower-bound"), given.optional("upper-bound")
+            given = given.field("base", str)
         if given in ("clock", "continuous"):
             raise self.error(refusal(given))
         if given not in ("bool", "int", "real"):
@@ -153,9 +136,7 @@ def _syntax(value: Any, parent: Object) -> Phrase:
     if kind is not Object:
         if value is None or kind in (list, float):  # the floats are NaN and the infinities
             raise parent.error(f"expected an expression, found {value!r:.40}")
-        return parent.node(
-            "literal", int(value) if kind is bool else value, {bool: "bool", int: "int"}.get(kind, "real")
-        )
+        return parent.node("literal", int(value) if kind is bool else value, _TYPES.get(kind, "real"))
     operator = value.get("op")
     if type(operator) is not str:
         if value.get("constant") in ("e", "π"):
@@ -186,9 +167,8 @@ def _syntax(value: Any, parent: Object) -> Phrase:
         is_negative = part.like("<", part, _syntax(0, value))
         return value.node("?", is_negative, part.like("call", "ceil", part), part.like("call", "floor", part))
     if operator == "call":
-        return value.node(
-            "apply", value.field("function", str), *(_syntax(x, value) for x in value.field("args", list))
-        )
+        arguments = (_syntax(each, value) for each in value.field("args", list))
+        return value.node("apply", value.field("function", str), *arguments)
     return _property(operator, value)
 
 
@@ -225,9 +205,8 @@ def _property(operator: str, value: Object) -> Phrase:
 
 def _reward_path(value: Object) -> Phrase:
     instants = [Limit("<=", x.expression("instant"), _reward(x)) for x in value.items_of("reward-instants")]
-    instants += [
-        Limit("<=", value.expression(key)) for key in ("step-instant", "time-instant") if key in value
-    ]
+    keys = (key for key in ("step-instant", "time-instant") if key in value)
+    instants += [Limit("<=", value.expression(key)) for key in keys]
     if not value.get("accumulate"):
         if "reach" in value or [each.reward for each in instants] != [None]:
             return value.node("unsupported", "expected values without accumulation, other than at a step,")
@@ -252,12 +231,9 @@ def _reward(value: Object) -> str:
 
 
 def _limits(interval: Object, reward: str | None) -> list[Limit]:
-    return [
-        Limit(
-            symbol + "=" * (not interval.field(f"{end}-exclusive", bool, False)),
-            interval.expression(end),
-            reward,
-        )
-        for end, symbol in (("lower", ">"), ("upper", "<"))
-        if end in interval
-    ]
+    found = []
+    for end, symbol in ("lower", ">"), ("upper", "<"):
+        if end in interval:
+            relation = symbol if interval.field(f"{end}-exclusive", bool, False) else symbol + "="
+            found.append(Limit(relation, interval.expression(end), reward))
+    return found

@@ -9,8 +9,7 @@ _PRECEDENCE = {symbol: level for level, symbols in enumerate(_LEVELS) for symbol
 _NOT, _UNARY, _SUM = _PRECEDENCE.pop("!"), _PRECEDENCE.pop("unary"), _PRECEDENCE["+"]
 _CHAINED = ("|", "&", "+", "*")  # these take any number of parts, so that a long sum is not a deep one
 _ORDERS = ("<", "<=", ">", ">=")
-_FUNCTIONS = ("min", "max", "floor", "ceil", "round", "pow", "mod", "log")
-_STRUCTURE = (
+_STRUCTURE = {
     "module",
     "endmodule",
     "rewards",
@@ -20,10 +19,13 @@ _STRUCTURE = (
     "formula",
     "label",
     "global",
-)
+}
 _MEASURES = {kind + end: (kind, end) for kind in ("P", "R", "T", "S", "LRA") for end in ("", "min", "max")}
+_FILTERS = {"+": "sum", "&": "forall", "|": "exists"}
 _DIRECTIONS = {"": None, "min": "least", "max": "greatest"}
 
+FUNCTIONS = ("min", "max", "floor", "ceil", "round", "pow", "mod", "log")
+PATHS = ("U", "W", "release", "G")
 STEPS = "#steps"  # in place of a reward's name: 1 for each step
 
 
@@ -42,9 +44,7 @@ class ExpressionParser:
             start, parts = tokens.node(symbol), [left]
             if symbol == "?":
                 while tokens.accept("?"):
-                    parts.append(self.expression())
-                    tokens.expect(":")
-                    parts.append(self.expression(level + 1))
+                    parts += self.ended(":"), self.expression(level + 1)
             elif symbol in ("+", "-"):
                 while (sign := tokens.token) in ("+", "-"):
                     tokens.take()
@@ -61,6 +61,12 @@ class ExpressionParser:
         self._depth = depth
         return left
 
+    def ended(self, *closing: str) -> Phrase:
+        """An expression, and these tokens after it."""
+        found = self.expression()
+        self.tokens.expect(*closing)
+        return found
+
     def _deepen(self) -> None:
         self._depth += 1
         if self._depth > MAX_NESTING:
@@ -73,12 +79,10 @@ class ExpressionParser:
             return start.like("literal", int(tokens.take() == "true"), "bool")
         if is_name(token) and token not in _STRUCTURE:
             tokens.take()
-            # In `F<=k (x=1)`, the bracket opens the goal.
-            return (
-                self._call(start)
-                if tokens.token == "(" and (not self._in_limit or token in _FUNCTIONS)
-                else start
-            )
+            is_call = tokens.token == "(" and (
+                token in FUNCTIONS or not self._in_limit
+            )  # unlike `F<=k (x=1)`
+            return self._call(start) if is_call else start
         if token[-1:].isdigit() and token.isascii():
             try:
                 value = int(token) if token.isdigit() and len(token) < 20 else exact(token)
@@ -136,10 +140,7 @@ class PropertyParser(ExpressionParser):
         if token == "filter" and following == "(":
             return self._filter(start)
         if token in ("A", "E") and following == "[":
-            tokens.expect(token, "[")
-            self._bracketed()
-            tokens.expect("]")
-            return start.like("unsupported", "the path quantifiers A and E of CTL and LTL")
+            return self._quantified(start)
         if (token, following) in (("<", "<"), ("[", "[")):
             while tokens.token and (tokens.take(), tokens.token) not in ((">", ">"), ("]", "]")):
                 pass
@@ -154,6 +155,22 @@ class PropertyParser(ExpressionParser):
         if found.operator == "call" and found.parts[0] in ("multi", "quantile"):
             return start.like("unsupported", "multi-objective queries" if token == "multi" else "quantiles")
         return found
+
+    def _quantified(self, start: Phrase) -> Phrase:
+        """A finite path has a probability above 0. So where one can settle A or E, it is a comparison of P."""
+        quantifier = self.tokens.take()
+        self.tokens.expect("[")
+        path, is_all = self._bracketed(), quantifier == "A"
+        self.tokens.expect("]")
+        if path.operator not in PATHS or (
+            (path.operator == "U") == is_all
+            and not any(x.relation[0] == "<" and not x.reward for x in path.parts[0])
+        ):
+            return start.like(
+                "unsupported", "CTL formulas about infinite paths, such as A [ F a ] and E [ G a ],"
+            )
+        chance = start.like("P", "least" if is_all else "greatest", None, path)
+        return start.like(">=" if is_all else ">", chance, start.like("literal", int(is_all), "int"))
 
     def _opens_measure(self) -> bool:
         """P, R and S are reserved, but T and LRA may be a model's own names."""
@@ -181,8 +198,7 @@ class PropertyParser(ExpressionParser):
         if relation:
             found = start.like(relation, found, threshold)
         if tokens.accept("{"):  # the older form of a filter
-            states, function = self.expression(), "forall" if relation else "state"
-            tokens.expect("}")
+            states, function = self.ended("}"), "forall" if relation else "state"
             while tokens.accept("{"):
                 wanted = tokens.name("min or max")
                 function = function if relation else wanted if function == "state" else "range"
@@ -194,8 +210,7 @@ class PropertyParser(ExpressionParser):
     def _reward(self) -> str | Phrase:
         """A reward's name, or an expression for its number."""
         self.tokens.expect("{")
-        reward = self.expression()
-        self.tokens.expect("}")
+        reward = self.ended("}")
         return reward.parts[0] if reward.operator == "label" else reward
 
     def _reward_path(self) -> Phrase:
@@ -225,10 +240,7 @@ class PropertyParser(ExpressionParser):
             tokens.take()
         reward = self._reward() if tokens.token == "{" else None
         if tokens.accept("["):
-            low = self.expression()
-            tokens.expect(",")
-            high = self.expression()
-            tokens.expect("]")
+            low, high = self.ended(","), self.ended("]")
         elif tokens.token in ("=", *_ORDERS):
             relation, self._in_limit = tokens.take(), True
             low = high = self.expression(_SUM)
@@ -242,11 +254,11 @@ class PropertyParser(ExpressionParser):
     def _filter(self, start: Phrase) -> Phrase:
         tokens = self.tokens
         tokens.expect("filter", "(")
-        function = tokens.take() if tokens.token in ("+", "&", "|") else tokens.name("a filter, such as max")
+        function = tokens.take() if tokens.token in _FILTERS else tokens.name("a filter, such as max")
         tokens.expect(",")
         values = self.expression()
         states = self.expression() if tokens.accept(",") else start.like("literal", 1, "bool")
         tokens.expect(")")
-        return start.like(
-            "filter", {"+": "sum", "&": "forall", "|": "exists"}.get(function, function), values, states
-        )
+        if function in ("print", "printall", "range", "argmin", "argmax"):
+            return start.like("unsupported", f"filters that give several values, such as {function},")
+        return start.like("filter", _FILTERS.get(function, function), values, states)

@@ -1,15 +1,14 @@
 """The meaning of a PRISM program: its variables, the commands of its modules, and how they synchronise."""
 
-from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
-from madd.base.variables import Variable
-from madd.formats.prism.program import ModelFile, Module, RewardItem, WrittenCommand
-from madd.formats.prism.scope import Constants, Declaration, Scope, Typed, declare
+from madd.formats.prism.program import Declaration, ModelFile, Module, WrittenCommand, declare
+from madd.formats.prism.scope import Reading, Scope
 from madd.formats.prism.syntax import MAX_NESTING, Phrase
 from madd.model.commands.composition import Overlaps
-from madd.model.commands.system import Command, Outcome, Rewards, Synchronisation, System
-from madd.model.expressions.terms import Term, cases, chain
+from madd.model.commands.system import Command, Outcome, Rewards, System
+from madd.model.expressions.terms import cases, chain
 from madd.model.mdp import require_few
 from madd.runtime.errors import InputError, unknown
 
@@ -22,12 +21,9 @@ class _Move(NamedTuple):
 
 
 class Modules:
-    def __init__(self, program: ModelFile, constants: Constants) -> None:
-        self._program, self._variables = program, dict[str, Typed]()
-        self.scope = Scope(program.definitions.names, constants, self._variables)
-        self._states: dict[Term, Variable] = {}
-        self._owners: dict[Term, str | None] = {}
-        self._starts: list[Any] = []
+    def __init__(self, program: ModelFile, reading: Reading) -> None:
+        self._program, self.scope = program, Scope(program.definitions.names, reading, {})
+        self._owners: dict[str, str | None] = {}  # each variable's module, unless it is global
 
     def system(self) -> System:
         program, scope = self._program, self.scope
@@ -46,14 +42,16 @@ class Modules:
             raise InputError(f"the module '{name}' is missing from system ... endsystem")
         labels = {c.label.parts[0] for module in program.modules.values() for c in module.commands}
         earned = self._rewards({"", *labels, *(move.label for move in composed)})
+        overlaps, reading = Overlaps(), scope.reading
+        joined = (overlaps.synchronisation(*move, earned.get(move.label, {})) for move in composed)
         return System(
-            self._states,
-            tuple(self._synchronisations(composed, earned)),
-            chain("and", self._starts) if program.initial is None else scope.condition(program.initial),
+            reading.states,
+            tuple(filter(None, joined)),
+            chain("and", reading.starts) if program.initial is None else scope.condition(program.initial),
             bool(program.is_chain),
             {name: scope.condition(node) for name, node in program.definitions.labels.items()},
             dict.fromkeys(program.rewards, 0) | dict(earned.get(None, {})),
-            scope.constants.present,
+            reading.present,
         )
 
     def _copy(self, module: Module) -> tuple[Module, Scope]:
@@ -61,10 +59,7 @@ class Modules:
         renaming: dict[str, str] = {}
         for _ in range(MAX_NESTING):
             if module.base is None:
-                scope = self.scope
-                return module, Scope(
-                    scope.names, scope.constants, self._variables, renaming
-                ) if renaming else scope
+                return module, replace(self.scope, renaming=renaming) if renaming else self.scope
             renaming |= {old: renaming.get(new, new) for old, new in module.renaming.items()}
             if module.base.parts[0] not in self._program.modules:
                 raise unknown("module", module.base.parts[0], self._program.modules, module.base.place())
@@ -72,21 +67,16 @@ class Modules:
         raise module.name.error(f"the module '{module.name.parts[0]}' is a copy of itself")
 
     def _declare(self, declared: Declaration, scope: Scope, owner: str | None) -> None:
-        name = scope.renaming.get(declared.name.parts[0], declared.name.parts[0])
-        if name in self._variables or name in scope.names:
-            advice = f"; the module '{owner}' must rename it" * bool(
-                scope.renaming and name == declared.name.parts[0]
-            )
+        [written] = declared.name.parts
+        name = scope.renaming.get(written, written)
+        if name in scope.variables or name in scope.names:
+            advice = f"; the module '{owner}' must rename it" if scope.renaming and name == written else ""
             raise declared.name.error(f"the name '{name}' is declared twice{advice}")
-        if declared.initial is not None and self._program.initial is not None:
+        if declared.initial and self._program.initial:
             raise declared.initial.error(
                 "a variable cannot have its own init in a model with init ... endinit"
             )
-        require_few(len(self._states) + 1, "variables", None)
-        value, variable = scope.variable(declared, name, len(self._states))
-        self._variables[name], self._states[value.term], self._owners[value.term] = value, variable, owner
-        first: Any = variable.values[0] if declared.low else 0
-        self._starts.append(scope.at_first(declared, value, first))
+        scope.variables[name], self._owners[name] = scope.variable(declared, name, starts_low=True), owner
 
     def _moves(self, name: str, module: Module, scope: Scope) -> list[_Move]:
         labelled: dict[str, list[Command]] = {}
@@ -105,19 +95,15 @@ class Modules:
             values: dict[str, Any] = {}
             for target, value in assignments:
                 name = scope.renaming.get(target.parts[0], target.parts[0])
-                if name not in self._variables:
-                    raise unknown("variable", name, self._variables, target.place())
-                if (owner := self._owners[self._variables[name].term]) not in (None, module):
+                if name not in scope.variables:
+                    raise unknown("variable", name, scope.variables, target.place())
+                if (owner := self._owners[name]) not in (None, module):
                     raise target.error(
                         f"the module '{module}' cannot update '{name}', which belongs to '{owner}'"
                     )
-                declare(
-                    values,
-                    target.like("name", name),
-                    scope.closed(value, self._variables[name].type),
-                    "update of",
-                )
-            changes = ((self._variables[name].term, value) for name, value in values.items())
+                term = scope.closed(value, scope.variables[name].type)
+                declare(values, target.like("name", name), term, "update of")
+            changes = ((scope.variables[name].term, value) for name, value in values.items())
             outcomes.append(Outcome(scope.number(probability), {x: v for x, v in changes if v is not x}))
         return Command(guard, tuple(outcomes), f"{module}.{number}", written.label.place)
 
@@ -136,11 +122,8 @@ class Modules:
             offers, added = dict[str, list[_Move]](), self._composed(other, unused)
             for move in added:
                 offers.setdefault(move.label, []).append(move)
-            shared = (
-                {move.label for move in moves} & offers.keys() - {""}
-                if node.operator == "||"
-                else set(detail)
-            )
+            common = {move.label for move in moves} & offers.keys() - {""}
+            shared = common if node.operator == "||" else set(detail)
             pairs = sum(len(offers.get(move.label, ())) for move in moves if move.label in shared)
             require_few(len(moves) + len(added) + pairs, "actions", None)
             moves = [
@@ -158,18 +141,6 @@ class Modules:
                 if item.label and item.label.parts[0] not in labels:
                     raise unknown("action", item.label.parts[0], sorted(labels - {""}), item.label.place())
                 label = item.label.parts[0] if item.label else None
-                parts.setdefault(label, {}).setdefault(name, []).append(self._earned(item))
-        return {
-            label: {name: chain("+", terms) for name, terms in each.items()} for label, each in parts.items()
-        }
-
-    def _earned(self, item: RewardItem) -> Any:
-        return cases([self.scope.condition(item.guard), self.scope.number(item.value), 0])
-
-    def _synchronisations(
-        self, moves: list[_Move], earned: dict[str | None, Rewards]
-    ) -> Iterator[Synchronisation]:
-        overlaps = Overlaps()
-        for label, groups in moves:
-            if found := overlaps.synchronisation(label, groups, earned.get(label, {})):
-                yield found
+                earned = cases([self.scope.condition(item.guard), self.scope.number(item.value), 0])
+                parts.setdefault(label, {}).setdefault(name, []).append(earned)
+        return {label: {name: chain("+", x) for name, x in each.items()} for label, each in parts.items()}

@@ -1,13 +1,12 @@
-"""The declarations of a PRISM model or property file, as they are written."""
+"""The declarations of a PRISM model or property file, as they are written. JANI shares some of their kinds."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from madd.formats.prism.grammar import ExpressionParser, PropertyParser
-from madd.formats.prism.scope import Constant, Declaration, Definitions, declare
 from madd.formats.prism.syntax import END, MAX_NESTING, TOO_DEEP, Phrase, Tokens, is_name, is_quoted
 from madd.runtime import limits
-from madd.runtime.errors import InputError
 
 IS_CHAIN = {"mdp": False, "nondeterministic": False, "dtmc": True, "probabilistic": True}
 # What is not supported, by the words that bring it in.
@@ -25,6 +24,45 @@ _TYPES = {"int": "int", "double": "real", "bool": "bool"}
 
 def refusal(word: str) -> str:
     return f"'{word}' needs {REFUSED[word]}, which madd does not support; it reads MDPs and discrete-time Markov chains"
+
+
+class Constant(NamedTuple):
+    name: Phrase
+    type: str
+    value: Phrase | None
+    low: Phrase | None = None
+    high: Phrase | None = None
+
+
+class Function(NamedTuple):
+    type: str
+    parameters: Mapping[str, str]  # with their types
+    body: Phrase
+
+
+class Declaration(NamedTuple):
+    """A variable. A bound that is left out is as far away as the limit allows."""
+
+    name: Phrase
+    type: str
+    low: Phrase | None
+    high: Phrase | None
+    initial: Phrase | None
+
+
+@dataclass
+class Definitions:
+    """`names` has constants, functions, and the nodes of formulas."""
+
+    names: dict[str, Constant | Function | Phrase] = field(default_factory=dict)
+    labels: dict[str, Phrase] = field(default_factory=dict)
+    properties: dict[str, Phrase] = field(default_factory=dict)
+
+
+def declare(table: dict[str, Any], name: Phrase, value: Any, what: str) -> None:
+    if name.parts[0] in table:
+        raise name.error(f"the {what} '{name.parts[0]}' is declared twice")
+    table[name.parts[0]] = value
 
 
 class Update(NamedTuple):
@@ -76,21 +114,37 @@ def read_properties(tokens: Tokens) -> Definitions:
     parser, found = _Parser(PropertyParser(tokens)), Definitions()
     while tokens.token != END:
         if not (tokens.accept(";") or parser.definition(found)):
-            start = tokens.node("name")
-            if is_quoted(tokens.token) and tokens.ahead(1) == ":":
-                start = start.like("name", tokens.take()[1:-1])
-                tokens.take()
-                declare(found.properties, start, parser.expression(), "property")
-            else:
-                formula = parser.expression()
+            start, (name, formula) = tokens.node("name"), parser.named_property()
+            if name is None:
                 found.properties.setdefault(tokens.since(start.position), formula)
+            else:
+                declare(found.properties, start.like("name", name), formula, "property")
         limits.check("reading properties")
+    return found
+
+
+def read_property(tokens: Tokens) -> tuple[str | None, Phrase]:
+    """A text that is one property: its name, if it has one, and its formula."""
+    found = _Parser(PropertyParser(tokens)).named_property()
+    tokens.accept(";")
+    if tokens.token != END:
+        raise tokens.unexpected("the end of the property")
     return found
 
 
 class _Parser:
     def __init__(self, expressions: ExpressionParser) -> None:
-        self._tokens, self.expression = expressions.tokens, expressions.expression
+        self._tokens, self.expression, self._ended = (
+            expressions.tokens,
+            expressions.expression,
+            expressions.ended,
+        )
+
+    def named_property(self) -> tuple[str | None, Phrase]:
+        tokens, name = self._tokens, None
+        if is_quoted(tokens.token) and tokens.ahead(1) == ":":
+            name, _ = tokens.take()[1:-1], tokens.take()
+        return name, self.expression()
 
     def program(self) -> ModelFile:
         tokens, found = self._tokens, ModelFile()
@@ -109,13 +163,8 @@ class _Parser:
                 module = self._module()
                 declare(found.modules, module.name, module, "module")
             elif tokens.accept("rewards"):
-                name = tokens.take()[1:-1] if is_quoted(tokens.token) else ""
-                declare(
-                    found.rewards,
-                    start.like("name", name or str(len(found.rewards) + 1)),
-                    self._items(),
-                    "reward",
-                )
+                name = (tokens.take()[1:-1] if is_quoted(tokens.token) else "") or str(len(found.rewards) + 1)
+                declare(found.rewards, start.like("name", name), self._items(), "reward")
             elif tokens.accept("init"):
                 self._once(start, found.initial, "init ... endinit")
                 found.initial = self._ended("endinit")
@@ -134,22 +183,12 @@ class _Parser:
     def _name(self, what: str = "a name") -> Phrase:
         return self._tokens.node("name").like("name", self._tokens.name(what))
 
-    def _ended(self, *closing: str) -> Phrase:
-        found = self.expression()
-        self._tokens.expect(*closing)
-        return found
-
     def definition(self, into: Definitions) -> bool:
         """Read a constant, a formula or a label, if one comes next."""
         tokens = self._tokens
         if tokens.token == "const" or (tokens.token == "prob" and is_name(tokens.ahead(1))):
-            kind = (
-                "real"
-                if tokens.take() == "prob"
-                else _TYPES[tokens.take()]
-                if tokens.token in _TYPES
-                else "int"
-            )
+            kind = "real" if tokens.take() == "prob" else "int"
+            kind = _TYPES[tokens.take()] if tokens.token in _TYPES else kind
             name = self._name("a constant's name")
             value = self.expression() if tokens.accept("=") else None
             declare(into.names, name, Constant(name, kind, value), "name")
@@ -239,9 +278,8 @@ class _Parser:
     def _items(self) -> list[RewardItem]:
         tokens, items = self._tokens, []
         while not tokens.accept("endrewards"):
-            items.append(
-                RewardItem(self._label() if tokens.token == "[" else None, self._ended(":"), self._ended(";"))
-            )
+            label = self._label() if tokens.token == "[" else None
+            items.append(RewardItem(label, self._ended(":"), self._ended(";")))
         return items
 
     def _composition(self, depth: int, operator: str = "||") -> Phrase:
@@ -282,11 +320,10 @@ class _Parser:
                 tokens.expect("{")
                 renaming = dict.fromkeys(tokens.separated(",", tokens.name), "")
             else:
-                renaming = {
-                    old.parts[0]: new for old, new in tokens.separated(",", lambda: self._pair("<", "-"))
-                }
+                pairs = tokens.separated(",", lambda: self._pair("<", "-"))
+                renaming = {old.parts[0]: new for old, new in pairs}
             tokens.expect("}")
             found, depth = found.like("rename", renaming, found), depth + 1
             if depth > MAX_NESTING:
-                raise InputError(TOO_DEEP, found.place())
+                raise found.error(TOO_DEEP)
         return found

@@ -5,17 +5,16 @@ from copy import copy
 from dataclasses import replace
 from typing import Any
 
-from madd.formats.prism.grammar import STEPS, PropertyParser
-from madd.formats.prism.program import read_properties
-from madd.formats.prism.scope import Constant, Definitions, Scope, Typed
-from madd.formats.prism.syntax import END, Limit, Phrase, Text, Tokens, is_name
+from madd.formats.prism.grammar import PATHS, STEPS
+from madd.formats.prism.program import Constant, Definitions, read_properties, read_property
+from madd.formats.prism.scope import Scope, Typed
+from madd.formats.prism.syntax import Limit, Phrase, Text, Tokens, is_name
 from madd.model.commands.properties import FILTERS, Bound, Filter, Measure, Property
 from madd.model.commands.system import System
 from madd.model.expressions.terms import atom, cases, chain, relation
 from madd.runtime.errors import InputError, unknown
 from madd.runtime.interpreter import room_on_the_stack
 
-_PATHS = ("U", "W", "release", "G")
 _OPPOSITE: dict[Any, Any] = {"least": "greatest", "greatest": "least"}
 _LTL = "LTL is not supported: a path formula has one of F, G, U, W, R and X"
 
@@ -28,7 +27,7 @@ class PropertyScope(Scope):
     ) -> None:
         self._system, self._file = system, file
         self._definitions = Definitions(dict(model.names), {}, dict(own))
-        super().__init__(self._definitions.names, model.constants, model.variables)
+        super().__init__(self._definitions.names, model.reading, model.variables)
 
     def _read(self) -> Definitions:
         if tokens := self._file():
@@ -47,9 +46,9 @@ class PropertyScope(Scope):
 
     def check_settings(self) -> None:
         """Refuse to set or to leave open what is no constant."""
-        for name in (*self.constants.given, *sorted(self.constants.open)):
+        for name in (*self.reading.given, *sorted(self.reading.open)):
             if type(self.names.get(name) or self._read().names.get(name)) is not Constant:
-                raise unknown("constant", name, (x for x in self.names if type(self.names[x]) is Constant))
+                raise unknown("constant", name, self.declared(Constant))
             self.typed(self.names[name].name)  # type: ignore[union-attr]
 
     def listed(self) -> Sequence[str]:
@@ -62,42 +61,30 @@ class PropertyScope(Scope):
         return other
 
     def __call__(self, wanted: str) -> Property:
+        """The property that has this name, or this number in the list, or else this text."""
         known, name = self._read().properties, wanted.strip()
+        name = name if name in known else {str(i): each for i, each in enumerate(known, 1)}.get(name, name)
+        is_word = is_name(name) and name not in (*self.names, *self.variables, "true", "false")
+        if name not in known and (is_word or name.isdecimal()):
+            raise unknown("property", name, known)
         with room_on_the_stack():
-            if name in known:
-                node = known[name]
-            elif is_name(name) and name not in (*self.names, *self.variables, "true", "false"):
-                raise unknown("property", name, known)
-            else:
-                tokens = Tokens(Text("the property", wanted))
-                if tokens.token.startswith('"') and tokens.ahead(1) == ":":
-                    name = tokens.take()[1:-1]
-                    tokens.take()
-                node = PropertyParser(tokens).expression()
-                tokens.accept(";")
-                if tokens.token != END:
-                    raise tokens.unexpected("the end of the property")
-            found = self.typed(node)
-            return Property(
-                name, self.closed(node, found.type) if found.uses else found.term, found.type == "bool"
+            own, node = (
+                (name, known[name]) if name in known else read_property(Tokens(Text("the property", wanted)))
             )
+            found = self._fix(self.typed(node), node)
+        return Property(own or name, found.term, found.type == "bool")
 
     def _compile(self, node: Phrase) -> Typed:
         if node.operator == "label":
             return self._label(node)
-        if node.operator in ("P", "R"):
-            direction, reward, path = node.parts
-            if direction is None and not self._system.is_chain:
-                raise node.error(
-                    f"an MDP has a value for each policy; ask for {node.operator}min or {node.operator}max"
-                )
-            direction = direction or "greatest"
-            is_reward = node.operator == "R"
-            return Typed(
-                self._expectation(path, direction, reward) if is_reward else self._chance(path, direction),
-                "real",
-            )
-        return self._filter(node) if node.operator == "filter" else super()._compile(node)
+        if (kind := node.operator) not in ("P", "R"):
+            return self._filter(node) if kind == "filter" else super()._compile(node)
+        direction, reward, path = node.parts
+        if direction is None and not self._system.is_chain:
+            raise node.error(f"an MDP has a value for each policy; ask for {kind}min or {kind}max")
+        direction = direction or "greatest"
+        term = self._chance(path, direction) if kind == "P" else self._expectation(path, direction, reward)
+        return Typed(term, "real")
 
     def _label(self, node: Phrase) -> Typed:
         [name], system, own = node.parts, self._system, self._definitions
@@ -134,14 +121,15 @@ class PropertyScope(Scope):
                 operator, parts = "|", (parts[0].like("!", parts[0]), parts[1])
             temporal = [part for part in parts if _is_temporal(part)]
             if len(temporal) == 1:
-                now = self.condition(
-                    path.like(operator, *(part for part in parts if part is not temporal[0]))
+                others = (part for part in parts if part is not temporal[0])
+                now, chance = (
+                    self.condition(path.like(operator, *others)),
+                    self._chance(temporal[0], direction),
                 )
-                chance = self._chance(temporal[0], direction)
                 return cases([now, chance, 0] if operator == "&" else [now, 1, chance])
-        if operator not in _PATHS or any(map(_is_temporal, parts[1:])):
+        if operator not in PATHS or any(map(_is_temporal, parts[1:])):
             raise path.error(_LTL)
-        bounds, terms = self._bounds(parts[0]), [self.condition(part) for part in parts[1:]]
+        bounds, terms = tuple(map(self._bound, parts[0])), [self.condition(part) for part in parts[1:]]
         if operator == "U":
             return _measure(Measure("until", direction, terms[1], terms[0], bounds))
         *hold, goal = (relation("not", term) for term in terms)
@@ -155,20 +143,17 @@ class PropertyScope(Scope):
         if operator == "S":
             return _measure(Measure("average", direction, **earned))
         if operator in ("C", "I"):
-            bounds = self._bounds(parts[0] if operator == "C" else [Limit("<=", parts[0])])
+            bounds = tuple(map(self._bound, parts[0] if operator == "C" else [Limit("<=", parts[0])]))
             if any(bound.relation[0] == ">" for bound in bounds):
                 raise path.error("a cumulative reward takes upper bounds only, as in C<=10")
-            return _measure(
-                Measure("total" if operator == "C" else "instant", direction, bounds=bounds, **earned)
-            )
+            kind: Any = "total" if operator == "C" else "instant"
+            return _measure(Measure(kind, direction, bounds=bounds, **earned))
         if operator != "U" or any(map(_is_temporal, parts[1:])) or self.condition(parts[1]) != 1:
             raise path.error(
                 "expected F, C, I or S after R; rewards until an LTL formula holds are not supported"
             )
         if parts[0]:
-            raise path.error(
-                "the expected reward until a goal takes no bound; C<=k is the reward within k steps"
-            )
+            raise path.error("the reward until a goal takes no bound; C<=k is the reward within k steps")
         return _measure(Measure("reach", direction, self.condition(parts[2]), **earned))
 
     def _reward(self, wanted: str | Phrase | None, node: Phrase) -> str:
@@ -184,18 +169,14 @@ class PropertyScope(Scope):
             )
         return names[number - 1]
 
-    def _bounds(self, limits: Sequence[Limit]) -> tuple[Bound, ...]:
-        found = []
-        for each in limits:
-            reward = None if each.reward is None else self._reward(each.reward, each.amount)
-            found.append(
-                Bound(each.relation, self.constant(each.amount, "real" if reward else "int"), reward)
-            )
-            if found[-1].amount < 0 or (found[-1].amount == 0 and each.relation == "<"):
-                raise each.amount.error(
-                    "no path meets this bound" if each.relation[0] == "<" else "a bound cannot be negative"
-                )
-        return tuple(found)
+    def _bound(self, limit: Limit) -> Bound:
+        reward = None if limit.reward is None else self._reward(limit.reward, limit.amount)
+        amount = self.constant(limit.amount, "real" if reward else "int")
+        if amount < 0 and limit.relation[0] == ">":
+            raise limit.amount.error("a bound cannot be negative")
+        if amount < 0 or (amount == 0 and limit.relation == "<"):
+            raise limit.amount.error("no path meets this bound")
+        return Bound(limit.relation, amount, reward)
 
 
 def _measure(measure: Measure) -> Any:
@@ -209,4 +190,4 @@ def _complement(chance: Any) -> Any:
 def _is_temporal(node: Any) -> bool:
     if type(node) is not Phrase or node.operator in ("P", "R", "filter"):
         return False
-    return node.operator in _PATHS or any(map(_is_temporal, node.parts))
+    return node.operator in PATHS or any(map(_is_temporal, node.parts))

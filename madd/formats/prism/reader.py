@@ -9,7 +9,7 @@ from madd.base.variables import LONGEST_LISTED, Variable
 from madd.formats.prism.modules import Modules
 from madd.formats.prism.program import read_program
 from madd.formats.prism.properties import PropertyScope
-from madd.formats.prism.scope import Constants, Scope
+from madd.formats.prism.scope import Reading, Scope
 from madd.formats.prism.syntax import Phrase, Text, Tokens
 from madd.formats.request import Request
 from madd.model.checked.model import CommandModel
@@ -25,6 +25,8 @@ from madd.statespace.explore import Exploration
 from madd.statespace.generator import NextStateGenerator
 from madd.statespace.sources import generator_of
 
+Span = tuple[Text, int, int] | None  # the part of a text that has the properties
+
 _SUFFIXES = (".props", ".pctl", ".prctl")
 _NARROWING = 0.02 * work.SECOND
 
@@ -32,7 +34,7 @@ _NARROWING = 0.02 * work.SECOND
 def read(text: str, path: Path, request: Request) -> MDP:
     """The model in a file's text, with the properties of the file that the request names or that lies beside it."""
     source = Text(str(path), text)
-    modules = Modules(read_program(Tokens(source)), Constants(request))
+    modules = Modules(read_program(Tokens(source)), Reading(request))
     system, file = modules.system(), request.properties or _beside(path)
     stated = re.search(r"^// Property: (.*)", text[:2000], re.MULTILINE)  # as madd's own output has it
     span = (source, *stated.span(1)) if stated and not request.properties else _whole(file, request)
@@ -43,11 +45,11 @@ def _beside(path: Path) -> Path | None:
     """For consensus.2.prism, the first of consensus.2.prism.props, consensus.2.props and consensus.props."""
     stems = (path.name, path.stem, path.name.partition(".")[0])
     return next(
-        (x for stem in stems for end in _SUFFIXES if (x := path.parent / (stem + end)).is_file()), None
+        filter(Path.is_file, (path.parent / (stem + end) for stem in stems for end in _SUFFIXES)), None
     )
 
 
-def _whole(file: Path | None, request: Request) -> tuple[Text, int, int] | None:
+def _whole(file: Path | None, request: Request) -> Span:
     if file is None:
         return None
     if "properties" not in request.taken:
@@ -56,17 +58,12 @@ def _whole(file: Path | None, request: Request) -> tuple[Text, int, int] | None:
 
 
 def model_of(
-    path: Path,
-    request: Request,
-    system: System,
-    scope: Scope,
-    own: Mapping[str, Phrase],
-    span: tuple[Text, int, int] | None = None,
+    path: Path, request: Request, system: System, scope: Scope, own: Mapping[str, Phrase], span: Span = None
 ) -> MDP:
     """The model of a system, with its `own` properties and those in a span of text or in the request's file."""
     if request.domain or request.problem:
         raise InputError("a PRISM or JANI model has no domain file, and no problems to pick from")
-    span, adjustable = span or _whole(request.properties, request), scope.constants.adjustable()
+    span, adjustable = span or _whole(request.properties, request), scope.reading.adjustable()
     properties = PropertyScope(scope, system, own, lambda: span and Tokens(*span))
     properties.check_settings()
     provenance = Provenance(adjustable=adjustable)

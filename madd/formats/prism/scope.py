@@ -5,16 +5,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from madd.base.variables import BOOLEAN, Variable
-from madd.formats.prism.grammar import ExpressionParser
+from madd.formats.prism import grammar
+from madd.formats.prism.program import Constant, Declaration, Function
 from madd.formats.prism.syntax import END, MAX_NESTING, TOO_DEEP, Phrase, Text, Tokens
 from madd.formats.request import Request
 from madd.meta.numbers import TOO_LONG, Expression, Number, exact, is_too_long, mpq, show, substitute
 from madd.model.expressions.functions import FUNCTIONS, named
 from madd.model.expressions.terms import FAN_OUT, Term, atom, call, cases, chain, relation
 from madd.model.expressions.values import Undefined
+from madd.model.mdp import require_few
 from madd.runtime import limits
 from madd.runtime.errors import InputError, unknown
 
@@ -22,6 +22,8 @@ MAX_WORK = 20_000_000  # operators, once modules are copied and functions are ex
 MAX_VALUES = 2**31  # of a variable, so that their indices have 32 bits
 
 _WORDS = {"bool": "true or false", "int": "an integer", "real": "a number"}
+_SMOOTH = ("/", "pow", "abs", "exp", "ln", "log", "sqrt")  # the functions that may take an open constant
+_NEGATIVE_POWER = "an integer is raised to a negative power; write the base as 2.0, say"
 _NONE: frozenset[str] = frozenset()
 
 
@@ -33,47 +35,8 @@ class Typed(NamedTuple):
     uses: frozenset[str] = _NONE
 
 
-class Constant(NamedTuple):
-    name: Phrase
-    type: str
-    value: Phrase | None
-    low: Phrase | None = None
-    high: Phrase | None = None
-
-
-class Function(NamedTuple):
-    type: str
-    parameters: Mapping[str, str]  # with their types
-    body: Phrase
-
-
-class Declaration(NamedTuple):
-    """A variable. A bound that is left out is as far away as the limit allows."""
-
-    name: Phrase
-    type: str
-    low: Phrase | None
-    high: Phrase | None
-    initial: Phrase | None
-
-
-@dataclass
-class Definitions:
-    """`names` has constants, functions, and the nodes of formulas."""
-
-    names: dict[str, Constant | Function | Phrase] = field(default_factory=dict)
-    labels: dict[str, Phrase] = field(default_factory=dict)
-    properties: dict[str, Phrase] = field(default_factory=dict)
-
-
-def declare(table: dict[str, Any], name: Phrase, value: Any, what: str) -> None:
-    if name.parts[0] in table:
-        raise name.error(f"the {what} '{name.parts[0]}' is declared twice")
-    table[name.parts[0]] = value
-
-
-class Constants:
-    """The values of the constants, and what all scopes of one reading share."""
+class Reading:
+    """What all scopes of one file share: the constants' values, the state variables, and where those start."""
 
     def __init__(self, request: Request) -> None:
         self.given, self.open = dict(request.parameters), frozenset(request.leave_open)
@@ -81,6 +44,8 @@ class Constants:
         self.values: dict[str, Typed] = {}
         self.present: dict[str, Number] = {}  # of those that are open
         self.fixed: set[str] = set()  # those that decide more than probabilities and rewards
+        self.states: dict[Term, Variable] = {}
+        self.starts: list[Any] = []  # the conjuncts of the condition on the initial states
         self.depth = self.work = 0
 
     def adjustable(self) -> tuple[str, ...]:
@@ -88,22 +53,16 @@ class Constants:
         return tuple(name for name, value in self.values.items() if value.uses - self.fixed == {name})
 
 
+@dataclass(eq=False)
 class Scope:
     """Gives nodes their terms. Formulas are expanded before the `renaming` applies, as in PRISM."""
 
-    def __init__(
-        self,
-        names: Mapping[str, Constant | Function | Phrase],
-        constants: Constants,
-        variables: Mapping[str, Typed],
-        renaming: Mapping[str, str] | None = None,
-    ) -> None:
-        self.names, self.constants, self.variables, self.renaming = (
-            names,
-            constants,
-            variables,
-            renaming or {},
-        )
+    names: Mapping[str, Constant | Function | Phrase]
+    reading: Reading
+    variables: dict[str, Typed]
+    renaming: Mapping[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
         self._known: dict[Any, Typed | None] = {}  # None while a definition is being worked out
         self._arguments: Mapping[str, Typed] = {}
 
@@ -121,44 +80,36 @@ class Scope:
     def constant(self, node: Phrase, kind: str) -> Any:
         return self._settled(self.closed(node, kind), kind, node)
 
-    def variable(self, declared: Declaration, name: str, number: int) -> tuple[Typed, Variable]:
-        """The atom and the domain of a declaration."""
-        values: Sequence[Any] = BOOLEAN
-        if declared.type != "bool":
-            low, high = (
-                None if x is None else self.constant(x, "int") for x in (declared.low, declared.high)
+    def variable(self, declared: Declaration, name: str, starts_low: bool = False) -> Typed:
+        """Add a state variable. Without an initial value it may start anywhere, unless it `starts_low`."""
+        states, is_boolean = self.reading.states, declared.type == "bool"
+        require_few(len(states) + 1, "variables")
+        values = BOOLEAN if is_boolean else self._range(declared, name)
+        variable = Variable(name, values, len(states))
+        states[term := atom("state", variable, "bool" if is_boolean else "number")] = variable
+        first = int(values[0]) if declared.low else 0
+        if declared.initial and (first := self.constant(declared.initial, declared.type)) not in values:
+            raise declared.initial.error(
+                f"'{name}' starts at {show(first)[:20]}, outside [{values[0]}..{values[-1]}]"
             )
-            if low is None:
-                low = -MAX_VALUES // 2 if high is None else max(high + 1 - MAX_VALUES, -MAX_VALUES)
-            high = min(low + MAX_VALUES, MAX_VALUES) - 1 if high is None else high
-            if low > high:
-                raise declared.name.error(
-                    f"the range [{show(low)[:20]}..{show(high)[:20]}] of '{name}' is empty"
-                )
-            if max(high - low, high, -low - 1) >= MAX_VALUES:
-                raise declared.name.error(
-                    f"the range of '{name}' is over the limit of 2^31 values of 32 bits"
-                )
-            values = range(low, high + 1)
-        variable = Variable(name, values, number)
-        return Typed(
-            atom("state", variable, "bool" if values is BOOLEAN else "number"), declared.type
-        ), variable
+        if declared.initial or starts_low:
+            self.reading.starts.append(relation("==", term, first))
+        return Typed(term, declared.type)
 
-    def at_first(self, declared: Declaration, variable: Typed, value: int | None = None) -> Any:
-        """The term that says that a variable has its initial value, or else this one."""
-        values = variable.term.tag.values
-        if declared.initial is not None:
-            value = self.constant(declared.initial, declared.type)
-            if value not in values:
-                raise declared.initial.error(
-                    f"'{variable.term.tag}' starts at {show(value)[:20]}, outside [{values[0]}..{values[-1]}]"
-                )
-        return 1 if value is None else relation("==", variable.term, value)
+    def _range(self, declared: Declaration, name: str) -> Sequence[Any]:
+        low, high = (None if x is None else self.constant(x, "int") for x in (declared.low, declared.high))
+        if low is None:
+            low = -MAX_VALUES // 2 if high is None else max(high + 1 - MAX_VALUES, -MAX_VALUES)
+        high = min(low + MAX_VALUES, MAX_VALUES) - 1 if high is None else high
+        if low > high:
+            raise declared.name.error(f"the range [{show(low)[:20]}..{show(high)[:20]}] of '{name}' is empty")
+        if max(high - low, high, -low - 1) >= MAX_VALUES:
+            raise declared.name.error(f"the range of '{name}' is over the limit of 2^31 values of 32 bits")
+        return range(low, high + 1)
 
     def typed(self, node: Phrase, kind: str | None = None) -> Typed:
         """A node's term. If a `kind` is wanted, it must be Boolean just if that is."""
-        shared = self.constants
+        shared = self.reading
         shared.work += 1
         if not shared.work & 0x3FFF:
             limits.check("reading the model")
@@ -203,45 +154,33 @@ class Scope:
 
     def _arithmetic(self, node: Phrase, operator: str, operands: list[Typed]) -> Typed:
         def apply(name: str, *terms: Any) -> Any:
-            return call(named(name, node.place, self.constants.present), *terms)
+            return call(named(name, node.place, self.reading.present), *terms)
 
         kind = "int" if all(each.type == "int" for each in operands) else "real"
         terms, operator = [each.term for each in operands], {"^": "pow", "%": "mod"}.get(operator, operator)
         found = Typed(None, kind, _NONE.union(*(each.uses for each in operands)))
         if operator in ("+", "*", "min", "max"):
             while len(terms) > FAN_OUT:  # so that a long product of constants is stopped in time
-                terms = [
-                    _short(chain(operator, terms[i : i + FAN_OUT]), node)
-                    for i in range(0, len(terms), FAN_OUT)
-                ]
+                groups = [terms[i : i + FAN_OUT] for i in range(0, len(terms), FAN_OUT)]
+                terms = [_short(chain(operator, group), node) for group in groups]
             return found._replace(term=_short(chain(operator, terms), node))
         if operator == "-":
             return found._replace(term=chain("*", [terms[0], -1]))
         if operator not in FUNCTIONS or operator[0].isupper():
-            raise unknown(
-                "function",
-                operator,
-                ("min", "max", "floor", "ceil", "round", "pow", "mod", "log"),
-                node.place(),
-            )
-        _, arity, result = FUNCTIONS[operator]
+            raise unknown("function", operator, grammar.FUNCTIONS, node.place())
+        (_, arity, result), is_whole_power = FUNCTIONS[operator], (operator, kind) == ("pow", "int")
         if len(terms) != arity:
             raise node.error(
                 f"{operator} takes {('one argument', 'two arguments')[arity - 1]}, found {len(terms)}"
             )
-        if operator not in ("/", "pow", "abs", "exp", "ln", "log", "sqrt") or (operator, kind) == (
-            "pow",
-            "int",
-        ):
+        if operator not in _SMOOTH or is_whole_power:
             self._fix(found, node)
         if operator == "round":
             term = apply("floor", chain("+", [terms[0], mpq(1, 2)]))
         elif operator == "mod" and kind == "real":
             term, result = apply("fmod", *terms), kind
-        elif operator == "pow" and kind == "int":
-            negative = Undefined(
-                "an integer is raised to a negative power; write the base as 2.0, say", node.place()
-            )
+        elif is_whole_power:
+            negative = Undefined(_NEGATIVE_POWER, node.place())
             term = cases([relation("<", terms[1], 0), negative, apply("floor", apply("pow", *terms))])
         else:
             term = apply(operator, *terms)
@@ -272,17 +211,21 @@ class Scope:
             name = self.renaming.get(name, name)
         if name in self.variables:
             return self.variables[name]
-        if name in self.constants.values:
-            return self.constants.values[name]
+        if name in self.reading.values:
+            return self.reading.values[name]
         definition = self.names.get(name)
         if type(definition) is Phrase:
             return self.defined(name, node, definition)
         if type(definition) is not Constant:
             raise unknown("name", name, (*self.variables, *self.names), node.place())
         if self.renaming or self._arguments:
-            return Scope(self.names, self.constants, self.variables)._name(node.like("name", name))
-        self.constants.values[name] = self._value(definition)
-        return self.constants.values[name]
+            return Scope(self.names, self.reading, self.variables)._name(node.like("name", name))
+        self.reading.values[name] = self._value(definition)
+        return self.reading.values[name]
+
+    def declared(self, kind: type) -> dict[str, Any]:
+        """The constants, or the functions, by name."""
+        return {name: each for name, each in self.names.items() if type(each) is kind}
 
     def defined(self, key: Any, use: Phrase, body: Phrase) -> Typed:
         """The term of a definition, worked out once."""
@@ -300,9 +243,7 @@ class Scope:
     def _applied(self, node: Phrase) -> Typed:
         name, *arguments = node.parts
         if type(function := self.names.get(name)) is not Function:
-            raise unknown(
-                "function", name, (x for x in self.names if type(self.names[x]) is Function), node.place()
-            )
+            raise unknown("function", name, self.declared(Function), node.place())
         if len(arguments) != len(function.parameters):
             raise node.error(f"'{name}' takes {len(function.parameters)} arguments, found {len(arguments)}")
         values = [self.typed(each, kind) for each, kind in zip(arguments, function.parameters.values())]
@@ -316,26 +257,20 @@ class Scope:
         return found._replace(type=function.type)
 
     def _value(self, constant: Constant) -> Typed:
-        shared, [name], node = self.constants, constant.name.parts, constant.value
-        if name in shared.given or (node is None and name in shared.fallbacks):
-            node = _setting(name, {**shared.fallbacks, **shared.given}[name])
+        shared, [name], node = self.reading, constant.name.parts, constant.value
+        settings = {**shared.fallbacks, **shared.given}
+        if name in (settings if node is None else shared.given):
+            node = _setting(name, settings[name])
         elif node is None:
-            missing = [
-                x
-                for x, c in self.names.items()
-                if type(c) is Constant and not (c.value or x in shared.given or x in shared.fallbacks)
-            ]
-            settings = ",".join(f"{x}=VALUE" for x in missing)
-            raise constant.name.error(
-                f"the constant '{name}' is undefined; give it a value with --set {settings}"
-            )
+            missing = (x for x, each in self.declared(Constant).items() if not (each.value or x in settings))
+            advice = "give it a value with --set " + ",".join(f"{x}=VALUE" for x in missing)
+            raise constant.name.error(f"the constant '{name}' is undefined; {advice}")
         found = self.defined(name, constant.name, node)
         if (found.type == "bool") != (constant.type == "bool"):
             raise node.error(f"expected {_WORDS[constant.type]} for '{name}', found {_WORDS[found.type]}")
         value = self._settled(substitute([found.term], shared.present)[0], constant.type, node)
-        low, high = (
-            self.constant(x, "real") if x else y for x, y in zip(constant[3:], (-math.inf, math.inf))
-        )
+        low = self.constant(constant.low, "real") if constant.low else -math.inf
+        high = self.constant(constant.high, "real") if constant.high else math.inf
         if not low <= value <= high:
             raise node.error(f"expected '{name}' from {show(low)} to {show(high)}, found {show(value)[:20]}")
         if name in shared.open and constant.type != "bool":
@@ -354,12 +289,11 @@ class Scope:
         return term if kind == "real" else int(term)
 
     def _fix(self, value: Typed, node: Phrase) -> Typed:
-        if value.uses:
-            for name in sorted(value.uses & self.constants.open):
-                raise node.error(
-                    f"'{name}' cannot be left open, as it decides more than probabilities and rewards"
-                )
-            self.constants.fixed |= value.uses
+        for name in sorted(value.uses & self.reading.open):
+            raise node.error(
+                f"'{name}' cannot be left open, as it decides more than probabilities and rewards"
+            )
+        self.reading.fixed |= value.uses
         return value
 
 
@@ -379,15 +313,13 @@ def _short(term: Any, node: Phrase) -> Any:
 
 def _setting(name: str, value: Any) -> Phrase:
     """A value from the user: a number, a truth value, or the text of an expression."""
-    is_truth = isinstance(value, bool | np.bool_) or str(value).strip().lower() in ("true", "false")
-    source = Text(
-        f"the value of {name}", str(value).lower() if is_truth else value if isinstance(value, str) else ""
-    )
-    tokens = Tokens(source)
-    if not (is_truth or isinstance(value, str)):
+    if str(value).strip().lower() in ("true", "false"):
+        value = str(value).lower()
+    tokens = Tokens(Text(f"the value of {name}", value if isinstance(value, str) else ""))
+    if not isinstance(value, str):
         number = exact(value)
         return tokens.node("literal", number, "real" if number % 1 else "int")
-    found = ExpressionParser(tokens).expression()
+    found = grammar.ExpressionParser(tokens).expression()
     if tokens.token != END:
         raise tokens.unexpected("the end")
     return found

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from madd.meta.numbers import mpq
 from madd.meta.rows import from_rows
 from madd.model.checked.model import CommandModel
 from madd.model.commands.properties import Filter, Measure, Property, operators
+from madd.model.commands.system import ends
 from madd.model.expressions.terms import Term, embedded, substitution, subterms
 from madd.model.expressions.values import Undefined
 from madd.model.mdp import MDP
@@ -104,15 +106,13 @@ def _refined(checker: "_Checker", wanted: Property, tolerance: float) -> tuple[I
     for checker.tolerance in (tolerance, *[_CLOSE] * (tolerance > _CLOSE), 0):
         with suppress(_Vague):
             found = checker.at_start(wanted)
-        allowed = (
-            0 if wanted.is_boolean else max(tolerance * abs(found.middle) / (1 + tolerance), _NEGLIGIBLE)
-        )
+        relative = max(tolerance * abs(found.middle) / (1 + tolerance), _NEGLIGIBLE)
+        allowed = 0 if wanted.is_boolean else relative
         if found.is_point or found.error <= allowed < math.inf:
             return found, True
     if wanted.is_boolean or found.error == math.inf:
-        known = ", ".join(
-            f"{x.value:.16g} (error at most {x.error_bound:.1e})" for x, _ in checker.solved.values()
-        )
+        solutions = (solution for solution, _ in checker.solved.values())
+        known = ", ".join(f"{x.value:.16g} (error at most {x.error_bound:.1e})" for x in solutions)
         raise LimitReached(
             f"the property rests on {known}, which is too close to call; the model is too large for exact arithmetic"
         )
@@ -123,13 +123,8 @@ class _Checker:
     """States are rows of value indices. `tolerance` is that of the measures, and 0 for exact values."""
 
     def __init__(self, model: CommandModel, query: Query, solve: Solve) -> None:
-        assert model.source and model.initial
-        self._model, self._system, self._query, self._solve = (
-            model.plain(),
-            model.source.system,
-            query,
-            solve,
-        )
+        assert model.source
+        self._model, self._system, self._query, self._solve = model.plain(), model.source.system, query, solve
         self._variables = tuple(self._system.states.values())
         assert self._model.initial
         self._first = initial_states(self._model.initial, self._variables)[0]
@@ -183,7 +178,7 @@ class _Checker:
             return [self._known[key]] * len(states)
         variable = self._system.states[atom]
         indices, positions = np.unique(states[:, variable.number], return_inverse=True)
-        points = [Interval(*[int(variable.values[0]) + i] * 2) for i in indices.tolist()]  # type: ignore[call-overload]
+        points = [Interval(value, value) for value in (indices.astype(int) + ends(variable)[0]).tolist()]
         return [points[i] for i in positions.tolist()]
 
     def _satisfying(self, term: Any) -> Indices:
@@ -198,12 +193,9 @@ class _Checker:
         states, function = self._satisfying(own.states), own.function
         if function == "first":
             states = states[np.lexsort(states.T[::-1])[:1]]
-        if (function == "state" and len(states) > 1) or (
-            function in ("state", "first", "avg") and not len(states)
-        ):
-            raise InputError(
-                f"the filter {function} needs one state, but its condition holds in {counted(len(states), 'state')}"
-            )
+        if (function in ("state", "first") and len(states) != 1) or (function == "avg" and not len(states)):
+            found = counted(len(states), "state")
+            raise InputError(f"the filter {function} needs one state, but its condition holds in {found}")
         values = self._values(own.values, states) if len(states) else []
         return Interval(*(_folded(function, [each[end] for each in values]) for end in (0, 1)))
 
@@ -215,46 +207,39 @@ class _Checker:
 
     def _flattened(self, term: Any) -> Any:
         """A condition without measures and filters that holds in the same reachable states."""
-        nested = operators(term)
+        if not (nested := operators(term)):
+            return term
         if all(type(each.tag) is Filter for each in nested):
             constants = {each: self._column(each, self._first[:1])[0] for each in nested}
             if all(each.is_point for each in constants.values()):
-                return (
-                    substitution({each: value.low for each, value in constants.items()})(term)
-                    if nested
-                    else term
-                )
+                return substitution({each: value.low for each, value in constants.items()})(term)
         return self._term_of(self._satisfying(term))
 
-    def _measured(self, measure: Measure, states: Indices) -> list[Interval]:
+    def _solution(self, measure: Measure, states: Indices) -> Solution:
+        """One from these states that is close enough."""
         key = measure, None if states is self._first else states.tobytes()
-        solution, tolerance = self.solved.get(key, (None, math.inf))
+        known, tolerance = self.solved.get(key, (None, math.inf))
         # Under a horizon a probability's errors are those of rounding, whatever the tolerance.
-        if solution is None or (
-            0 < self.tolerance < tolerance and (solution.horizon is None or measure.kind != "until")
+        if known is not None and (
+            not 0 < self.tolerance < tolerance or (known.horizon is not None and measure.kind == "until")
         ):
-            model = self._model if states is self._first else self._model.starting(self._term_of(states))
-            flat = replace(
-                measure,
-                **{name: self._flattened(vars(measure)[name]) for name in ("goal", "hold", "earning")},
-            )
-            solution = self._solve(
-                model.measuring(flat), replace(self._query, tolerance=self.tolerance or _CLOSE)
-            )
-            self.solved[key] = solution, self.tolerance
+            return known
+        model = self._model if states is self._first else self._model.starting(self._term_of(states))
+        flat = {name: self._flattened(vars(measure)[name]) for name in ("goal", "hold", "earning")}
+        query = replace(self._query, tolerance=self.tolerance or _CLOSE)
+        self.solved[key] = self._solve(model.measuring(replace(measure, **flat)), query), self.tolerance
+        return self.solved[key][0]
+
+    def _measured(self, measure: Measure, states: Indices) -> list[Interval]:
+        solution = self._solution(measure, states)
         if solution.interval and solution.error_bound == math.inf:
             raise InputError(
                 "simulated values prove nothing, so the property must be one value of F, U or a reward"
             )
-        problem = solution.problem
-        states = np.pad(
-            states, ((0, 0), (0, len(problem.mdp.variables) - states.shape[1]))
-        )  # counters start at 0
-        if (
-            not self.tolerance
-            and measure.kind != "average"
-            and (exact := exact_values(problem, states)) is not None
-        ):
+        problem, counters = solution.problem, len(solution.problem.mdp.variables) - states.shape[1]
+        states = np.pad(states, ((0, 0), (0, counters)))  # which start at 0
+        is_exact = not self.tolerance and measure.kind != "average"
+        if is_exact and (exact := exact_values(problem, states)) is not None:
             return [Interval.around(value) for value in exact]
         found = _intervals(solution, states)
         if measure.kind != "until":
@@ -262,25 +247,16 @@ class _Checker:
         if solution.errors:  # graph analysis has found every 0 and every 1, and gives them no error
             return [each if each.is_point else _inside(each) for each in found]
         if problem.horizon is not None and self.tolerance < (self._query.tolerance or DEFAULT_TOLERANCE):
-            possible, sure = certainties(problem, states)
-            return [
-                _inside(x) if a and not b else Interval(int(b), int(b))
-                for x, a, b in zip(found, possible, sure)
-            ]
+            rows = zip(found, *certainties(problem, states))
+            return [_inside(x) if may and not must else Interval.around(int(must)) for x, may, must in rows]
         return [Interval(max(each.low, 0), min(each.high, 1)) for each in found]
 
 
 def _intervals(solution: Solution, states: Indices) -> list[Interval]:
     if len(states) == 1:
-        error = solution.start_error_bound
-        return [Interval.around(solution.value, error if math.isfinite(solution.value or 0) else 0)]
-    values = solution.values.at_step(0).at(states).tolist()
-    errors = (
-        solution.errors.at(states).tolist()
-        if solution.errors
-        else [solution.global_error_bound] * len(values)
-    )
-    return list(map(Interval.around, values, errors))
+        return [Interval.around(solution.value, solution.start_error_bound)]
+    errors = solution.errors.at(states).tolist() if solution.errors else repeat(solution.global_error_bound)
+    return list(map(Interval.around, solution.values.at_step(0).at(states).tolist(), errors))
 
 
 def _inside(chance: Interval) -> Interval:

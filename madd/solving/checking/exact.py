@@ -62,9 +62,8 @@ def _induction(
         work.spend(len(choices) if values.dtype == object else len(choices) / 200, DOING)
         worth = join.reduceat(weigh(chances, values[successors]), firsts)
         previous, values = values, values.copy()
-        values[bellman.going] = best.reduceat(
-            worth if rewards is None else worth + rewards, explored.starts[bellman.going]
-        )
+        worth = worth if rewards is None else worth + rewards
+        values[bellman.going] = best.reduceat(worth, explored.starts[bellman.going])
         if (values == previous).all():
             break
     return values

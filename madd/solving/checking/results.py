@@ -14,7 +14,8 @@ from madd.solving.solution import Solution
 class Check(Result):
     """A property's `value`, which is true, false, or a number within `error_bound` of the right one.
 
-    `solutions` has one for each P and R in the property.
+    `model` and `property` are their names. `solutions` has a Solution for each P and R in the property,
+    `notes` says where the bound is wider than was asked for, and `seconds` is the time that checking took.
     """
 
     model: str
@@ -35,6 +36,7 @@ class Check(Result):
 
     @property
     def action(self) -> str | None:
+        """The first action of the `policy`, or None if the property has no single P or R."""
         return self.solutions[0].action if len(self.solutions) == 1 else None
 
     @property
@@ -65,6 +67,7 @@ class Checks(Result, Mapping[str, Solution | Check]):
 
     @property
     def refused(self) -> dict[str, InputError]:
+        """The error of each property that could not be checked, by name."""
         return {name: each for name, each in self.results.items() if isinstance(each, InputError)}
 
     @property

@@ -51,9 +51,8 @@ class Analysis:
         """The states with a path to the targets, in layers of which each has a choice that may lead to an earlier."""
         steps, layers = [partial(_entering, each, within) for each in relations], []
         for number, more in closure(targets, steps):
-            layers.append(
-                Layer(more, relations[number], cache(partial(relations[number].leading_to, targets)))
-            )
+            relation = relations[number]
+            layers.append(Layer(more, relation, cache(partial(relation.leading_to, targets))))
             targets = more
         return targets, layers
 

@@ -122,13 +122,13 @@ class _Policy(_OnSets):
             new, choices = layer.states - covered, layer.choices()
             covered |= new
             for place, action in enumerate(layer.relation.actions):
-                new -= (
-                    taken := new & layer.relation.anyhow(choices, encoding.spelt(encoding.choice_bits, place))
-                )
+                taken = new & layer.relation.anyhow(choices, encoding.spelt(encoding.choice_bits, place))
+                new -= taken
                 digits = [own | taken if action >> i & 1 else own for i, own in enumerate(digits)]
         shape, slots = encoding.structure([covered, self.ended, *digits])
-        numbers = (
-            NO_ACTION if has_ended else sum(bit << i for i, bit in enumerate(bits)) if is_covered else None
-            for is_covered, has_ended, *bits in slots
-        )
-        return Diagram.of(shape, [None if each is None else float(each) for each in numbers])
+
+        def number(is_covered: bool, has_ended: bool, *bits: bool) -> float | None:
+            action = NO_ACTION if has_ended else sum(bit << i for i, bit in enumerate(bits))
+            return float(action) if is_covered else None
+
+        return Diagram.of(shape, [number(*slot) for slot in slots])

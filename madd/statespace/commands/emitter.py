@@ -107,9 +107,8 @@ class Emitter:
         if is_integer and (found := self._natively(term)):
             return found
         function = term.tag.function if operator == "call" else TESTS.get(operator) or CHAINS[operator][0]
-        function, table = (
-            (self._unboxing(function), None) if is_integer else (self._boxing(function), self._values)
-        )
+        function = self._unboxing(function) if is_integer else self._boxing(function)
+        table = None if is_integer else self._values
         first, *others = map(self.value, parts)
         if not others:
             return Operand(self.ask(function, first), table=table)
@@ -154,9 +153,8 @@ class Emitter:
         if operator == "not":
             return Operand(self.emit(f"xor i1 {self.bit(operands[0])}, 1"), True)
         if operator in ("and", "or"):
-            return Operand(
-                reduce(lambda a, b: self.emit(f"{operator} i1 {a}, {b}"), map(self.bit, operands)), True
-            )
+            bits = map(self.bit, operands)
+            return Operand(reduce(lambda a, b: self.emit(f"{operator} i1 {a}, {b}"), bits), True)
         first, *others = map(self.integer, operands)
         if operator in _PREDICATES:
             return Operand(self.emit(f"icmp {_PREDICATES[operator]} i64 {first}, {others[0]}"), True)
@@ -174,9 +172,8 @@ class Emitter:
     def _combined(self, operator: str, a: str | int, b: str | int) -> str:
         if operator in _ARITHMETIC:
             return self.emit(f"{_ARITHMETIC[operator]} i64 {a}, {b}")
-        return self.emit(
-            f"select i1 {self.emit(f'icmp {_EXTREMES[operator]} i64 {a}, {b}')}, i64 {a}, i64 {b}"
-        )
+        is_first = self.emit(f"icmp {_EXTREMES[operator]} i64 {a}, {b}")
+        return self.emit(f"select i1 {is_first}, i64 {a}, i64 {b}")
 
 
 def _truth(value: Any) -> int:
