@@ -19,6 +19,15 @@ viz.save(orders, HERE / "orders.svg")
 viz.save(madd.solve(madd.load("example:greenhouse")).policy, HERE / "policy.svg")
 viz.save(cpp.load("example:gripper").trace("a b"), HERE / "beliefs.svg")
 
+model = madd.Builder("shop", discount=0.95)
+stock, demand = model.integer("stock", 0, 30, initial=0), model.choice(poisson(5))
+for amount in range(31):
+    sold = (stock + amount).minimum(demand)
+    left = stock + amount - sold
+    profit = 5 * sold - 0.2 * left - (20 + amount if amount else 0)
+    model.action(f"order{amount}", {stock: left}, when=stock + amount <= 30, reward=profit)
+viz.save(madd.solve(model.build(), all_states=True), HERE / "shop.svg")
+
 # Example 4.2 of Sutton and Barto: cars are rented and returned at two sites, and up to five are moved overnight.
 model = madd.Builder("car rental", discount=0.9)
 a, b = model.integer("cars at the first site", 0, 20), model.integer("cars at the second site", 0, 20)
