@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from madd.base.layers import distinct_rows
 from madd.base.structure import MMADD, Indices
 from madd.meta import computed_table, expand
 from madd.meta.expand import Expansion, Places
@@ -40,10 +41,8 @@ def product(operands: Sequence[MMADD], places: Sequence[Places]) -> Expansion:
 
 def _under_one_test(parts: Sequence[Expansion], arities: Indices) -> Expansion:
     """The parts as the branches of a test at place 0, with slots of equal sources merged."""
-    sources, slots = np.unique(
-        np.concatenate([part.sources for part in parts], axis=1), axis=1, return_inverse=True
-    )
-    slots, levels, children, roots = slots.ravel(), [], [], []
+    sources, slots = distinct_rows(np.concatenate([part.sources.T for part in parts]))
+    levels, children, roots = [], [], []
     nodes = first_slot = 0
     for part in parts:
         own = np.append(part.result.children, part.result.root)
@@ -55,4 +54,4 @@ def _under_one_test(parts: Sequence[Expansion], arities: Indices) -> Expansion:
     joined = expand.restrict(
         MMADD(arities.tolist(), np.concatenate([*levels, [0]]), np.concatenate([*children, roots])), {}
     )
-    return Expansion(joined.result, joined.places, np.ascontiguousarray(sources[:, joined.sources[0]]))
+    return Expansion(joined.result, joined.places, sources[joined.sources[0]].T.astype(np.intp, order="C"))
