@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Protocol
 
 import numpy as np
-from numpy.random import Generator
 
 from madd.base.structure import Indices
 from madd.base.variables import Variable
@@ -42,14 +41,16 @@ class Simulator(Protocol):
 
     def applies(self, states: Indices, actions: Indices) -> Vector: ...
 
-    def any_action(self, states: Indices, random: Generator) -> Indices:
+    def any_action(self, states: Indices, random: "np.random.Generator") -> Indices:
         """One of the applicable actions of each state, all equally likely; NO_ACTION at a dead end."""
 
     def reward(self, states: Indices, actions: Indices) -> Vector: ...
 
     def final_reward(self, states: Indices) -> Vector: ...
 
-    def sample(self, states: Indices, actions: Indices, random: Generator) -> tuple[Indices, Vector]:
+    def sample(
+        self, states: Indices, actions: Indices, random: "np.random.Generator"
+    ) -> tuple[Indices, Vector]:
         """The next states, and for each the logarithm, to base 2, of how many outcomes it was drawn from."""
 
 
@@ -134,11 +135,11 @@ class NextStateGenerator(Simulator, Protocol):
         """For one exploration, which numbers its states in this table and begins with the `first` ones."""
 
     def sample(
-        self, states: Indices, actions: Indices, random: Generator, evenly: bool = False
+        self, states: Indices, actions: Indices, random: "np.random.Generator", evenly: bool = False
     ) -> tuple[Indices, Vector]:
         """As a simulator's. `evenly` makes all possible outcomes equally likely."""
 
-    def any_action(self, states: Indices, random: Generator) -> Indices:
+    def any_action(self, states: Indices, random: "np.random.Generator") -> Indices:
         rows, options = self.choices(states)
         sizes, actions = np.bincount(rows, minlength=len(states)), np.full(len(states), NO_ACTION)
         some = sizes > 0
@@ -146,7 +147,7 @@ class NextStateGenerator(Simulator, Protocol):
         return actions
 
 
-def drawn(sums: Vector, firsts: Indices, ends: Indices, random: Generator) -> Indices:
+def drawn(sums: Vector, firsts: Indices, ends: Indices, random: "np.random.Generator") -> Indices:
     """An entry from each run, in proportion to its weight. `sums` are the weights' running totals, from 0."""
     return (sums.searchsorted(random.uniform(sums[firsts], sums[ends]), "right") - 1).clip(firsts, ends - 1)
 

@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.random import Generator
 
 from madd.base.structure import Indices
 from madd.base.variables import Variable
@@ -47,7 +46,7 @@ def simulator_of(mdp: MDP) -> Simulator:
     return factored if factored.legal.is_complete or not mdp.is_listable(math.inf) else generator_of(mdp)
 
 
-def first_states(mdp: MDP, count: int, random: Generator) -> Indices:
+def first_states(mdp: MDP, count: int, random: "np.random.Generator") -> Indices:
     """So many states from the initial distribution, or drawn uniformly for a model without one."""
     start = Action("start", mdp.initial or DBN.uniform(mdp.variables))
     blank = np.zeros((count, len(mdp.variables)), np.int32)

@@ -3,7 +3,6 @@
 from functools import cached_property
 
 import numpy as np
-from numpy.random import Generator
 
 from madd.base.structure import Indices
 from madd.base.variables import Variable
@@ -33,7 +32,7 @@ class MatrixSimulator(Simulator):
     def applies(self, states: Indices, actions: Indices) -> Vector:
         return self._choices(states, actions) >= 0
 
-    def any_action(self, states: Indices, random: Generator) -> Indices:
+    def any_action(self, states: Indices, random: "np.random.Generator") -> Indices:
         actions, going = np.full(len(states), NO_ACTION), self.goes_on(states)
         numbers, starts = self._numbers(states[going]), self._matrices.starts
         actions[going] = self._matrices.actions[random.integers(starts[numbers], starts[numbers + 1])]
@@ -49,7 +48,9 @@ class MatrixSimulator(Simulator):
     def _cumulative(self) -> Vector:
         return np.concatenate(([0], self._matrices.probabilities.cumsum()))
 
-    def sample(self, states: Indices, actions: Indices, random: Generator) -> tuple[Indices, Vector]:
+    def sample(
+        self, states: Indices, actions: Indices, random: "np.random.Generator"
+    ) -> tuple[Indices, Vector]:
         matrices = self._matrices
         rows = matrices.rows[self._choices(states, actions)]
         first, end = matrices.indptr[rows], matrices.indptr[rows + 1]

@@ -2,7 +2,6 @@
 
 import math
 
-from madd.model.commands.composition import assigned
 from madd.model.problem import Problem
 from madd.runtime.clock import setting_up
 from madd.runtime.work import SECOND
@@ -30,6 +29,8 @@ class BddEngine:
 
     def cost(self, problem: Problem) -> Cost:
         """BDDs do best where many small processes move one at a time."""
+        from madd.model.commands.composition import assigned  # other models need none of that package
+
         system = problem.mdp.commands
         assert system
         commands, moves = list(system.commands), system.synchronisations

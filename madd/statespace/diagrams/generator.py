@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
-from numpy.random import Generator
 
 from madd.base.structure import Indices
 from madd.base.variables import Variable
@@ -58,7 +57,7 @@ class DiagramGenerator(NextStateGenerator):
         rows, labels = self._labels(states, self._model.preconditions, actions)
         return np.bincount(rows[labels == 0], minlength=len(states)) == 0
 
-    def any_action(self, states: Indices, random: Generator) -> Indices:
+    def any_action(self, states: Indices, random: "np.random.Generator") -> Indices:
         actions, open_ = np.full(len(states), NO_ACTION), np.arange(len(states) if self.actions else 0)
         for _ in range(_GUESSES):
             if not len(open_):
@@ -91,7 +90,7 @@ class DiagramGenerator(NextStateGenerator):
         return np.array(self.rewards, float)
 
     def sample(
-        self, states: Indices, actions: Indices, random: Generator, evenly: bool = False
+        self, states: Indices, actions: Indices, random: "np.random.Generator", evenly: bool = False
     ) -> tuple[Indices, Vector]:
         model, width, bits = self._model, states.shape[1], np.zeros(len(states))
         outcomes, known = model.outcomes, states
