@@ -6,6 +6,7 @@ import pytest
 import madd
 from madd.model.building.builder import Builder
 from madd.model.building.quantities import apply, where
+from madd.runtime import work
 from tests import flat
 
 
@@ -208,3 +209,11 @@ def test_a_function_is_applied_at_once_and_keeps_a_chance_shared():
     choices = flat.choices(model.build(), (0, 0.1))
     assert choices["add1"] == (1, dict(zip([(0, 0.1), (1, 0.2)], tenths(7, 3))))
     assert choices["add2"] == (1, dict(zip([(0, 0.1), (2, 0.2)], tenths(7, 3))))
+
+
+def test_a_condition_on_a_long_sum_has_a_small_diagram():
+    model = Builder()
+    flags = [model.boolean(f"b{i}") for i in range(500)]
+    model.action("a", when=sum(flags) <= 2)
+    (holds,) = work.attempt(work.SECOND, lambda: model.build().actions[0].precondition)
+    assert [holds({f"b{i}": i % step == 1 for i in range(500)}) for step in (250, 200)] == [1, 0]

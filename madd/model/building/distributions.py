@@ -15,6 +15,7 @@ from madd.model.expressions.functions import named
 from madd.model.expressions.tails import Law, unbounded
 from madd.model.expressions.terms import Call, auxiliary, call
 from madd.model.expressions.values import Undefined, lifted, mixture
+from madd.runtime import limits
 from madd.runtime.errors import InputError, UndefinedValue
 
 MAX_VALUES = 10**6
@@ -77,6 +78,7 @@ def from_scipy(given: Any, shape: Sequence[Any]) -> Any:
         return float(given.mean(*map(float, values)))
 
     def finite(*values: Any) -> Any:
+        limits.check("listing a distribution")
         low, high = checked(*values)
         if hasattr(family, "xk"):  # from rv_discrete(values=...), whose outcomes need not be neighbours
             shift = low - family.xk.min()

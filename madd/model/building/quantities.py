@@ -19,6 +19,7 @@ from madd.model.expressions.functions import divided, named
 from madd.model.expressions.ranges import enclosures
 from madd.model.expressions.tails import MAX_OUTCOMES
 from madd.model.expressions.terms import (
+    FAN_OUT,
     SHALLOW,
     Call,
     Term,
@@ -40,6 +41,7 @@ from madd.model.expressions.terms import (
 )
 from madd.model.expressions.translator import Translator, possible
 from madd.model.expressions.values import Function, Undefined, lifted
+from madd.runtime import limits
 from madd.runtime.errors import InputError, unknown
 from madd.runtime.grouping import several
 from madd.runtime.interpreter import rare_collections
@@ -157,8 +159,13 @@ def _both_ways(symbol: str, make: Function) -> tuple[Callable[..., "Quantity"], 
     return _arithmetic(symbol, make), _arithmetic(symbol, make, -1)
 
 
-def _chained(symbol: str) -> Callable[..., "Quantity"]:
-    return _arithmetic(symbol, lambda *parts: chain(symbol, parts))
+def _joined(operator: str, a: Any, b: Any) -> Any:
+    """An associative operator. A long chain that grows at its end, as in `sum`, is kept balanced."""
+    if type(a) is Term and a.operator == operator and a.depth > FAN_OUT:
+        *earlier, last = a.parts
+        if type(last) is not Term or last.depth < a.depth - 1:
+            return chain(operator, [*earlier, _joined(operator, last, b)])
+    return chain(operator, [a, b])
 
 
 def _power(base: Any, exponent: Any) -> Any:
@@ -199,18 +206,18 @@ class Quantity:
         return Quantity(relation("not", truth(self)))
 
     def __and__(self, other: Any) -> "Quantity":
-        return Quantity(chain("and", [truth(self), truth(other)]))
+        return Quantity(_joined("and", truth(self), truth(other)))
 
     def __or__(self, other: Any) -> "Quantity":
-        return Quantity(chain("or", [truth(self), truth(other)]))
+        return Quantity(_joined("or", truth(self), truth(other)))
 
     def __xor__(self, other: Any) -> "Quantity":
         return Quantity(relation("!=", truth(self), truth(other)))
 
     __rand__, __ror__, __rxor__ = __and__, __or__, __xor__
-    __add__ = __radd__ = _chained("+")
-    __mul__ = __rmul__ = _chained("*")
-    __sub__, __rsub__ = _both_ways("-", lambda a, b: chain("+", [a, chain("*", [b, -1])]))
+    __add__ = __radd__ = _arithmetic("+", partial(_joined, "+"))
+    __mul__ = __rmul__ = _arithmetic("*", partial(_joined, "*"))
+    __sub__, __rsub__ = _both_ways("-", lambda a, b: _joined("+", a, chain("*", [b, -1])))
     __truediv__, __rtruediv__ = _both_ways("/", partial(divided, named("/")))
     __floordiv__, __rfloordiv__ = _both_ways("//", partial(call, named("div")))
     __mod__, __rmod__ = _both_ways("%", partial(call, named("mod")))
@@ -221,11 +228,11 @@ class Quantity:
 
     def minimum(self, other: Any) -> "Quantity":
         """The lesser of this quantity and the `other`."""
-        return _chained("min")(self, other)
+        return _arithmetic("min", partial(_joined, "min"))(self, other)
 
     def maximum(self, other: Any) -> "Quantity":
         """The greater of this quantity and the `other`."""
-        return _chained("max")(self, other)
+        return _arithmetic("max", partial(_joined, "max"))(self, other)
 
     def clip(self, low: Any, high: Any) -> "Quantity":
         """The nearest value from `low` to `high`."""
@@ -319,6 +326,7 @@ def apply(function: Callable[..., Any], *arguments: Any) -> Quantity:
     @lifted
     @cache
     def guarded(*values: Any) -> Any:
+        limits.check("applying a function")
         try:
             return value_of(function(*(fraction(x) if isinstance(x, mpq) else x for x in values)))
         except ArithmeticError:

@@ -10,6 +10,7 @@ from madd.model.building import probing
 from madd.model.building.arrays import from_arrays
 from madd.model.deferred import replace
 from madd.model.mdp import MDP
+from madd.runtime import limits
 from madd.runtime.errors import InputError
 
 END = "end"  # the state that a Gymnasium transition with the flag `terminated` leads to
@@ -86,6 +87,7 @@ def _rows(table: Any, size: int, goals: set[int]) -> Iterator[tuple[int, int, in
 
 def _choices(table: Any) -> Iterator[tuple[tuple[Any, Any], Any]]:
     for state, choices in _entries(table, "a table"):
+        limits.check("reading the table")
         for action, outcomes in _entries(choices, f"the actions of state {state}"):
             yield (state, action), outcomes
 

@@ -81,7 +81,8 @@ def enclosure(term: Term, parts: Sequence[Range]) -> Range:
         results = [test(sign, 0) for sign, is_possible in signs if is_possible]
         return Range(min(results), max(results), True)
     taken = [i for i in live_parts(term, parts) if i == len(parts) - 1 or (i % 2 if operator == "if" else i)]
-    return _joined([parts[i] for i in taken])
+    lows, highs, wholes, opens, _ = zip(*(parts[i] for i in taken))
+    return Range(min(lows), max(highs), all(wholes), any(opens))
 
 
 def live_parts(term: Term, parts: Sequence[Range]) -> Sequence[int]:
@@ -118,9 +119,14 @@ def _results(term: Term, parts: Sequence[Range]) -> Range:
 def hull(values: Iterable[Any]) -> Range:
     """The Range of some values, which may be lotteries."""
     given = [value for each in values for value, _ in outcomes(each)]
-    defined = [value for value in given if type(value) is not Undefined]
-    found = _joined(list(map(_of_value, defined))) if defined else TRUTH
-    return found if len(defined) == len(given) else found._replace(is_defined=False)
+    kinds, defined = (
+        set(map(type, given)),
+        [value for value in given if type(value) is not Undefined] or [0, 1],
+    )
+    if not all(issubclass(kind, Real | Undefined) for kind in kinds):
+        return LABEL._replace(is_open=Expression in kinds, is_defined=Undefined not in kinds)
+    found = Range(min(defined), max(defined), all(x % 1 == 0 for x in defined), False, Undefined not in kinds)
+    return found if _is_tame(found) else LABEL._replace(is_defined=False)
 
 
 def _quotient(above: Range, below: Range) -> Range | None:
@@ -146,20 +152,8 @@ _RULES: dict[str, Callable[..., Range | None]] = {
 }
 
 
-def _of_value(value: Any) -> Range:
-    if not isinstance(value, Real):
-        return LABEL._replace(is_open=isinstance(value, Expression))
-    found = Range(value, value, value % 1 == 0)
-    return found if _is_tame(found) else LABEL._replace(is_defined=False)
-
-
 def _is_tame(found: Range) -> bool:
     return found.is_open or found.within(-_HUGE, _HUGE)
-
-
-def _joined(parts: Sequence[Range]) -> Range:
-    lows, highs, wholes, opens, defined = zip(*parts)
-    return Range(min(lows), max(highs), all(wholes), any(opens), all(defined))
 
 
 def _times(a: Number, b: Number) -> Number:

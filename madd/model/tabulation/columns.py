@@ -12,16 +12,17 @@ import numpy as np
 
 from madd.base.structure import Indices
 from madd.meta.circuit import Vector, offsets
-from madd.meta.operators import operator_named
+from madd.meta.operators import objects, operator_named
 from madd.model.expressions.terms import Term, memoised, unary
 from madd.model.expressions.values import CHAINS, TESTS, Function, Undefined
+from madd.model.matrices import INDEX
 from madd.runtime import limits
 
 DOING = "tabulating the model"
 
 _SMALL = 2**31  # so that no product overflows
 _SPREAD = 4  # numbers that lie this close together are counted, and not sorted
-_PIECE = 2**16  # values that Python computes between two checks of the limits
+_BYTES_PER_CASE, _BYTES_PER_OBJECT = 30, 300  # while an operator is computed
 
 
 class Column(NamedTuple):
@@ -35,13 +36,12 @@ class Column(NamedTuple):
         """From values that may repeat."""
         if isinstance(values, np.ndarray) and values.dtype != object:
             numbers, distinct = _factorised(values.astype(np.int64))
-            return cls(
-                numbers[codes], distinct if abs(distinct).max(initial=0) < _SMALL else distinct.astype(object)
-            )
-        found: dict[Any, int] = {}
-        numbers = np.array([found.setdefault(value, len(found)) for value in values], np.intp)
-        are_small = all(type(value) is int and abs(value) < _SMALL for value in found)
-        return cls(numbers[codes], np.fromiter(found, np.int64 if are_small else object))
+            are_small = abs(distinct).max(initial=0) < _SMALL
+        else:
+            found: dict[Any, int] = {}
+            numbers = np.fromiter((found.setdefault(value, len(found)) for value in values), INDEX)
+            distinct, are_small = objects(found), all(type(x) is int and abs(x) < _SMALL for x in found)
+        return cls(numbers.astype(INDEX)[codes], distinct.astype(np.int64 if are_small else object))
 
     def at(self, cases: Indices) -> "Column":
         return Column(self.codes[cases], self.values)
@@ -86,6 +86,7 @@ def evaluator(count: int, atoms: Mapping[Term, Column]) -> Callable[[Any], Colum
         operator = term.operator
         if not term.parts:
             return atoms[term]
+        limits.reserve(_BYTES_PER_CASE * count, DOING)
         if operator in ("call", "lookup", "not") and (inner := unary(term)):
             return _computed(inner[1], evaluate(inner[0]))
         parts = list(map(evaluate, term.parts))
@@ -101,13 +102,12 @@ def evaluator(count: int, atoms: Mapping[Term, Column]) -> Callable[[Any], Colum
             return _computed(term.tag.function, *parts)
         return reduce(partial(_binary, operator), parts)
 
-    zeros = np.zeros(count, np.intp)
+    zeros = np.zeros(count, INDEX)
     evaluate = memoised(define, lambda constant: Column.of(zeros[:0], [constant])._replace(codes=zeros))
     return evaluate
 
 
 def _binary(operator: str, a: Column, b: Column) -> Column:
-    limits.check(DOING)
     if object in (a.values.dtype, b.values.dtype):
         return _computed(TESTS.get(operator) or CHAINS[operator][0], a, b)
     ufunc = operator_named(operator).on_floats
@@ -118,13 +118,9 @@ def _binary(operator: str, a: Column, b: Column) -> Column:
 
 def _computed(function: Function, *columns: Column) -> Column:
     codes, examples = distinct_rows(len(columns[0].codes), [x.codes for x in columns if len(x.values) > 1])
-    values: list[Any] = []
-    for first in range(0, len(examples), _PIECE):
-        limits.check(DOING)
-        values += map(
-            function, *(x.values[x.codes[examples[first : first + _PIECE]]].tolist() for x in columns)
-        )
-    return Column.of(codes, values)
+    limits.reserve(_BYTES_PER_OBJECT * len(examples), DOING)
+    values = map(function, *(x.values[x.codes[examples]].tolist() for x in columns))
+    return Column.of(codes, limits.watched(values, len(examples), DOING))
 
 
 def _selected(keys: Sequence[Any], subject: Column, *entries: Column) -> Column:

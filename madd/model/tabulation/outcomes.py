@@ -13,7 +13,7 @@ import numpy as np
 
 from madd.base.structure import Indices
 from madd.meta.circuit import Vector, offsets, spans
-from madd.meta.numbers import Number, substitute
+from madd.meta.numbers import Expression, Number, substitute
 from madd.model.distribution import Distribution
 from madd.model.expressions.drafts import TooLarge
 from madd.model.expressions.terms import Term, atom, chain, memoised, operands, rebuilt
@@ -95,7 +95,10 @@ def listed(
 
 def _closed(lottery: Any, parameters: Mapping[str, Number]) -> list[tuple[Any, Number]]:
     """A lottery's outcomes, with these values for the open parameters in their probabilities."""
+    limits.check(DOING)
     values, chances = zip(*outcomes(lottery))
+    if Expression not in map(type, chances):
+        return list(zip(values, chances))
     return [
         (values[i], p) for i, p in Distribution.checked(enumerate(substitute(chances, parameters))).items()
     ]
