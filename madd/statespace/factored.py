@@ -11,7 +11,6 @@ from madd.base.structure import Indices
 from madd.meta.circuit import Vector
 from madd.model.controls import Controls
 from madd.model.dead_ends import describe
-from madd.model.deferred import Deferred
 from madd.model.expressions.drafts import Drafts
 from madd.model.expressions.expansion import stray_reason
 from madd.model.expressions.rewards import summands
@@ -71,7 +70,7 @@ class FactoredSimulator(Simulator):
 
         def mean(term: Any) -> Any:
             diagram = translator.if_small(translator.expectation, term) if _is_drawn(term) else None
-            return term if diagram is None or type(diagram) is Deferred else translator.embedded(diagram)
+            return term if diagram is None else translator.embedded(diagram)
 
         return self._tape([chain("+", map(mean, summands(self._earned)))])
 

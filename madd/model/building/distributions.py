@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
@@ -92,7 +91,7 @@ def from_scipy(given: Any, shape: Sequence[Any]) -> Any:
 
     ends = [end for each in values_taken(apply(ends_of, *map(Quantity, shape)).term) for end in each]
     if all(map(math.isfinite, ends)):
-        kind = replace(named(name, function=finite, is_random=True), ends=tuple(map(value_of, set(ends))))
+        kind = named(name, labels=map(value_of, set(ends)), function=finite, is_random=True)
         return auxiliary(object(), call(kind, *shape))
     if any(end % 1 for end in ends if math.isfinite(end)):
         raise InputError(f"the distribution '{name}' must have whole numbers as its outcomes")

@@ -112,8 +112,7 @@ def _results(term: Term, parts: Sequence[Range]) -> Range:
         return TRUTH
     if term.tag.name == "Binomial":
         return Range(0, max(0, parts[0].high), True)
-    known = term.tag.ends or term.tag.labels
-    return hull(known) if known else LABEL
+    return hull(term.tag.labels) if term.tag.labels else LABEL
 
 
 def hull(values: Iterable[Any]) -> Range:

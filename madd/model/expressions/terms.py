@@ -70,8 +70,7 @@ class Call:
     function: Function
     type: Type = "any"
     is_random: bool = False
-    labels: tuple[Any, ...] = ()  # those that it picks among
-    ends: tuple[Any, ...] = ()  # numbers that span its results, which are whole if these are
+    labels: tuple[Any, ...] = ()  # those that it picks among, or numbers that span its results
 
 
 _unique: WeakValueDictionary[tuple[Any, ...], Term] = WeakValueDictionary()

@@ -1,6 +1,7 @@
 """The one translation from terms to diagrams."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import cache, partial
 from typing import Any
 
@@ -9,7 +10,6 @@ from madd.meta.diagram import Diagram
 from madd.meta.numbers import mpq
 from madd.meta.order import by_rank
 from madd.model.dbn import DBN, is_auxiliary
-from madd.model.deferred import Deferred
 from madd.model.distribution import Distribution
 from madd.model.expressions.drafts import Draft, Drafts, TooLarge
 from madd.model.expressions.ranges import Range, enclosures, hull
@@ -41,7 +41,7 @@ from madd.runtime import limits
 from madd.runtime.errors import InputError
 from madd.runtime.grouping import in_pairs, reachable
 
-SMALL_WORK = 20_000  # for a part that is made at once, to find its mistakes early
+SMALL_WORK = 20_000  # for a diagram that its user can do without
 
 _WORK_PER_OUTCOME = 4
 
@@ -84,13 +84,11 @@ class Translator:
         """One object for all diagrams that are equal."""
         return self._interned.setdefault(diagram, diagram)
 
-    def if_small(self, make: Callable[..., Any], *terms: Any) -> Any:
-        """`make(*terms)` if that takes this translator little work, and else the same as a Deferred."""
-        try:
-            with self.drafts.within(SMALL_WORK):
-                return make(*terms)
-        except TooLarge:
-            return Deferred(make, *terms)
+    def if_small(self, make: Callable[[Any], Diagram], term: Any) -> Diagram | None:
+        """`make(term)`, if that takes this translator little work."""
+        with suppress(TooLarge), self.drafts.within(SMALL_WORK):
+            return make(term)
+        return None
 
     def range(self, term: Any) -> Range | None:
         """A term's bounds, if they show that it is always defined."""
@@ -108,7 +106,7 @@ class Translator:
 
     def _tabulated_range(self, term: Any) -> Range | None:
         diagram = self.if_small(self, term)
-        return None if type(diagram) is Deferred else hull(diagram.values.tolist())
+        return None if diagram is None else hull(diagram.values.tolist())
 
     def _variable(self, atom: Term) -> Variable:
         return self.variables.get(atom, atom.tag)

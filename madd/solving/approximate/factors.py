@@ -81,8 +81,7 @@ def factors_of_terms(terms: Description) -> Factors:
     def small(make: Callable[[Any], Diagram], term: Any) -> Diagram | None:
         work.spend(300, DOING)
         scope = [terms.variables[each] for each in subterms(term) if not each.parts]
-        made = translator.if_small(make, term) if assignments(scope) <= _MAX_ROWS else None
-        return made if isinstance(made, Diagram) else None
+        return translator.if_small(make, term) if assignments(scope) <= _MAX_ROWS else None
 
     for atom, x in terms.states.items():
         term = operator.effects.get(atom, atom)
