@@ -75,6 +75,10 @@ def until(is_called_off: Callable[[], bool]) -> AbstractContextManager[None]:
     return holding(_budget, replace(_budget.get(), is_called_off=is_called_off))
 
 
+def is_called_off() -> bool:
+    return bool((test := _budget.get().is_called_off) and test())
+
+
 def grace(seconds: float, megabytes: float) -> AbstractContextManager[None]:
     """A little room past the limits, for saying what was found before one was reached."""
     budget = _budget.get()
@@ -115,7 +119,7 @@ def check(doing: str = "") -> None:
     if now > budget.deadline:
         raise TimeLimit(f"the time limit of {budget.seconds:g} s was reached{_while(doing)}")
     if now > budget.next_measure:
-        if budget.is_called_off and budget.is_called_off():
+        if is_called_off():
             raise CalledOff
         _require(0, doing)
         budget.next_measure = now + _MEASURE_EVERY

@@ -16,7 +16,7 @@ _GLANCE = 0.01  # seconds between two looks at the clock
 
 
 def check_time(doing: str = "operating on decision diagrams") -> None:
-    if limits.seconds_left() < 0:
+    if limits.seconds_left() < 0 or limits.is_called_off():
         limits.check(doing)
 
 

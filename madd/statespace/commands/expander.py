@@ -1,13 +1,17 @@
 """Exploring guarded commands, with one thread that generates successors while another numbers and stores them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from contextvars import copy_context
+from functools import partial
+from threading import Event
 from typing import Any
 
 import numpy as np
 
 from madd.meta.circuit import Circuit, Stage
+from madd.runtime import limits
 from madd.statespace.backup import Terms
 from madd.statespace.commands import loops
 from madd.statespace.commands.loops import EXPANDED, FAULTY, FINISHED, FIRST, LAYERS, Piece
@@ -19,6 +23,18 @@ _FIRST_PIECE, _LARGEST_PIECE, _EDGES = 1 << 8, 1 << 14, 8  # states; and the roo
 _WIDE = 1 << 12  # states that must wait for it to pay to expand them while others are numbered
 _INTERPRETED = 40  # steps of the interpreter for a state
 _PER_STATE, _PER_EDGE = 0.04, 0.015  # units of counted work
+
+
+@contextmanager
+def _helper() -> Iterator[Callable[..., Any]]:
+    """Submits jobs to a thread under the caller's limits. One that still runs when the block ends is called off."""
+    with limits.until((over := Event()).is_set):
+        context = copy_context()
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            yield partial(pool.submit, context.run)
+        finally:
+            over.set()
 
 
 class CommandExpander(Expander):
@@ -41,9 +57,9 @@ class CommandExpander(Expander):
                 job = loops.search, piece, states.table(edges), frontier, 2 * _WIDE
             else:
                 job = loops.expand, piece, states.table(0).keys, stop
-            return piece, helper.submit(copy_context().run, program.run, _INTERPRETED * room, *job)
+            return piece, submit(program.run, _INTERPRETED * room, *job)
 
-        with ThreadPoolExecutor(1) as helper:
+        with _helper() as submit:
             upcoming: Any = begin(0, None)
             while upcoming:
                 piece, future = upcoming

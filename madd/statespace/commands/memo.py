@@ -88,7 +88,10 @@ class Memo:
 
         def ask(operation: int, a: int, b: int) -> int:
             try:
-                return 0 if errors else operations[operation - 1](a, b)
+                if errors:
+                    return 0
+                limits.check("working out the model's probabilities and rewards")
+                return operations[operation - 1](a, b)
             except Exception as error:  # it cannot pass through machine code
                 errors.append(error)
                 return 0
