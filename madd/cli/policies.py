@@ -57,7 +57,7 @@ def simulate(
     action: Action = None,
     episodes: Annotated[int, typer.Option(metavar="N", help="How many episodes to run.")] = 1000,
     seed: Annotated[int, typer.Option(metavar="N", help="The same seed gives the same episodes.")] = 0,
-    confidence: Annotated[float, typer.Option(metavar="P", help="Of the interval.")] = 0.95,
+    confidence: Annotated[float, typer.Option(metavar="P", help="The confidence of the interval.")] = 0.95,
     max_steps: Annotated[
         int | None, typer.Option(metavar="N", help="Cut episodes off here. Default: the horizon, or 10,000.")
     ] = None,
@@ -109,14 +109,14 @@ def simulate(
     tell(notes)
     data = {"model": mdp.name, "policy": label, "optimal_value": optimum, "seed": seed} | found.to_json()
     rows = {
-        "model": mdp.name,
-        "objective": describe(found),
-        "policy": label,
         "mean": f"{found.mean:.6g}",
         f"{100 * confidence:g}% interval": "{:.6g} to {:.6g}".format(*found.interval),
         "optimal value": optimum,
         "reached the goal": None if found.goal_rate is None else f"{found.goal_rate:.1%}",
-        "episodes": f"{episodes:,} of {found.steps.mean():.4g} steps on average, seed {seed}",
+        "episodes": f"{episodes:,} of {found.mean_steps:.4g} steps on average, seed {seed}",
+        "policy": label,
+        "model": mdp.name,
+        "objective": describe(found),
     }
     shown = [f"episode {number}\n{episode}" for number, episode in enumerate(found.recorded)]
     text = "\n\n".join([*shown, table(rows)])
@@ -140,6 +140,6 @@ def evaluate(
     followed, label = _given(mdp, policy, action)
     found = madd.evaluate(mdp, followed, query=query, all_states=all_states)
     data = {"model": mdp.name, "policy": label} | found.to_json()
-    rows = {"model": mdp.name, "objective": describe(found), "policy": label}
-    text = table(rows | {"value": rounded(found.value, found.error_bound)} | value_rows(found))
+    rows = {"value": rounded(found.value, found.error_bound)} | value_rows(found)
+    text = table(rows | {"policy": label, "model": mdp.name, "objective": describe(found)})
     return Answer(data, text, then=lambda: found.to_csv(csv_file) if csv_file else None)

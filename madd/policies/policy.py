@@ -121,6 +121,7 @@ class Policy(Stepwise):
         return self._name(self._number(state, step))
 
     def listable(self, step: int) -> StateFunction:
+        """The actions' numbers after `step` steps. Joint actions that are not numbered are refused."""
         if self.controls:
             raise InputError(
                 "this policy works out each joint action when asked, so it has no diagram or rules"
@@ -132,7 +133,10 @@ class Policy(Stepwise):
         return self.listable(step).diagram().map(self._name)
 
     def to_numpy(self, *axes: Any, at: Mapping[Any, Any] | None = None, step: int = 0) -> Vector:
-        """The actions' names, with axes as in `ValueFunction.to_numpy`, and None where there is no action."""
+        """The actions' names after `step` steps, with an axis for each variable, and None where there is no action.
+
+        `axes` picks and orders the variables. `at` gives values to the others.
+        """
         return self._names(self.numbers(*axes, at=at, step=step))
 
     def _name(self, number: Any) -> str | None:
@@ -142,7 +146,7 @@ class Policy(Stepwise):
         return np.array([*self.actions, None], object)[np.nan_to_num(numbers, nan=NO_ACTION).astype(int), ...]
 
     def best(self, states: Indices, step: int = 0) -> Vector:
-        """For each of the `states`, as rows of value indices, whether each action is the policy's or ties with it."""
+        """For `states` as rows of value indices, whether each action is the policy's at this `step` or ties with it."""
         limits.reserve(32 * len(states) * len(self.actions), "looking for ties")
         numbers = self.listable(step).at(states)
         acting, best = np.flatnonzero(numbers >= 0), np.zeros((len(states), len(self.actions)), bool)

@@ -50,7 +50,7 @@ class Stepwise(Tabular):
         return self._at_step(0 if self.horizon is None else int(step))
 
     def listable(self, step: int) -> StateFunction:
-        """`at_step`, for callers that need a single number for each state."""
+        """The function after `step` steps, for callers that need a single number for each state."""
         return self.at_step(step)
 
     def _number(self, state: State, step: int) -> float:
@@ -83,7 +83,10 @@ class Stepwise(Tabular):
         raise NotImplementedError
 
     def numbers(self, *axes: Any, at: Mapping[Any, Any] | None = None, step: int = 0) -> Vector:
-        """As `to_numpy`, but a policy's actions come as their indices in `actions`: -1 at an end, NaN if unsolved."""
+        """As `to_numpy`, with the same `axes`, `at` and `step`, but a policy's actions are their indices in `actions`.
+
+        The index is -1 where the episode has ended, and NaN for a state that was not solved.
+        """
         function, variables = self.listable(step), self.variables
         fixed = positions_of(variables, {} if at is None else at)
         free = [column_of(variables, x) for x in axes] or [i for i in range(len(variables)) if i not in fixed]

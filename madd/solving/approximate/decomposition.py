@@ -11,7 +11,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from itertools import combinations
+from itertools import combinations, pairwise
 from typing import Any
 
 import numpy as np
@@ -43,9 +43,7 @@ def upper_bounds(problem: Problem, factors: Factors, budget: float) -> Iterator[
         return
     if problem.is_total:
         if problem.objective == "average-reward" and not _may_end(mdp):  # no window of steps averages more
-            yield from (
-                each / _WINDOW for each in _Market(factors, DBN(), _WINDOW, 1.0, budget).descend(budget)
-            )
+            yield from (each / _WINDOW for each in _totals(factors, DBN(), _WINDOW, 1.0, budget))
         return
     fading = math.log(1e-4) / math.log(discount) if 0 < discount < 1 else math.inf if discount else 0
     steps = int(min(_WINDOW, fading + 1, horizon or math.inf))
@@ -59,7 +57,7 @@ def upper_bounds(problem: Problem, factors: Factors, budget: float) -> Iterator[
         rest += max(float(mdp.goal_reward), 0) - covered * min(low, 0)  # what ending early can gain and spare
     final = sum(float(max(term.values)) for term in mdp.final_reward)
     rest += 0 if horizon is None else discount**horizon * max(final, 0)
-    for bound in _Market(factors, start, steps, discount, budget).descend(budget):
+    for bound in _totals(factors, start, steps, discount, budget):
         yield bound * covered / problem.weight_of(steps) + rest
 
 
@@ -82,79 +80,74 @@ class _Block:
     amounts: Vector  # by row and good
 
 
-class _Market:
-    def __init__(self, factors: Factors, start: DBN, steps: int, discount: float, budget: float) -> None:
-        self._steps, self._discount, self._bonus = steps, discount, factors.bonus.copy()
-        room = budget / (_ROUNDS * steps * _WORK_PER_ENTRY)
-        groups = _groups(factors, room)
-        owners = [(own, _scope(factors, own), list[tuple[Factor, float]]()) for own in groups]
-        seeing: dict[Variable, list[int]] = {}
-        for i, (_, scope, _) in enumerate(owners):
-            for x in scope:
-                seeing.setdefault(x, []).append(i)
-        for term in factors.rewards:
-            scope = term.scope
-            near = [owners[i] for i in min((seeing.get(x, []) for x in scope), key=len, default=[])]
-            takers = [each for each in near if scope <= set(each[0])] or [
-                each for each in near if scope <= each[1]
-            ]
-            if not takers and scope and assignments(scope) * len(term.diagrams) <= room / 8:
-                owners.append(((), scope, []))
-                takers = owners[-1:]
-            for _, _, terms in takers:
-                terms.append((term, 1 / len(takers)))
-            if not takers:
-                self._bonus += np.array([float(max(each.values)) for each in term.diagrams])[term.cases]
-        pairs: set[Group] = {own for own in groups if len(own) == 2}
-        self._blocks = [_block(factors, start, pairs, *each) for each in owners]
-        self._unit = max((float(np.ptp(b.rewards[b.rewards > -math.inf])) for b in self._blocks), default=0.0)
+def _totals(factors: Factors, start: DBN, steps: int, discount: float, budget: float) -> Iterator[float]:
+    """What the blocks and the master earn in so many steps, at the prices of each round in turn.
 
-    def descend(self, budget: float) -> Iterator[float]:
-        """Adam on the prices, at a rate that follows its success, and dies away as the budget is used up."""
-        blocks, steps = self._blocks, self._steps
-        numbers: dict[Any, int] = {}
-        goods = np.array([numbers.setdefault(x, len(numbers)) for b in blocks for x in b.goods], int)
-        ends = offsets([*(len(b.goods) for b in blocks), *(len(b.rewards) for b in blocks)])
-        places = [slice(*each) for each in zip(ends.tolist(), ends[1:].tolist())]
-        cases = ends[len(blocks) : -1, None] + np.array([b.cases for b in blocks], int).reshape(
-            len(blocks), len(self._bonus)
-        )
-        prices, slopes, momentum, energy = np.zeros((4, ends[-1], steps))
-        weights, buyers = self._discount ** np.arange(steps), np.bincount(goods)[goods, None]
-        size = sum(b.chances.size + b.amounts.size / 8 for b in blocks) + 2 * cases.size + 20 * len(prices)
-        cost = 100 + 10 * len(blocks) + _WORK_PER_ENTRY * steps * size
-        rounds = min(int(budget / cost), 5 * _ROUNDS) if self._unit else 1
+    Prices change by Adam, at a rate that follows its success, and dies away as the budget is used up.
+    """
+    blocks, bonus = _decomposed(factors, start, budget / (_ROUNDS * steps * _WORK_PER_ENTRY))
+    unit = max((float(np.ptp(b.rewards[b.rewards > -math.inf])) for b in blocks), default=0.0)
+    numbers: dict[Any, int] = {}
+    goods = np.array([numbers.setdefault(x, len(numbers)) for b in blocks for x in b.goods], int)
+    # There is a row of prices for each good of each block, and then for each case of each block.
+    ends = offsets([*(len(b.goods) for b in blocks), *(len(b.rewards) for b in blocks)])
+    places = [slice(*each) for each in pairwise(ends.tolist())]
+    cases = ends[len(blocks) : -1, None] + np.array([b.cases for b in blocks], int).reshape(-1, len(bonus))
+    prices, slopes, momentum, energy = np.zeros((4, ends[-1], steps))
+    weights, buyers = discount ** np.arange(steps), np.bincount(goods)[goods, None]
+    size = sum(b.chances.size + b.amounts.size / 8 for b in blocks) + 2 * cases.size + 20 * len(prices)
+    cost = 100 + 10 * len(blocks) + _WORK_PER_ENTRY * steps * size
+    rounds = min(int(budget / cost), 5 * _ROUNDS) if unit else 1
 
-        rate, last = _FIRST_RATE * self._unit, math.inf
+    def balance(each: Vector) -> None:
+        """Make the rows of each good add up to zero."""
+        totals = np.zeros((len(numbers), steps))
+        np.add.at(totals, goods, each[: len(goods)])
+        each[: len(goods)] -= totals[goods] / buyers
 
-        def balance(each: Vector) -> None:
-            totals = np.zeros((len(numbers), steps))
-            np.add.at(totals, goods, each[: len(goods)])
-            each[: len(goods)] -= totals[goods] / buyers
+    rate, last = _FIRST_RATE * unit, math.inf
+    for turn in range(1, rounds + 1):
+        work.spend(cost, DOING)
+        slopes[:] = 0
+        offers = bonus[:, None] - sum(prices[each] for each in cases)
+        slopes[cases[:, offers.argmax(axis=0)], np.arange(steps)] = -1
+        total = float((offers.max(axis=0) * weights).sum())
+        for b, own, acts in zip(blocks, places, places[len(blocks) :]):
+            arrays = b.chances, b.rewards, b.start, b.amounts, prices[own].T @ b.amounts.T
+            arguments = *arrays, prices[acts], slopes[own], slopes[acts], discount
+            total += _BEST_RESPONSE.compiled(*arguments)(*arguments)  # type: ignore[misc]
+        magnitude = np.abs(prices).sum() + steps * (len(blocks) * unit + np.abs(bonus).max())
+        yield total + _ROUNDING * (abs(total) + float(magnitude))
+        balance(slopes)
+        momentum += 0.2 * (slopes - momentum)
+        energy += 0.02 * (slopes**2 - energy)
+        rate, last = rate * (_FASTER if total < last else _SLOWER), total
+        direction = momentum / (np.sqrt(energy / (1 - 0.98**turn)) + 0.01)
+        prices -= rate * min(1, 3 * (1 - turn / rounds)) * direction
+        balance(prices)
 
-        for turn in range(1, rounds + 1):
-            work.spend(cost, DOING)
-            slopes[:] = 0
-            offers = self._bonus[:, None] - sum(prices[each] for each in cases)
-            slopes[cases[:, offers.argmax(axis=0)], np.arange(steps)] = -1
-            total = float((offers.max(axis=0) * weights).sum())
-            for b, own, acts in zip(blocks, places, places[len(blocks) :]):
-                arrays = b.chances, b.rewards, b.start, b.amounts, prices[own].T @ b.amounts.T
-                arguments = *arrays, prices[acts], slopes[own], slopes[acts], self._discount
-                total += _BEST_RESPONSE.compiled(*arguments)(*arguments)  # type: ignore[misc]
-            magnitude = np.abs(prices).sum() + steps * (len(blocks) * self._unit + np.abs(self._bonus).max())
-            yield total + _ROUNDING * (abs(total) + float(magnitude))
-            balance(slopes)
-            momentum += 0.2 * (slopes - momentum)
-            energy += 0.02 * (slopes**2 - energy)
-            rate, last = rate * (_FASTER if total < last else _SLOWER), total
-            prices -= (
-                rate
-                * min(1, 3 * (1 - turn / rounds))
-                * momentum
-                / (np.sqrt(energy / (1 - 0.98**turn)) + 0.01)
-            )
-            balance(prices)
+
+def _decomposed(factors: Factors, start: DBN, room: float) -> tuple[list[_Block], Vector]:
+    """Blocks with about so many entries in all; and the most that each action earns outside them."""
+    groups, bonus, seeing = _groups(factors, room), factors.bonus.copy(), dict[Variable, list[Any]]()
+    owners = [(own, _scope(factors, own), list[tuple[Factor, float]]()) for own in groups]
+    for owner in owners:
+        for x in owner[1]:
+            seeing.setdefault(x, []).append(owner)
+    for term in factors.rewards:  # each is shared among the blocks that own its variables, or else see them
+        scope = term.scope
+        near = [
+            each for each in min((seeing.get(x, []) for x in scope), key=len, default=[]) if scope <= each[1]
+        ]
+        takers = [each for each in near if scope <= set(each[0])] or near
+        if not takers and scope and assignments(scope) * len(term.diagrams) <= room / 8:
+            owners += (takers := [((), scope, [])])
+        for _, _, terms in takers:
+            terms.append((term, 1 / len(takers)))
+        if not takers:
+            bonus += np.array([float(max(each.values)) for each in term.diagrams])[term.cases]
+    pairs = {own for own in groups if len(own) == 2}
+    return [_block(factors, start, pairs, *each) for each in owners], bonus
 
 
 def _scope(factors: Factors, own: Group) -> set[Variable]:
@@ -205,17 +198,11 @@ def _block(
     conditions = [each for each in factors.conditions if each.scope <= set(own)]
     parts = [*(factors.transitions[x] for x in own), *(term for term, _ in terms), *conditions]
     _, actions, cases = np.unique([each.cases for each in parts], True, True, axis=1)
-    work.spend(
-        300
-        + len(factors.conditions)
-        + len(factors.bonus)
-        + len(parts) * len(actions) * (50 + 0.1 * len(rows)),
-        DOING,
-    )
-    chances, first = np.ones((len(actions), 1, len(rows))), np.ones(1)
+    entries = len(parts) * len(actions) * (50 + 0.1 * len(rows))
+    work.spend(300 + len(factors.conditions) + len(factors.bonus) + entries, DOING)
+    chances, first = np.ones((len(actions), len(rows), 1)), np.ones(1)
     for x in own:
-        table = factors.transitions[x].table(scope, rows, actions).transpose(0, 2, 1)
-        chances = (chances[:, :, None] * table[:, None]).reshape(len(actions), -1, len(rows))
+        chances = _row_products(chances, factors.transitions[x].table(scope, rows, actions))
         given = start.effects[x].values[0] if x in start.effects else None
         first = np.outer(first, [float(given.probability(i)) if given else 0 for i in range(x.arity)]).ravel()
     rewards = np.zeros((len(actions), len(rows)))
@@ -230,14 +217,14 @@ def _block(
         for x, column in zip(scope, rows.T)
     }
     regions = [*((x,) for x in scope), *(each for each in combinations(ordered(scope), 2) if each in pairs)]
-    amounts = [
-        reduce(
-            lambda a, b: (a[:, :, None] * b[:, None]).reshape(len(rows), -1), map(waves.__getitem__, region)
-        )
-        for region in regions
-    ]
+    amounts = [reduce(_row_products, map(waves.__getitem__, region)) for region in regions]
     goods = [(region, i) for region, each in zip(regions, amounts) for i in range(each.shape[1])]
-    return _Block(cases.ravel(), np.ascontiguousarray(chances), rewards, first, goods, np.hstack(amounts))
+    return _Block(cases.ravel(), chances.transpose(0, 2, 1).copy(), rewards, first, goods, np.hstack(amounts))
+
+
+def _row_products(one: Vector, other: Vector) -> Vector:
+    """The Kronecker product of each pair of rows."""
+    return (one[..., None] * other[..., None, :]).reshape(*one.shape[:-1], -1)
 
 
 def _best_response(

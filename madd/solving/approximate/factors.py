@@ -48,11 +48,9 @@ class Factor:
 
     def table(self, scope: Sequence[Variable], rows: Indices, actions: Indices) -> Vector:
         """The values under each of these actions, at rows of value indices."""
+        diagrams = map(self.diagrams.__getitem__, self.cases[actions])
         return np.array(
-            [
-                np.array(each.values.tolist(), float)[slots_at(each.shape, scope, rows)]
-                for each in map(self.diagrams.__getitem__, self.cases[actions])
-            ]
+            [np.array(x.values.tolist(), float)[slots_at(x.shape, scope, rows)] for x in diagrams]
         )
 
 

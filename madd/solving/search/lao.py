@@ -61,9 +61,8 @@ class LAOStar:
             elif state not in seen:
                 seen.add(state)
                 stack.append((state, True))
-                stack += (
-                    ((each, False) for each, _ in self._best[state].outcomes) if state in self._best else ()
-                )
+                if best := self._best.get(state):
+                    stack += ((each, False) for each, _ in best.outcomes)
         work.spend(3 * len(order), DOING)
         return order, seen <= self._choices.keys()
 
@@ -90,17 +89,15 @@ class LAOStar:
         if space.is_goal(state) or math.isinf(self.values[state]):
             return []
         numbers = space.applicable(state)
-        inherited = (
-            min(space.estimate(state).layers - 1, 2**40) * self._least
-        )  # a step saves one layer at most
+        # A step saves one layer at most.
+        inherited = min(min(space.estimate(state).layers - 1, 2**40) * self._least, self._ended)
         for number in numbers:
-            moves = [each for each in space.outcomes(state, number) if each[0] != state]
+            moves = space.moves(state, number)
             if leaving := sum(p for _, p in moves):
                 cost = -sum(float(tree.at(state)) for tree in self._rewards[number])
                 choices.append(_Choice(number, cost / leaving, [(x, p / leaving) for x, p in moves]))
-                self.values.update((x, min(inherited, self._ended)) for x, _ in moves if x not in self.values)
+                self.values.update((x, inherited) for x, _ in moves if x not in self.values)
         if not choices:
-            self.values[state] = (
-                math.inf if numbers else self._ended if space.is_terminal(state) else self._stuck
-            )
+            worth = self._ended if space.is_terminal(state) else self._stuck
+            self.values[state] = math.inf if numbers else worth
         return choices

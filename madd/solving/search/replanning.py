@@ -80,11 +80,9 @@ class Replanner:
                 self.stuck.clear()
             elif len(self) == before:
                 is_whole = self._sweep(states)
-                if is_whole and len(self) == before:
-                    yield True
-                    return
-                if self._are_closed():
-                    self.is_sure = True
+                is_done = is_whole and len(self) == before
+                self.is_sure = not is_done and self._are_closed()
+                if is_done or self.is_sure:
                     yield True
                     return
                 episodes, states = min(2 * episodes, 256), states * (1 if is_whole else 2)
@@ -95,9 +93,7 @@ class Replanner:
         for _ in range(_MAX_STEPS):
             if (rule := self._rule_for(state)) is None or rule.number < 0:
                 return
-            state = self._drawn(
-                [each for each in self._space.outcomes(state, rule.number) if each[0] != state]
-            )
+            state = self._drawn(self._space.moves(state, rule.number))
 
     def _drawn(self, outcomes: Outcomes) -> int:
         return self._random.choices(*zip(*outcomes))[0]
@@ -126,9 +122,8 @@ class Replanner:
             if space.is_goal(known.value) and not space.goal_around(known.value).mask & ~known.mask:
                 return True
             work.spend(10 + self._masks.size / 400, DOING)
-            wrong = (self._split(known.value) & self._masks) ^ self._values | self._masks & ~self._split(
-                known.mask
-            )
+            unknown = self._masks & ~self._split(known.mask)
+            wrong = (self._split(known.value) & self._masks) ^ self._values | unknown
             return bool((wrong == 0).all(axis=0).any())
 
         outcomes = (each for rule in self._rules for each in space.progressed(rule.partial, rule.number))
@@ -164,9 +159,7 @@ class Replanner:
         while before := node.before:
             partial = self._space.regressed(rule.partial, before.state, node.number)
             rule = _Rule(rule.distance + node.cost - before.cost, partial, node.number, wary)
-            place = bisect(
-                rules, (not wary, rule.distance), key=lambda each: (not each.is_wary, each.distance)
-            )
+            place = bisect(rules, (not wary, rule.distance), key=lambda x: (not x.is_wary, x.distance))
             rules.insert(place, rule)
             self._masks = np.insert(self._masks, [place], self._split(partial.mask), axis=1)
             self._values = np.insert(self._values, [place], self._split(partial.value), axis=1)
@@ -174,10 +167,10 @@ class Replanner:
             node = before
 
     def _children(self, node: _Node, wary: bool) -> Iterator[_Node]:
-        """A step costs more the less likely its outcome is. Outcomes that change nothing are just tried again."""
+        """A step costs more the less likely its outcome is."""
         space = self._space
         for number in space.applicable(node.state):
-            moves = [each for each in space.outcomes(node.state, number) if each[0] != node.state]
+            moves = space.moves(node.state, number)
             for state, p in moves:
                 if not (wary and any(state != x and self._is_luckier(state, x) for x, _ in moves[:16])):
                     yield _Node(state, node.cost + 1 - math.log(p or 1e-300), node, number)

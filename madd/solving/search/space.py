@@ -126,6 +126,10 @@ class Space(PackedTask):
         work.spend(2 + len(found), DOING)
         return [(state & ~effect.writes | new, weight / effect.scale) for new, weight in found]
 
+    def moves(self, state: int, number: int) -> Outcomes:
+        """The outcomes that change the state. After any other, the operator is just tried again."""
+        return [each for each in self.outcomes(state, number) if each[0] != state]
+
     def _estimate(self, state: int) -> Estimate:
         if self.is_terminal(state) and not self.is_goal(state):
             return Estimate(math.inf, [], math.inf)
