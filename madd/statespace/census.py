@@ -1,5 +1,7 @@
 """How many states are reachable, estimated from samples without listing them."""
 
+from itertools import product
+
 import numpy as np
 from numpy.random import Generator
 
@@ -23,9 +25,9 @@ def reachable_states(
     random, steps = np.random.default_rng(0), min(_STEPS, _STEPS if depth is None else depth)
     (ones, bits), (others, _) = (_walk(generator, first, steps, budget / 2, random) for _ in range(2))
     best = 2.0 ** min(bits, 200)
-    # The first layers are small, and so shared in full.
-    for start in range(0, min(len(ones), len(others)), 4):
-        one, other = (np.unique(np.concatenate(each[start:])) for each in (ones, others))
+    # Walks meet in the first layers, which are small, and may meet again where they all end up.
+    for start, width in product(range(0, min(len(ones), len(others)), 4), (16, _STEPS)):
+        one, other = (np.unique(np.concatenate(each[start : start + width])) for each in (ones, others))
         best = max(best, len(one) * len(other) / (len(np.intersect1d(one, other, assume_unique=True)) + 3))
     return best, bits
 
