@@ -15,7 +15,7 @@ from madd.model.states import row_of
 from madd.policies.lookahead import loops
 from madd.policies.lookahead.aggregate import aggregate_of
 from madd.policies.lookahead.choosing import Lookahead
-from madd.policies.lookahead.values import FittedValues, Literal, products_program, weighted
+from madd.policies.lookahead.values import FittedValues, Literal, products_program
 from madd.policies.policy import LookaheadPolicy
 from tests import flat
 from tests.cases.models import ring
@@ -53,7 +53,7 @@ def fitted(mdp):
 def test_derivatives_by_the_first_step_are_differences_between_actions():
     mdp = ring(4)
     aggregate, values, random = aggregate_of(Problem.of(mdp)), fitted(mdp), np.random.default_rng(0)
-    last, count = weighted(values.program, values.weights[1]), len(mdp.actions)
+    last, count = loops.Weighted(values.program, values.weights[1]), len(mdp.actions)
     states = np.tile(aggregate.marginals(np.array([[1, 0, 1, 0]])), count)
     plan = random.dirichlet(np.ones(count), 3).astype(np.float32)
     first = np.tile(plan[0, :, None], count)
@@ -99,7 +99,7 @@ def test_the_later_steps_of_a_plan_are_random():
     builder.initial({at: 0})
     mdp = builder.build()
     random = Lookahead(aggregate_of(Problem.of(mdp)), 1.0, depth=7)
-    start = np.array([[0]]), random.model.marginals(np.array([[0]])), random.model.final
+    start = np.array([[0]]), random.model.marginals(np.array([[0]])), random.model.ending
     assert random.best(*start, 7)[1] == pytest.approx(3**-5)
 
 

@@ -18,6 +18,7 @@ from madd.meta.diagram import Diagram
 from madd.model.dbn import is_auxiliary, unchanged
 from madd.model.mdp import MDP
 from madd.model.problem import Problem
+from madd.policies.lookahead.loops import Weighted
 from madd.policies.lookahead.programs import ONE, ZERO, Assembler, Cell, Marginal, Program
 from madd.runtime import work
 
@@ -68,6 +69,11 @@ class Aggregate:
         return offsets(
             [x.arity for x in self.legal.controls.variables] if self.legal else [len(self.actions)]
         )
+
+    @property
+    def ending(self) -> Weighted:
+        """What states are worth at the horizon."""
+        return Weighted(self.final, np.ones(1))
 
     def marginals(self, states: Indices) -> Vector:
         """Rows of value indices as columns of marginals."""

@@ -11,8 +11,8 @@ from madd.model.functions import NO_ACTION
 from madd.policies.lookahead import loops
 from madd.policies.lookahead.aggregate import Aggregate, one_hot
 from madd.policies.lookahead.decision_list import DecisionList
-from madd.policies.lookahead.programs import Program
-from madd.policies.lookahead.values import FeatureValues, weighted
+from madd.policies.lookahead.loops import Weighted
+from madd.policies.lookahead.values import FeatureValues
 from madd.runtime import work
 from madd.runtime.text import counted
 
@@ -59,16 +59,16 @@ class Lookahead:
     def choose(self, states: Indices, step: int = 0, horizon: int | None = None) -> Indices:
         """Each state's action after `step` steps, as a number or a row; NO_ACTION where none is due."""
         steps = horizon and horizon - step
-        model, depth, last = self.model, min(self.depth, steps or self.depth), self.model.final
+        model, depth, last = self.model, min(self.depth, steps or self.depth), self.model.ending
         if self.values is not None and steps != depth:
             weights = self.values.with_steps(steps and steps - depth)
-            last = weighted(self.values.program, weights / model.scale)
+            last = Weighted(self.values.program, weights / model.scale)
         batch = max(1, _NUMBERS // (2 * SHORTLIST * model.step.inputs))
         parts = np.split(states, range(batch, len(states), batch))
         return np.concatenate([self.best(part, model.marginals(part), last, depth)[0] for part in parts])
 
     def best(
-        self, states: Indices, marginals: Vector, last: Program, depth: int = 1
+        self, states: Indices, marginals: Vector, last: Weighted, depth: int = 1
     ) -> tuple[Indices, Vector]:
         """For states, which are also given as marginals: the best action, and its worth in the model's units."""
         allowed = loops.run(self.model.legality, marginals) > 0.5
@@ -83,7 +83,7 @@ class Lookahead:
         return actions, worth
 
     def _tried(
-        self, states: Vector, actions: Vector, last: Program, depth: int, derive: bool = False
+        self, states: Vector, actions: Vector, last: Weighted, depth: int, derive: bool = False
     ) -> tuple[Vector, Vector]:
         """The worth of these mixtures of first actions, and if asked its derivatives by them."""
         inputs, later = (
@@ -94,7 +94,7 @@ class Lookahead:
         return loops.look_ahead(self.model.step, last, self.discount, inputs, later, derive)
 
     def _best_listed(
-        self, legal: Vector, states: Vector, last: Program, depth: int
+        self, legal: Vector, states: Vector, last: Weighted, depth: int
     ) -> tuple[Indices, Vector]:
         names, count = self.model.actions, states.shape[1]
         if not (depth and count):
@@ -118,7 +118,7 @@ class Lookahead:
         return shortlist[best, columns], worth[best, columns]
 
     def _best_joint(
-        self, states: Indices, marginals: Vector, last: Program, depth: int
+        self, states: Indices, marginals: Vector, last: Weighted, depth: int
     ) -> tuple[Indices, Vector]:
         """Local search. Each try is the legal action that is best by the derivatives at the best one so far.
 

@@ -5,7 +5,7 @@ are single precision: they only rank actions, and no figure that is reported com
 """
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,6 +23,13 @@ _TINY = 1e-12  # smaller probabilities count as none, since their products would
 _f, _u = np.float32, np.uint64
 
 
+class Weighted(NamedTuple):
+    """The sum of a program's outputs, each times its weight."""
+
+    program: Program
+    weights: Vector
+
+
 def run(program: Program, inputs: Vector) -> Vector:
     """The program's outputs, a row each, from a row for each of its inputs."""
     count = inputs.shape[1]
@@ -35,23 +42,24 @@ def run(program: Program, inputs: Vector) -> Vector:
 
 
 def look_ahead(
-    step: Program, last: Program, discount: float, inputs: Vector, later: Vector, derive: bool = False
+    step: Program, ending: Weighted, discount: float, inputs: Vector, later: Vector, derive: bool = False
 ) -> tuple[Vector, Vector]:
     """What each column of `inputs` is worth; and, if asked to `derive`, the derivatives of that by its actions.
 
     `step` takes marginals and the probabilities of actions, and gives the next marginals, the reward and the chance
-    of going on. It runs on the inputs, and then with each row of `later` as its actions. `last` values what is left.
+    of going on. It runs on the inputs, and then with each row of `later` as its actions. Then the `ending` counts.
     """
-    count, depth = inputs.shape[1], 1 + len(later)
+    count, depth, last = inputs.shape[1], 1 + len(later), ending.program
     values, slopes = np.empty(count, _f), np.empty((derive * later.shape[1], count), _f)
     pulls = _zeros(derive * max(step.cells, last.cells), count)
     trail = _zeros((depth + 1) * (step.inputs + 2), count).reshape(depth + 1, step.inputs + 2, -1)
     trail[1:depth, last.inputs : step.inputs] = later[:, :, None]
     scratch = _cells(step, count), _cells(last, count), pulls, trail
-    arguments = step, last, _f(discount), inputs, values, slopes, *scratch
+    arguments = step, last, ending.weights.astype(_f), _f(discount), inputs, values, slopes, *scratch
     function = _LOOK_AHEAD.compiled(0, 0, *arguments)  # never interpreted, which would round otherwise
     assert function
-    for first, stop in _pieces((1 + 3 * derive) * depth * step.size + (1 + 2 * derive) * last.size, count):
+    size = (1 + 3 * derive) * depth * step.size + (1 + 2 * derive) * (last.size + len(last.outputs))
+    for first, stop in _pieces(size, count):
         function(first, stop, *arguments)
     return values, slopes
 
@@ -141,9 +149,9 @@ def _backward(program: Any, cells: Any, pulls: Any, n: Any) -> None:
 
 @helper
 def _clear(array: Any, rows: Any) -> None:
-    flat = array.reshape(-1)
-    for i in range(_u(rows * array.shape[1])):
-        flat[i] = 0
+    for i in range(_u(rows)):
+        for lane in range(_u(array.shape[1])):
+            array[i, lane] = 0
 
 
 def _run(first: int, stop: int, program: Any, inputs: Any, outputs: Any, cells: Any) -> None:
@@ -160,6 +168,7 @@ def _look_ahead(
     stop: int,
     step: Any,
     last: Any,
+    weights: Any,
     discount: Any,
     inputs: Any,
     values: Any,
@@ -185,11 +194,17 @@ def _look_ahead(
             for lane in range(n):
                 now[reward, lane], now[weight, lane] = cells[earned, lane], discount * cells[going, lane]
         _forward(last, trail[depth], 0, ending, n)
-        for lane in range(n):
-            worth[lane] = ending[last.outputs[0], lane]
+        worth[: min(LANES, stop - at)] = 0
+        for i, cell in enumerate(last.outputs):
+            factor = weights[i]
+            for lane in range(n):
+                worth[lane] += factor * ending[cell, lane]
         if len(slopes):
             _clear(pulls, len(ending))
-            pulls[last.outputs[0]] = 1
+            for i, cell in enumerate(last.outputs):
+                factor = weights[i]
+                for lane in range(n):
+                    pulls[cell, lane] += factor
             _backward(last, ending, pulls, n)
         for t in range(depth - 1, -1, -1):
             now, after = trail[t], trail[t + 1]

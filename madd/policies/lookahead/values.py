@@ -42,24 +42,6 @@ def products_program(variables: Sequence[Variable], products: Sequence[Product])
     return cells.program(state, [*(cells.product(map(holds.__getitem__, each)) for each in products)])
 
 
-def weighted(program: Program, weights: Vector) -> Program:
-    """The program whose one output is the weighted sum of another's."""
-    count, first = len(weights), program.inputs
-
-    def moved(cells: Vector) -> Vector:
-        return cells + count * (cells >= first)
-
-    return Program.of(
-        first,
-        np.concatenate((weights, program.constants)),
-        np.append(program.starts, len(program.left) + count),
-        np.concatenate((moved(program.left), first + np.arange(count))),
-        moved(np.concatenate((program.right, program.outputs))),
-        np.append(program.clamped, 0),
-        [program.cells + count],
-    )
-
-
 def _branches(x: Variable, parts: list[str]) -> str:
     if x.is_boolean:
         return f"({x} ? {parts[1]} : {parts[0]})"

@@ -22,7 +22,7 @@ from madd.policies.lookahead import loops
 from madd.policies.lookahead.aggregate import aggregate_of
 from madd.policies.lookahead.choosing import Lookahead
 from madd.policies.lookahead.programs import Program
-from madd.policies.lookahead.values import FeatureValues, weighted
+from madd.policies.lookahead.values import FeatureValues
 from madd.policies.policy import LookaheadPolicy
 from madd.policies.simulation import Episodes, Simulation, simulate
 from madd.runtime.clock import Stopwatch
@@ -238,7 +238,7 @@ def _backups(greedy: Lookahead, program: Program, states: Indices, steps: int, r
     spreads[spreads <= 1e-6 * np.abs(means)] = math.inf  # such a feature gets no weight
     scores = (features - means[:, None]) / spreads[:, None]
     solver = np.linalg.solve(scores @ scores.T + np.diag(ridge * len(states)), scores)
-    rows, last = list[Vector](), model.final
+    rows, last = list[Vector](), model.ending
     for _ in range(steps):
         targets = greedy.best(states, marginals, last)[1].astype(float)
         if rows and not np.abs(targets).max() < _DIVERGED * steps:
@@ -246,5 +246,5 @@ def _backups(greedy: Lookahead, program: Program, states: Indices, steps: int, r
         weights = solver @ targets / spreads
         weights[0] = (targets.mean() - weights @ means) / means[0]
         rows.append(weights)
-        last = weighted(program, weights)
+        last = loops.Weighted(program, weights)
     return model.scale * np.array(rows)

@@ -146,7 +146,7 @@ def _decomposed(factors: Factors, start: DBN, room: float) -> tuple[list[_Block]
             terms.append((term, 1 / len(takers)))
         if not takers:
             bonus += np.array([float(max(each.values)) for each in term.diagrams])[term.cases]
-    pairs = {own for own in groups if len(own) == 2}
+    pairs: set[Group] = {own for own in groups if len(own) == 2}
     return [_block(factors, start, pairs, *each) for each in owners], bonus
 
 

@@ -11,7 +11,7 @@ from madd.base.variables import Variable
 from madd.meta.circuit import Vector
 from madd.policies.lookahead import loops
 from madd.policies.lookahead.choosing import Lookahead
-from madd.policies.lookahead.values import FittedValues, Literal, Product, products_program, weighted
+from madd.policies.lookahead.values import FittedValues, Literal, Product, products_program
 from madd.runtime import work
 from madd.runtime.clock import setting_up
 
@@ -71,7 +71,7 @@ class Fit:
         gram[np.diag_indices(len(gram))] += [_RIDGE if each else 1e-9 for each in products]
         self._factor = factor = cho_factor(gram, overwrite_a=True, check_finite=False)
 
-        rows, errors, last = [], [], model.final
+        rows, errors, last = [], [], model.ending
         for _ in range(steps):
             _, targets = greedy.best(states, marginals, last)
             work.spend(10 * _WORK_PER_FLOP * len(products) * (len(states) + 3 * len(products)), _DOING)
@@ -80,7 +80,7 @@ class Fit:
             errors.append(targets - level - weights.astype(np.float32) @ holds)
             weights[products.index(())] += level
             rows.append(weights)
-            last = weighted(program, weights)
+            last = loops.Weighted(program, weights)
             if not np.abs(weights).max() < _DIVERGED * steps:
                 break
         self._marginals, self._errors = marginals[:, :_JUDGES].copy(), np.array(errors)[:, :_JUDGES]

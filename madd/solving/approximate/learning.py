@@ -30,7 +30,7 @@ _GROWTH = 1.1  # of the sample, from round to round
 _STATES_PER_NEW_PRODUCT = 33
 _MAX_CELLS = 6e7  # states times products
 _ON_POLICY = 0.4  # the share of a sample that comes from whole episodes
-_BRANCH = 8  # steps from each novel state
+_BRANCH, _BRANCHINGS = 8, 3  # steps from each novel state, and how often at most to go on from there
 
 
 def aggregate_for(problem: Problem, simulator: Simulator, random: Generator) -> Aggregate:
@@ -96,11 +96,16 @@ class Learner:
         usual = self._episodes(3 * _ON_POLICY * size, 0.0)
         pool = _distinct(np.concatenate((old, usual)))
         usual = usual[self._drawn(np.sqrt(fit.novelty(usual, random)), int(_ON_POLICY * size))]
-        roots = pool[self._drawn(fit.novelty(pool, random), size // 6 + 1)]
-        steps = random.integers(2, max(self._steps, 2) + 1, _BRANCH).tolist()
-        branches = walk(self._simulator, roots, latest, steps, random.random(len(roots)), random)
-        pool = _distinct(np.concatenate((pool, branches)))
-        return np.concatenate((usual, pool[self._drawn(fit.novelty(pool, random), size - len(usual))]))
+        novelty = fit.novelty(pool, random)
+        for _ in range(_BRANCHINGS):
+            roots, count = pool[self._drawn(novelty, size // 6 + 1)], len(pool)
+            steps = random.integers(2, max(self._steps, 2) + 1, _BRANCH).tolist()
+            branches = walk(self._simulator, roots, latest, steps, random.random(len(roots)), random)
+            pool = _distinct(np.concatenate((pool, branches)))
+            novelty = fit.novelty(pool, random)
+            if (novelty > novelty.mean() / 4).sum() > 1.5 * size or len(pool) == count:
+                break
+        return np.concatenate((usual, pool[self._drawn(novelty, size - len(usual))]))
 
     def _drawn(self, weights: Vector, count: int) -> Indices:
         """A weighted sample of indices without replacement, by a race of exponential clocks."""
