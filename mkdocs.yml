@@ -22,6 +22,7 @@ plugins:
           options:
             docstring_style: null
             filters: ["!^_"]
+            inherited_members: true
             show_root_heading: true
             show_signature_annotations: true
             show_source: false

@@ -44,10 +44,10 @@ class KnowledgeBase(Memory):
     Pass it to `solve` and its like as `kb=`, or use `with kb.in_use():`. Work that it holds is not done again for
     other numbers or other names. `counts` says how many ABRs it has `computed` and `reused`.
 
-    path            a file to keep them in too, which is made if missing, and which processes may share
-    max_bytes       the most that it holds in memory
-    max_file_bytes  the most that the file may take, which the file remembers; at first 4,096 MB
-    report          is called with a sentence on any trouble with the file; by default that is a warning
+    - `path`: a file to keep them in too, which is made if missing, and which processes may share
+    - `max_bytes`: the most that it holds in memory
+    - `max_file_bytes`: the most that the file may take, which the file remembers; at first 4,096 MB
+    - `report`: is called with a sentence on any trouble with the file; by default that is a warning
 
     What a call has computed is in the file when it returns, so nothing needs closing.
     """

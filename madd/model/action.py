@@ -16,10 +16,10 @@ Sum = tuple[Diagram, ...]
 class Action:
     """An action of an `MDP`.
 
-    name          unique within its model
-    transition    a `DBN` that gives the next state; by default nothing changes
-    precondition  diagrams of 0 and 1, all of which must be 1 for the action to apply
-    reward        diagrams whose sum is the expected reward that it adds to the state's
+    - `name`: unique within its model
+    - `transition`: a `DBN` that gives the next state; by default nothing changes
+    - `precondition`: diagrams of 0 and 1, all of which must be 1 for the action to apply
+    - `reward`: diagrams whose sum is the expected reward that it adds to the state's
     """
 
     name: str

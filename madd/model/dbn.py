@@ -93,8 +93,8 @@ class DBN:
 
     A conditional probability table (CPT) is a diagram whose values are `Distribution`s over one variable.
 
-    effects  the CPT of each state variable that may change; they take their next values independently
-    draws    the CPT of each auxiliary variable; these are sampled first, in order, and so carry correlated outcomes
+    - `effects`: the CPT of each state variable that may change; they take their next values independently
+    - `draws`: the CPT of each auxiliary variable; these are sampled first, in order, and so carry correlated outcomes
 
     A CPT may test state variables, which have their old values, and earlier auxiliary ones. `DBN.of` sets those up.
     """

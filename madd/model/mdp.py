@@ -43,19 +43,19 @@ class MDP:
     `load`, `Builder.build` and `from_arrays` make one. A condition is a tuple of diagrams that must all be 1,
     and a reward is a tuple of diagrams to add up. An ADD may stand for a diagram.
 
-    variables     the state variables; the i-th has number i
-    actions       each with its precondition, reward and transition
-    reward        what a step from a state earns, besides the action's reward
-    final_reward  what a state earns at the horizon
-    goal          the condition that ends an episode and earns `goal_reward`, or None
-    terminal      a diagram that is 1 where an episode ends and earns nothing, or None
-    initial       a DBN that gives every variable its first value; with None, all states are solved
-    labels        named conditions, which a query may pick as its goal
-    rewards       named rewards, which a query may pick in place of the model's own
-    query         what is asked by default; its fields, such as `horizon=`, may be given one by one
-    parameters    the open parameters, which numbers may be expressions over, with their present values
-    must_act      whether a policy must avoid states where no action applies; otherwise an episode ends there
-    provenance    what the reader knows beyond the dynamics
+    - `variables`: the state variables; the i-th has number i
+    - `actions`: each with its precondition, reward and transition
+    - `reward`: what a step from a state earns, besides the action's reward
+    - `final_reward`: what a state earns at the horizon
+    - `goal`: the condition that ends an episode and earns `goal_reward`, or None
+    - `terminal`: a diagram that is 1 where an episode ends and earns nothing, or None
+    - `initial`: a DBN that gives every variable its first value; with None, all states are solved
+    - `labels`: named conditions, which a query may pick as its goal
+    - `rewards`: named rewards, which a query may pick in place of the model's own
+    - `query`: what is asked by default; its fields, such as `horizon=`, may be given one by one
+    - `parameters`: the open parameters, which numbers may be expressions over, with their present values
+    - `must_act`: whether a policy must avoid states where no action applies; otherwise an episode ends there
+    - `provenance`: what the reader knows beyond the dynamics
 
     A reader may also hold the dynamics as expressions (`description`), as `matrices` or as guarded `commands`.
     The diagrams are then made only when they are first read, as they are by pickling but not by `replace`.

@@ -27,16 +27,16 @@ class Query:
     Every function that takes `query=` also takes these fields as keywords. What is left as None comes from the
     model's own query.
 
-    property   of a PRISM or JANI model: its name, or a text such as 'Pmax=? [ F "done" ]'
-    objective  "reward", "average-reward", "goal-probability", "goal-steps" or "goal-cost"
-    direction  "least" or "greatest"; by default the one that is better
-    goal       a label of the model, a Boolean variable, or "VARIABLE=VALUE"
-    reward     the name of one of the model's `rewards`
-    start      a state to start from, in place of the model's; as text, "x=1,y=2" sets some of the first state
-    horizon    a number of steps; `math.inf` lifts the model's
-    discount   from 0 to 1
-    tolerance  the greatest error of a value, and the greatest relative error of a probability; by default 1e-6
-    threshold  the probability with which a conformant plan should reach the goal
+    - `property`: of a PRISM or JANI model: its name, or a text such as 'Pmax=? [ F "done" ]'
+    - `objective`: "reward", "average-reward", "goal-probability", "goal-steps" or "goal-cost"
+    - `direction`: "least" or "greatest"; by default the one that is better
+    - `goal`: a label of the model, a Boolean variable, or "VARIABLE=VALUE"
+    - `reward`: the name of one of the model's `rewards`
+    - `start`: a state to start from, in place of the model's; as text, "x=1,y=2" sets some of the first state
+    - `horizon`: a number of steps; `math.inf` lifts the model's
+    - `discount`: from 0 to 1
+    - `tolerance`: the greatest error of a value, and the greatest relative error of a probability; by default 1e-6
+    - `threshold`: the probability with which a conformant plan should reach the goal
     """
 
     objective: Objective | None = None

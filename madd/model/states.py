@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,6 @@ import numpy as np
 from madd.base.structure import Indices
 from madd.base.variables import Variable
 from madd.meta.circuit import Vector, offsets, spans
-from madd.meta.diagram import Diagram
 from madd.meta.numbers import Expression
 from madd.meta.rows import slots_at
 from madd.model.dbn import DBN
@@ -100,15 +99,7 @@ def initial_states(network: DBN, variables: Sequence[Variable]) -> tuple[Indices
         outcomes = spans(offsets(sizes)[slots], sizes[slots])
         if len(outcomes) > len(matrix):
             matrix, chances = np.repeat(matrix, sizes[slots], axis=0), np.repeat(chances, sizes[slots])
-        matrix[:, column_of[variable]] = flattened(table, lambda each: each.support, int)[outcomes]
-        is_open = any(isinstance(p, Expression) for each in table.values for p in each.probabilities)
-        chances = (
-            chances
-            * flattened(table, lambda each: each.probabilities, object if is_open else float)[outcomes]
-        )
+        positions, weights = zip(*(outcome for each in table.values for outcome in each.items()))
+        matrix[:, column_of[variable]] = np.array(positions)[outcomes]
+        chances = chances * np.array(weights, object if Expression in map(type, weights) else float)[outcomes]
     return matrix[:, : len(variables)], chances
-
-
-def flattened(table: Diagram, part: Callable[[Any], Sequence[Any]], kind: type) -> Vector:
-    """The supports or the probabilities of a table's distributions, end to end."""
-    return np.array([number for each in table.values for number in part(each)], kind)

@@ -57,7 +57,9 @@ class Encoding(Operations):
                 bits = self.add_bits((variable.arity - 1).bit_length())
                 field = EncodedVariable(Variable(variable, variable.values, len(self.variables)), bits, None)
                 if variable.arity < 1 << len(bits):
-                    field.valid = self._below(field, variable.arity)
+                    _claim, claimed = self.claim()
+                    row = np.repeat([self.one.address, self.zero.address], [variable.arity, 1])
+                    field.valid = self.hold(int(self._tests(claimed, bits, row[None])[0]))
                 self.owners.update(dict.fromkeys(bits, field))
                 self.variables[variable.name] = field
             field = self.variables[variable.name]
@@ -69,13 +71,6 @@ class Encoding(Operations):
 
     def from_the_root(self, fields: Iterable[EncodedVariable]) -> list[EncodedVariable]:
         return sorted(fields, key=lambda field: self.ranked(field).rank)
-
-    def _below(self, field: EncodedVariable, position: int) -> Node:
-        """1 on the patterns that spell a lower position."""
-        node = self.zero
-        for bit, one in reversed(field.spell(position).items()):
-            node = self.ite(self.bit(bit), *((node, self.one) if one else (self.zero, node)))
-        return node
 
     def ranked(self, field: EncodedVariable) -> Variable:
         """The field's variable, with its present place in the order as its number."""
@@ -170,7 +165,7 @@ class Encoding(Operations):
             moved = {stand_in: self.bits[bit] for bit, stand_in in stand_ins.items() if bit != stand_in}
             return self.compose(f, moved) if moved else f
 
-    def _tests(self, claimed: list[int], bits: list[int], rows: Addresses) -> Addresses:
+    def _tests(self, claimed: list[int], bits: Sequence[int], rows: Addresses) -> Addresses:
         """A test of a variable's bits above each row of children, which all lie below them in the order."""
         column = rows[:, np.minimum(np.arange(1 << len(bits)), rows.shape[1] - 1)].ravel()
         for bit in reversed(bits):
