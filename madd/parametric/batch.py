@@ -1,15 +1,18 @@
 """Solving a class at many points: together where one structure serves them all, else one by one."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from madd.base.structure import Indices
 from madd.meta.circuit import Vector
 from madd.meta.loops import LANES
+from madd.model.cone_of_influence import count_choices
 from madd.model.distribution import FLOAT_SLACK
 from madd.model.functions import NO_ACTION
 from madd.model.mdp import MDP
@@ -18,13 +21,14 @@ from madd.model.query import Query
 from madd.model.states import row_of
 from madd.parametric.gradient import pull_back
 from madd.parametric.points import Points
-from madd.runtime import limits
+from madd.runtime import limits, progress
 from madd.runtime.clock import setting_up
-from madd.runtime.errors import InputError, naming
+from madd.runtime.errors import InputError, MemoryLimit, naming
 from madd.runtime.system import cores
 from madd.runtime.tasks import results
 from madd.solving.dead_ends import is_doomed
 from madd.solving.explicit.backups import Explicit, PerState
+from madd.solving.explicit.compiling import compile_backup
 from madd.solving.explicit.engine import iterate
 from madd.solving.outcome import Outcome
 from madd.solving.solution import Solution
@@ -35,26 +39,26 @@ from madd.statespace.explore import dead_ends
 from madd.statespace.generator import NextStateGenerator
 
 _BATCH_BYTES = 512 * limits.MEGABYTE  # beyond this a batch only misses the processor's cache more often
-_BATCH_FROM = 6  # points
+_BATCH_FROM, _LUMPED_FROM = 6, 8  # points
+_EXPLORED_UP_TO = 2**22  # choices of a model without a start; beyond that its diagrams are the better hope
 _WORTH_THREADS = 10_000  # states
 _ALIKE = 10  # the ratio up to which the values of two points are of one size
 _PATIENCE = 3000  # discounted backups of a batch, before each point gets its own policy iteration
 
 
-@dataclass(frozen=True)
-class Answer:
+class Answer(NamedTuple):
     """What is known of one point."""
 
     value: float
     action: str | None
-    error: float
     gradient: Vector | None
+    error: float
     goal_probability: float | None
 
 
 @dataclass(frozen=True)
 class Job:
-    """Everything needed to solve points, in this process or another.
+    """The points of a sweep that have one query, with all that it takes to solve them in any process.
 
     `compiled` is the backup of the class, in which every open probability counts as possible. Without it,
     `mdp` is bound to each point, or read again if it has an `origin` and lacks those parameters.
@@ -64,21 +68,42 @@ class Job:
     query: Query
     names: tuple[str, ...]
     gradient: bool
+    points: Vector  # a column for each name
+    rows: Indices  # of those points in the sweep
+    varied: dict[str, float]  # the fields of the query that the sweep has set
     problem: Problem | None = None
     compiled: tuple[NextStateGenerator, Backup] | None = None
-    varied: tuple[tuple[str, float], ...] = ()  # the fields of the query that the sweep has set
-    lumps: tuple[Backup, Any] | None = None  # a smaller backup, and its components
+    lumps: tuple[Backup, Any] | None = None  # a smaller backup, and its components if they are known
 
-    def lumping(self, row: Vector) -> "Job":
-        """The job that answers from merged states, if it has any to merge. It takes a solve at this point."""
-        problem = self.problem
-        if not (problem and self.compiled and problem.is_checked and problem.is_total):
+    def part(self, piece: slice) -> "Job":
+        return replace(self, points=self.points[piece], rows=self.rows[piece])
+
+    def compiling(self) -> "Job":
+        """For a class in which all the names are open: the job with its backup, if there is room for that."""
+        problem = Problem.of_class(self.mdp, self.query)
+        if self.gradient and problem.objective == "average-reward":
+            raise InputError("the objective average-reward gives no derivatives; sweep it without a gradient")
+        may_be_symbolic = problem.mdp.initial is None and not (self.gradient or problem.is_total)
+        if may_be_symbolic and count_choices(problem.mdp) > _EXPLORED_UP_TO:
             return self
-        if problem.objective == "average-reward" or not (replayed := self._replayed(row)):
+        try:
+            job = replace(self, problem=problem, compiled=compile_backup(problem))
+        except MemoryLimit:
+            if self.gradient:
+                raise
+            return self
+        can_merge = problem.is_checked and problem.is_total and problem.objective != "average-reward"
+        return job._lumping() if can_merge and len(self.rows) >= _LUMPED_FROM else job
+
+    def _lumping(self) -> "Job":
+        """The job that answers from merged states. A solve at one point shows what the graph settles."""
+        if not (
+            self.problem and self.compiled and (replayed := self._replayed(self.points[len(self.rows) // 2]))
+        ):
             return self
         with setting_up():
             from madd.parametric.lumping import lumped
-        backup, outcome = self.compiled[1], replayed[0]
+        problem, backup, outcome = self.problem, self.compiled[1], replayed[0]
         assert isinstance(outcome.errors, PerState)
         values, is_exact = np.abs(outcome.value), outcome.errors.numbers == 0
         sure, lost = is_exact & (values == 1), is_exact & (values == 0)
@@ -100,39 +125,35 @@ class Job:
         generator, backup = self.compiled
         if self.problem.puts_goal_first or (self.mdp.may_get_stuck and dead_ends(generator, backup).any()):
             return 1  # each point has its own open choices
-        extra = (
-            backup.working_bytes + 8 * (130 * len(backup) + 4 * len(backup.actions)) if self.gradient else 0
-        )
-        return (
-            LANES
-            if LANES * (backup.working_bytes + extra) < min(_BATCH_BYTES, limits.bytes_left() / 2)
-            else 1
-        )
+        size = backup.working_bytes
+        if self.gradient:
+            size = 2 * size + 8 * (130 * len(backup) + 4 * len(backup.actions))
+        return LANES if LANES * size < min(_BATCH_BYTES, limits.bytes_left() / 2) else 1
 
-    def answers(self, points: Vector) -> list[Answer]:
-        """For at most `lanes` points, a row each."""
-        if self.lumps and len(points) > 1:
-            with ThreadPoolExecutor(cores()) as crew:
-                return list(results(crew, self._alone, zip(points), "sweeping"))
-        if len(points) >= _BATCH_FROM and (found := self._together(points)):
-            return found
-        return [self._alone(point) for point in points]
+    def answers(self) -> Iterator[list[Answer]]:
+        """Those of all points, a few at a time."""
+        for start in range(0, len(self.points), lanes := self.lanes):
+            points = self.points[start : start + lanes]
+            with progress.muted() if len(self.points) > lanes or self.varied else nullcontext():
+                if self.lumps and len(points) > 1:
+                    with ThreadPoolExecutor(cores()) as crew:
+                        found = list(results(crew, self._alone, zip(points), "sweeping"))
+                else:
+                    found = self._together(points) or list(map(self._alone, points))
+            yield found
 
     def _together(self, rows: Vector) -> list[Answer] | None:
-        padded = rows[np.arange(LANES).clip(max=len(rows) - 1)]
-        bellman, points = self._bellman(padded)
-        horizon = bellman.problem.horizon
-        outcome = (
-            to_convergence(bellman, patience=_PATIENCE)
-            if horizon is None
-            else to_horizon(bellman, horizon, self.gradient)
-        )
+        if len(rows) < _BATCH_FROM:
+            return None
+        bellman, points = self._bellman(rows[np.arange(LANES).clip(max=len(rows) - 1)])
+        if (horizon := bellman.problem.horizon) is None:
+            outcome = to_convergence(bellman, patience=_PATIENCE)
+        else:
+            outcome = to_horizon(bellman, horizon, self.gradient)
         # A batch has one error bound, which its largest values decide. Alone, a point may do better.
         least = np.abs(_summary(bellman, outcome)).min()
         spoilt = outcome.error > bellman.problem.tolerance and np.abs(outcome.value).max() > _ALIKE * least
-        if spoilt or not outcome.converged:
-            return None
-        return self._read(outcome, points, rows)
+        return None if spoilt or not outcome.converged else self._read(outcome, points, rows)
 
     def _replayed(self, row: Vector) -> tuple[Outcome, Points] | None:
         if self.compiled is None:
@@ -158,7 +179,7 @@ class Job:
         gradient = np.full(len(self.names), math.nan) if self.gradient else None
         value = found.mean if found.value is None else found.value
         assert value is not None
-        return Answer(value, found.action, found.error_bound, gradient, found.goal_probability)
+        return Answer(value, found.action, gradient, found.error_bound, found.goal_probability)
 
     def _solved(self, row: Vector, all_states: bool = False) -> Solution:
         """The member at this point, with exact numbers and a structure of its own."""
@@ -173,21 +194,19 @@ class Job:
         present = {name: float(value) for name, value in self.mdp.parameters.items()}
         points = Points(present | dict(zip(self.names, rows.T)))
         generator, initial = self.compiled[0], self.problem.mdp.initial
-        first = (
-            []
-            if initial is None
-            else [d for t in (*initial.effects.values(), *initial.draws.values()) for d in t.values]
-        )
+        tables = () if initial is None else (*initial.effects.values(), *initial.draws.values())
+        first = [distribution for table in tables for distribution in table.values]
         numbers, runs = generator.distributions
         sizes = [*runs, *(len(each.support) for each in first)]
         chances = points([*numbers, *(p for each in first for p in each.probabilities)])
         totals = np.add.reduceat(chances, np.cumsum([0, *sizes[:-1]])) if sizes else chances
+        rewards = points([*generator.rewards, self.problem.mdp.goal_reward])
         for fault, wrong in (
             ("a probability outside 0 to 1", ~(np.abs(chances - 0.5) <= 0.5 + FLOAT_SLACK)),
             ("probabilities that do not sum to 1", np.abs(totals - 1) > FLOAT_SLACK),
             (
                 "a reward that is not finite, or too large for floating point",
-                ~(np.abs(points([*generator.rewards, self.problem.mdp.goal_reward])) <= LARGEST_REWARD),
+                ~(abs(rewards) <= LARGEST_REWARD),
             ),
         ):
             if wrong.any():
@@ -223,15 +242,11 @@ class Job:
         if outcome.loss > problem.tolerance:  # doubles cannot settle a close call
             for i in np.flatnonzero(leads[: len(rows)] <= outcome.loss):
                 names[i] = self._solved(rows[i]).action
-        success = bellman.narrowing.success
-        chance = None if success is None or mdp.initial is None else min(bellman.at_start(success), 1.0)
-        return [
-            Answer(x, name, outcome.error_at_start, slope, chance)
-            for x, name, slope in zip(values[: len(rows)].tolist(), names, gradients)
-        ]
+        rest = outcome.error_at_start, outcome.goal_probability
+        return [Answer(*own, *rest) for own in zip(values[: len(rows)].tolist(), names, gradients)]
 
     def _at(self, row: Vector) -> str:
-        point = (*self.varied, *zip(self.names, row))
+        point = (*self.varied.items(), *zip(self.names, row))
         return "at " + ", ".join(f"{name}={value:g}" for name, value in point)
 
 
@@ -244,6 +259,5 @@ def _summary(bellman: Explicit, outcome: Outcome) -> Vector:
 
 def _all_possible(bellman: Explicit, points: Points) -> bool:
     """Whether every transition and first state that the class lists can occur at this point."""
-    return bool(
-        bellman.weights.all() and (bellman.problem.mdp.initial is None or points(bellman.initial[1]).all())
-    )
+    chances = [] if bellman.problem.mdp.initial is None else bellman.initial[1]
+    return bool(bellman.weights.all() and points(chances).all())

@@ -42,9 +42,8 @@ class Points:
         with np.errstate(all="ignore"):
             for expression in subexpressions(numbers):
                 if expression not in self._known:
-                    self._known[expression] = FUNCTIONS[expression.function](
-                        *map(self._value, expression.arguments)
-                    )
+                    arguments = map(self._value, expression.arguments)
+                    self._known[expression] = FUNCTIONS[expression.function](*arguments)
         floats = np.empty((len(numbers), *self.shape))
         for i, number in enumerate(numbers):
             floats[i] = self._value(number)
@@ -65,10 +64,7 @@ class Points:
             for expression in reversed(subexpressions(self._pulls)):
                 if expression.function != "parameter":
                     pull, arguments = self._pulls.pop(expression), expression.arguments
-                    partials = _PARTIALS[expression.function](
-                        self._known[expression], *map(self._value, arguments)
-                    )
+                    values = map(self._value, (expression, *arguments))
+                    partials = _PARTIALS[expression.function](*values)
                     self.pull(arguments, [np.where(pull == 0, 0, pull * partial) for partial in partials])
-        return np.array(
-            [self._pulls.get(Expression.parameter(name), 0) + np.zeros(self.shape) for name in names]
-        )
+        return np.array([self._pulls.get(Expression.parameter(x), 0) + np.zeros(self.shape) for x in names])

@@ -65,7 +65,7 @@ class Sweep(Result, Tabular):
         return dict(zip(self.names, self.points[row].tolist()))
 
     def solution(self, row: int) -> Solution:
-        """The whole solution at one point. A sweep keeps none, so it is solved again."""
+        """The whole solution at the point in this row. A sweep keeps none, so it is solved again."""
         return self.solver(range(len(self))[row])
 
     @cached_property
@@ -188,8 +188,7 @@ class Sensitivities(Result, Tabular):
             for name, x in self.parameters.items()
         ]
         return sorted(
-            rows,
-            key=lambda row: (1, 0) if math.isnan(row.effect) else (-abs(row.effect), -abs(row.derivative)),
+            rows, key=lambda x: (1, 0) if math.isnan(x.effect) else (-abs(x.effect), -abs(x.derivative))
         )
 
     def columns(self) -> dict[str, Any]:

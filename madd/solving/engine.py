@@ -14,11 +14,16 @@ turn: ContextVar[Meter | None] = ContextVar("turn", default=None)  # of the engi
 
 
 class Cost(NamedTuple):
-    """The range of counted work that an engine expects, in units of about a microsecond."""
+    """The range of counted work that an engine expects, in units of about a microsecond.
+
+    `least` and `most` are its ends. An engine with a `trial` gets that much work before any other leads.
+    While another leads, its turns are a `share` of that one's work.
+    """
 
     least: float = 0.0
     most: float = math.inf
-    trial: float = 0.0  # what it is worth spending on it before any engine leads
+    trial: float = 0.0
+    share: float = 0.1
 
 
 class Engine(Protocol):
@@ -28,13 +33,16 @@ class Engine(Protocol):
     is_exact: bool  # whether its values are within the tolerance; if not, it is the portfolio's last resort
 
     def objection(self, problem: Problem) -> str | None:
-        """Why it cannot answer, in words that follow "the NAME engine"; None if it can."""
+        """Why it cannot answer the problem, in words that follow "the NAME engine"; None if it can."""
 
     def cost(self, problem: Problem) -> Cost:
-        """What it expects to spend. Finding that out must take next to no work."""
+        """What it expects to spend on the problem. Finding that out must take next to no work."""
 
     def solve(self, problem: Problem) -> Solution:
-        """A policy with bounds. It counts its work with `spend`, and may give up by raising LimitReached."""
+        """A policy for the problem, with bounds.
+
+        It counts its work with `spend`, and may give up by raising LimitReached.
+        """
 
 
 def prove_size(states: float) -> None:

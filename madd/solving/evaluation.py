@@ -59,7 +59,7 @@ class Evaluation(Valued):
     _keys = "objective horizon discount value goal_probability? error_bound min? max? mean? notes"
 
     def columns(self, step: int | None = None) -> dict[str, Any]:
-        """Each state that the policy reaches, with its value."""
+        """Each state that the policy reaches, with its value; under a horizon, after `step` steps."""
         return self.values.columns(step)
 
     def __repr__(self) -> str:

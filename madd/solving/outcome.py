@@ -56,6 +56,16 @@ class Outcome:
             ties = min(ties, 3 * TIE * problem.horizon * chance)
         return 2 * self.error_at_start + ties
 
+    @property
+    def goal_probability(self) -> float | None:
+        """From the start, if the goal comes first."""
+        bellman, success = self.bellman, self.bellman.narrowing.success
+        return (
+            None
+            if success is None or bellman.problem.mdp.initial is None
+            else min(bellman.at_start(success), 1.0)
+        )
+
     def following(self, steps: int | None) -> Any:
         """The value to be greedy for with this many steps to go."""
         if steps is not None:
@@ -89,14 +99,13 @@ class Outcome:
         """In the objective's terms. It holds this outcome and not the reverse, so no cycle keeps arrays alive."""
         bellman, problem = self.bellman, self.bellman.problem
         mdp, sign, horizon = problem.mdp, problem.sign, problem.horizon
-        value, success = self.value, bellman.narrowing.success
+        value = self.value
         if problem.everywhere:
             value = bellman.doomed(value, horizon)  # a given policy may be doomed from the start
             more["min"], more["max"] = sorted(sign * extreme + 0.0 for extreme in bellman.extremes(value))
             more["mean"] = sign * bellman.mean(value) + 0.0
         if mdp.initial is not None:
             more["value"] = sign * bellman.at_start(value) + 0.0
-            more["goal_probability"] = None if success is None else min(bellman.at_start(success), 1.0)
         return Solution(
             problem,
             Policy(mdp.variables, mdp.action_names, horizon, self._policy_at),
@@ -105,6 +114,7 @@ class Outcome:
             global_error_bound=self.error,
             loss_bound=self.loss,
             reason=self.reason,
+            goal_probability=self.goal_probability,
             errors=self.errors,
             changes=self.changes,
             table=ValueFunction(mdp.variables, horizon, self._values_at),

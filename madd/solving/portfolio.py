@@ -14,6 +14,7 @@ from madd.model.expressions.drafts import TooLarge
 from madd.model.problem import Problem
 from madd.runtime import limits, work
 from madd.runtime.errors import InputError, LimitReached, MemoryLimit, TimeLimit, unknown
+from madd.runtime.interpreter import holding
 from madd.runtime.notes import tell
 from madd.solving.approximate.engine import ApproximateEngine
 from madd.solving.engine import Cost, Engine, turn
@@ -24,24 +25,17 @@ from madd.solving.search.engine import SearchEngine
 from madd.solving.solution import Solution
 from madd.solving.symbolic.engine import FirstOrderEngine, SymbolicEngine
 
-PORTFOLIO: tuple[Engine, ...] = (
-    MatrixEngine(),
-    EpochEngine(),
-    ExplicitEngine(),
-    SymbolicEngine(),
-    BddEngine(),
-)
-_SEARCH = (
-    SearchEngine()
-)  # it may never end, so it joins the portfolio only where an inexact engine stands behind
+PORTFOLIO: list[Engine] = [MatrixEngine(), EpochEngine(), ExplicitEngine(), SymbolicEngine(), BddEngine()]
+# Search may never end, so it joins the portfolio only where an inexact engine stands behind.
+_SEARCH = SearchEngine()
 _APPROXIMATE = ApproximateEngine(exact=lambda problem: _exactly(problem, (*PORTFOLIO, _SEARCH)))
 ENGINES = {engine.name: engine for engine in (*PORTFOLIO, FirstOrderEngine(), _SEARCH, _APPROXIMATE)}
 DEFAULT = "meta"  # the method that stands for the whole portfolio
 
 Method = str | Engine | Sequence[str | Engine]
 
-_HEAD_START = 4 * work.SECOND  # of the leading engine, before the others get a turn
-_SHARE = 0.1  # of the leader's work, that each of the others then gets
+_HEAD_START = work.SECOND  # of the leading engine, before any other gets a turn
+_SHORTEST = 0.3 * work.SECOND  # of a turn that is worth giving
 _GROWTH = 4  # from one turn to the next; also by how much an engine may exceed the most that another expects
 _MANY_STATES, _LISTING = 2**24, 3 * work.SECOND  # with so many, listing the actions may take only so much
 _LAST_WORD = 1.0  # seconds past a time limit, for the inexact engine
@@ -132,30 +126,25 @@ class _Race:
         while self._entrants and self._found is None:
             leader = min(self._entrants, key=lambda each: each.is_outrun)
             others = [each.cost.most for each in self._entrants if each is not leader and not each.is_outrun]
-            with (
-                work.Meter(_GROWTH * min(others, default=math.inf)).counting(),
-                work.Meter(_HEAD_START, partial(self._give_turns, leader)).counting(),
-            ):
+            limit = work.Meter(_GROWTH * min(others, default=math.inf))
+            turns = work.Meter(_HEAD_START, partial(self._give_turns, leader))
+            with limit.counting(), turns.counting():
                 self._try(leader)
             leader.is_outrun = True
         return self._found or self._fail()
 
     def _give_turns(self, leader: _Entrant, meter: work.Meter) -> None:
         for each in [each for each in self._entrants if each is not leader]:
-            if each.cost.least <= _SHARE * meter.due:
-                self._give_turn(each, _SHARE * meter.due)
+            if (budget := each.cost.share * meter.due) >= max(each.cost.least, _SHORTEST):
+                self._give_turn(each, budget)
             if self._found:
                 meter.stop()
         meter.due *= _GROWTH
 
     def _give_turn(self, entrant: _Entrant, budget: float) -> None:
-        token = turn.set(meter := work.Meter(budget))
-        try:
-            with meter.counting():
-                if self._found is None:
-                    self._try(entrant)
-        finally:
-            turn.reset(token)
+        with work.Meter(budget).counting() as meter, holding(turn, meter):
+            if self._found is None:
+                self._try(entrant)
 
     def _try(self, entrant: _Entrant) -> None:
         try:
@@ -215,7 +204,6 @@ def _fall_back(failure: LimitReached, engine: Engine, problem: Problem) -> None:
     side = "upper" if problem.sign > 0 else "lower"
     failure.best = _tighter(failure.best, {side: found.optimum_bound})
     found.optimum_bound = failure.best[side]
-    keys = "value", "interval", "optimum_bound", "action", "episodes", "unfinished", "goal_rate"
-    failure.best |= {
-        key: getattr(found, key) for key in keys if key == "action" or getattr(found, key) is not None
-    }
+    for key in "value", "interval", "optimum_bound", "action", "episodes", "unfinished", "goal_rate":
+        if key == "action" or getattr(found, key) is not None:
+            failure.best[key] = getattr(found, key)

@@ -127,14 +127,17 @@ class Solution(Valued):
 
     @property
     def iterations(self) -> int:
+        """How many backups or sweeps the engine noted in `changes`."""
         return len(self.changes)
 
     @property
     def all_states(self) -> bool:
+        """Whether all states were solved, and not only the reachable ones."""
         return self.mean is not None
 
     @property
     def objective(self) -> Objective:
+        """What was optimised, such as "reward" or "goal-probability"."""
         return self.problem.objective
 
     @property
@@ -144,10 +147,12 @@ class Solution(Valued):
 
     @property
     def horizon(self) -> int | None:
+        """The number of steps that count, or None if there is no limit."""
         return self.problem.horizon
 
     @property
     def discount(self) -> float:
+        """What a reward is worth for each step that it comes later."""
         return self.problem.discount
 
     @property
@@ -168,13 +173,13 @@ class Solution(Valued):
         return self.bias and self.values
 
     def columns(self, step: int | None = None) -> dict[str, Any]:
-        """Each solved state with its action, the actions that tie, and its value; see `Policy.columns`."""
+        """Each solved state with its action, the actions that tie, and its value, after `step` steps."""
         if self.horizon == (step or 0):  # nothing is left to do
             return self.values.columns(step)
         return self.policy.columns(step, [each for each in (self.table, self.bias) if each])
 
     def q_values(self, state: State, step: int = 0) -> dict[str, float]:
-        """What each action that applies in the state is worth, if the best ones follow it.
+        """What each action that applies in the state is worth after `step` steps, if the best ones follow it.
 
         Left out are those that risk a forbidden dead end, or make a goal that comes first less likely.
         Under average reward, it is the bias if the action is taken first; those that lose gain are left out.

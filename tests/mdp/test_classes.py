@@ -11,7 +11,7 @@ from gmpy2 import mpq
 
 import madd
 from madd.meta.numbers import FUNCTIONS, Expression, call
-from madd.parametric import sweeping
+from madd.parametric import batch
 from madd.parametric.points import Points
 from tests import flat
 from tests.mdp import generate
@@ -94,7 +94,7 @@ def test_a_parameter_that_decides_the_structure_is_swept_by_reading_again():
 def test_without_a_start_the_value_is_the_mean_on_either_route(monkeypatch):
     mdp, grid = madd.load("example:kettle"), {"P(filled=true|fill)": [0.95, 0.5]}
     listed = madd.sweep(mdp, grid)
-    monkeypatch.setattr(sweeping, "_EXPLORED_UP_TO", 0)
+    monkeypatch.setattr(batch, "_EXPLORED_UP_TO", 0)
     assert madd.sweep(mdp, grid).values == pytest.approx(listed.values, abs=1e-6)
     assert listed.values[0] == pytest.approx(madd.solve(mdp).mean, abs=1e-6)
 

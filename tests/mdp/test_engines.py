@@ -122,3 +122,9 @@ def test_the_first_order_engine_expands_no_diagram():
     mdp = madd.load("example:pumps")
     found = madd.solve(mdp, method="first-order", all_states=True)
     assert found.abr.total == 0 and found.mean == pytest.approx(madd.solve(mdp, all_states=True).mean)
+
+
+def test_an_engine_with_a_greater_share_gets_its_turn_sooner(shop):
+    slow, quick = Plodding("slow", 1000), Plodding("quick", 1, madd.Cost(1, share=0.3))
+    assert madd.solve(shop, method=[quick, slow]).route == "quick"
+    assert slow.spent == pytest.approx(4)

@@ -24,8 +24,8 @@ from madd.solving.explicit.backups import Explicit
 from madd.solving.explicit.compiling import compile_backup
 from madd.solving.solution import Solution
 from madd.solving.ties import ROUNDING
-from madd.solving.topological.graph import strong_components
-from madd.solving.topological.sparse import INDEX, Rows, SparseMDP
+from madd.solving.topological.graph import Components
+from madd.solving.topological.sparse import INDEX, Rows
 
 DOING = "solving the epochs of a reward bound"
 _EDGES_PER_UNIT = 300
@@ -65,16 +65,13 @@ class _Epochs:
         if (costs < 0).any() or (costs % 1).any():
             raise LimitReached("the rewards are not whole multiples of a unit")
         self._costs = costs.clip(max=self.count).astype(np.int64)
-        components = strong_components(SparseMDP(self._rows, heads, explored.actions), costs == 0)
-        if components.max() + 1 < len(components):
+        self._order, is_last = Components.of(self._rows, costs == 0)
+        if not is_last.all():
             raise LimitReached("choices that cost nothing form a cycle")
-        self._order = np.argsort(components).astype(INDEX)
         depths = np.zeros(len(explored), np.int64)
         _measure_depths(len(heads), self._rows, self._costs, self._order, depths)
-        steps = (int(depths.max()) + 1) * self.count
-        self.relative_error = (
-            1.01 * steps * (2 * bellman.noise + 2 * ROUNDING * int(np.diff(edges).max(initial=0)))
-        )
+        steps, widest = (int(depths.max()) + 1) * self.count, int(np.diff(edges).max(initial=0))
+        self.relative_error = 1.01 * steps * 2 * (bellman.noise + ROUNDING * widest)
         self.first = self._run(None)
 
     def _run(self, kept: Vector | None) -> tuple[Vector, Vector]:
@@ -114,7 +111,7 @@ class _Table:
         epochs, spent = self._epochs, states[:, -1]
         numbers = epochs.bellman.numbers(states)
         found = (
-            epochs.tables[self._part, spent, numbers] if spent.any() else epochs.first[self._part][numbers]
+            epochs.tables[self._part][spent, numbers] if spent.any() else epochs.first[self._part][numbers]
         )
         return np.where(numbers >= 0, found, np.nan)
 
@@ -123,9 +120,8 @@ class _Table:
         limits.reserve(table.size * (60 + 8 * len(self.columns)), DOING)
         states = bellman.generator.layout.unpack(bellman.explored.states)
         spent = np.repeat(np.arange(len(table), dtype=np.min_scalar_type(len(table))), len(states))
-        return from_rows(
-            self.columns, np.column_stack([np.tile(states, (len(table), 1)), spent]), table.ravel()
-        )
+        rows = np.column_stack([np.tile(states, (len(table), 1)), spent])
+        return from_rows(self.columns, rows, table.ravel())
 
 
 @Loop

@@ -14,9 +14,7 @@ from madd.statespace.explore import Exploration
 from madd.statespace.generator import DOING, NextStateGenerator
 
 _FIRST_LOOK = work.SECOND
-_SHARE = (
-    0.75  # of the time limit; exploring for longer would leave too little for solving, or for another engine
-)
+_SHARE = 0.75  # of the time limit; more would leave too little for solving, or for another engine
 _BYTES_PER_STATE, _BYTES_PER_CELL = 60, 20  # less than solving has ever taken
 _MOST_CELLS = 200  # for each state, since the first states' expectations serve many later ones
 _WORK_PER_CELL = 0.2

@@ -68,25 +68,25 @@ class PolicyIteration:
             size > self._size + states and not self._is_dense
         ):  # states share long rows, so a backup costs less
             return value
-        chain, term, span = self._matrix[self._picks], value - self._old, high - low
-        total, most = value.copy(), states // 6 * (states >= _DIRECT) if self._is_dense else _MOST
-        for sweep in range(1, 0 if self._mixes_slowly else most + 1):
-            spend(5 + size / 512, DOING)
-            term = chain @ term
-            term *= self._discount
-            total += term
-            if (now := term.max() - term.min()) <= target:
-                return total
-            if sweep % _FEW == 0 and not self._is_dense:
+        chain, change, span = self._matrix[self._picks], value - self._old, high - low
+        chain *= self._discount
+        # A dense matrix gets sweeps until they have cost as much as solving the linear system would.
+        total, most = change, states // 6 * (states >= _DIRECT) if self._is_dense else _MOST
+        for sweeps in range(2, 0 if self._mixes_slowly else most + 1, 2):
+            spend(10 + size / 256, DOING)
+            before = change + chain @ total
+            total = change + chain @ before
+            if (now := np.ptp(total - before)) <= target:
+                return self._old + total
+            if sweeps % _FEW == 0 and not self._is_dense:
                 if now > span * _SLOW**_FEW:
                     break
                 span = now
         self._mixes_slowly = True
-        chain *= self._discount
         if not self._is_dense:
-            return self._old + _by_krylov(chain, value - self._old, total - self._old, target)
+            return self._old + _by_krylov(chain, change, total, target)
         spend(states**3 / 2**15, DOING)
-        return self._old + np.linalg.solve(np.eye(states) - chain, value - self._old)
+        return self._old + np.linalg.solve(np.eye(states) - chain, change)
 
 
 def _by_krylov(chain: Any, rewards: Vector, total: Vector, target: float) -> Vector:

@@ -10,6 +10,7 @@ from madd.solving.engine import Cost
 from madd.solving.solution import Solution
 
 _LEAST = 0.3 * work.SECOND
+_SHARE = 0.3  # more than others get, since it often needs little where exploring would never end
 _TRIAL = 2.5 * work.SECOND  # if an inexact engine would then answer, which searches on
 
 
@@ -46,7 +47,7 @@ class SearchEngine:
         return "needs a start, a goal, no horizon or discount, and steps that are all free or all have a cost"
 
     def cost(self, problem: Problem) -> Cost:
-        return Cost(_LEAST)
+        return Cost(_LEAST, share=_SHARE)
 
     def solve(self, problem: Problem) -> Solution:
         with setting_up():

@@ -22,7 +22,7 @@ from madd.statespace.numbering import Keys, Numbering
 _FIRST_PIECE, _LARGEST_PIECE, _EDGES = 1 << 8, 1 << 14, 8  # states; and the room for each one's edges
 _WIDE = 1 << 12  # states that must wait for it to pay to expand them while others are numbered
 _INTERPRETED = 40  # steps of the interpreter for a state
-_PER_STATE, _PER_EDGE = 0.04, 0.015  # units of counted work
+_PER_STATE, _PER_EDGE = 0.06, 0.03  # units of counted work
 
 
 @contextmanager
