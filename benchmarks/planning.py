@@ -1,7 +1,7 @@
 """Finding conformant probabilistic plans, beside the recorded figures of Probabilistic-FF and pCPCES.
 
 Each problem gets a new process. Our time is CPU seconds for reading the files, searching, shortening and
-checking the plan exactly. It includes loading numba where that happens, but not starting Python or
+checking the plan exactly. It includes loading compiled loops where that happens, but not starting Python or
 importing cpp, and the compiled loops are cached beforehand. The peers were not run here: Probabilistic-FF's
 figures were recorded on a machine like this one, and pCPCES's are those that its authors published.
 
@@ -22,6 +22,7 @@ from typing import Any, NamedTuple
 from benchmarks.harness import geometric_mean, isolated, print_table, shared, table
 from cpp import load, plan
 from madd import limits
+from madd.runtime.kernels import expect_heavy_use
 from tests.planning.problems import bombs, sweep, tools, workshop
 
 MEGABYTES = 2_000
@@ -133,7 +134,9 @@ def cells(ours: Run) -> tuple[Any, ...]:
 
 
 def main() -> None:
-    run("cpp/pff/det/grid-aips98/2-25", "certain")  # compiles the loops
+    expect_heavy_use()
+    for file in ("grid-aips98/2-25", "safe/uni-70-25"):  # compile the loops
+        measure(f"cpp/pff/det/{file}", "certain", {"threshold": "0.5"})
     print_table(["problem at threshold 0.9", "steps", "s", "MB"], shared_resources())
     against_probabilistic_ff()
     against_pcpces()

@@ -58,7 +58,7 @@ class _Search:
 class DecoupledSearch:
     def __init__(self, task: Task) -> None:
         self._task, self._space, masks = task, Space(task), _leaves(task)
-        self._centre = ~sum(masks)
+        self._centre, self._uncertain = ~sum(masks), sum(task.factor_masks)
         self.leaves = [_Leaf(mask, task.wanted.within(mask)) for mask in masks]
         self._owners = {shift: leaf for leaf in self.leaves for shift in bits(leaf.mask)}
         self._shared: list[Operator] = []
@@ -75,8 +75,8 @@ class DecoupledSearch:
 
     def _turn(self, leaf: _Leaf) -> tuple[bool, list[int]]:
         """A leaf that holds the centre at the start goes first, and those that need the same of it go together."""
-        start = self._space.start
-        holds = any(operator.may_apply(start.known, start.uncertain) for operator in leaf.releasing)
+        known, uncertain = self._task.known, self._uncertain
+        holds = any(operator.may_apply(known, uncertain) for operator in leaf.releasing)
         return not holds, [operator.precondition.value & self._centre for operator in leaf.operators[:1]]
 
     def plan(self, threshold: Number) -> Generator[None, None, list[Operator] | None]:

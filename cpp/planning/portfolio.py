@@ -81,11 +81,13 @@ class Portfolio:
 
     def _take_turns(self) -> None:
         if self._threshold and not self._task.goal.is_epistemic:
-            star = DecoupledSearch(self._task)
-            if len(star.leaves) > MANY_LEAVES:  # the other searches would take time quadratic in their number
-                self._schedule.add(self._by_leaves(star, self._threshold, not self._shortest), math.inf)
-            elif star.leaves[2:] and len(self._beams) == 1:
-                self._schedule.add(self._by_leaves(star, self._threshold, False), 1, delay=LATE_START)
+            decoupled = DecoupledSearch(self._task)
+            if (
+                len(decoupled.leaves) > MANY_LEAVES
+            ):  # the other searches would take time quadratic in their number
+                self._schedule.add(self._by_leaves(decoupled, self._threshold, not self._shortest), math.inf)
+            elif decoupled.leaves[2:] and len(self._beams) == 1:
+                self._schedule.add(self._by_leaves(decoupled, self._threshold, False), 1, delay=LATE_START)
         for beam in self._beams:
             beam.join(self._schedule, 0.25 / len(self._beams))
         self._start_greedy()
@@ -107,8 +109,8 @@ class Portfolio:
         if not self._schedule:
             list(self.review())
 
-    def _by_leaves(self, star: DecoupledSearch, threshold: Number, is_final: bool) -> Search:
-        yield from self._verified(star.plan(threshold))
+    def _by_leaves(self, decoupled: DecoupledSearch, threshold: Number, is_final: bool) -> Search:
+        yield from self._verified(decoupled.plan(threshold))
         self._deadline = 0 if is_final and self.answer else self._deadline
 
     def _verified(self, search: Generator[None, None, list[Operator] | None]) -> Search:
@@ -136,7 +138,6 @@ class Portfolio:
         product = next(curves).up_to(self._horizon)
         for curve in curves:
             yield
-
             product = product.times(curve, self._threshold or 0)
         return product
 

@@ -1,10 +1,11 @@
 """Beliefs: a mass, times a product of certain values and independent factors."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from heapq import heappop, heappush
+from heapq import nlargest
 from itertools import islice
+from operator import itemgetter
 from typing import Any
 
 from cpp.semantics.factor import Factor
@@ -55,7 +56,14 @@ class Belief:
         count = listable(self.size) if count is None else count
         best: list[tuple[Number, Any]] = [(1, None)] if self.mass and count > 0 else []
         for factor in self.factors if best else ():
-            best = list(islice(_extended(best, factor, count), count))
+            own = list(islice(factor.assignments(), count))
+            # Both lists fall, so i * j pairs are at least as likely as that of the i-th and the j-th.
+            pairs = (
+                (p * q, (chosen, factor, positions))
+                for i, (p, chosen) in enumerate(best, 1)
+                for positions, q in own[: count // i]
+            )
+            best = nlargest(count, limits.watched(pairs, count, "listing states"), key=itemgetter(0))
         return [(self._point(chosen), p) for p, chosen in best]
 
     def _point(self, chosen: Any) -> Point:
@@ -81,20 +89,6 @@ def listable(states: int) -> int:
             f"there are more than {MAX_LISTED:,} states to list; use likeliest, marginals or truth"
         )
     return states
-
-
-def _extended(best: list[tuple[Number, Any]], factor: Factor, count: int) -> Iterator[tuple[Number, Any]]:
-    """The likeliest choices so far, each with assignments to one more factor, in falling order again."""
-    own = list(islice(factor.assignments(), count))
-    frontier = [(-best[0][0] * own[0][1], 0, 0)]
-    while frontier:
-        limits.check("listing states")
-        negated, i, j = heappop(frontier)
-        yield -negated, (best[i][1], factor, own[j][0])
-        if i + 1 < len(best):
-            heappush(frontier, (-best[i + 1][0] * own[j][1], i + 1, j))
-        if i == 0 and j + 1 < len(own):
-            heappush(frontier, (-best[0][0] * own[j + 1][1], 0, j + 1))
 
 
 def settle(diagram: Diagram, parts: Parts) -> Diagram:

@@ -1,5 +1,6 @@
 """Factors: the independent pieces of a belief, each a distribution over some variables."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,7 +11,6 @@ from typing import Any
 from gmpy2 import mpq
 
 from cpp.semantics.independence import independent_groups
-from cpp.semantics.pushforward import total
 from madd.base.variables import Variable
 from madd.meta.diagram import Diagram, align, reduce
 from madd.meta.numbers import Number
@@ -34,7 +34,7 @@ class Factor:
 
     @classmethod
     def proportional(cls, variables: tuple[Variable, ...], weights: Diagram) -> "Factor":
-        return cls(variables, Diagram(weights.shape, weights.values / mpq(total(weights, variables))))
+        return cls(variables, Diagram(weights.shape, weights.values / _total(weights, variables)))
 
     @classmethod
     def listed(
@@ -83,7 +83,7 @@ class Factor:
     def mean(self, diagram: Diagram) -> Number:
         """The expected value of a diagram that tests only this factor's variables."""
         shape, (mine, theirs) = align([self.diagram, diagram])
-        return total(Diagram(shape, mine * theirs), self.variables)
+        return _total(Diagram(shape, mine * theirs), self.variables)
 
     def split(self) -> list["Factor"]:
         """The same distribution as a product of as many factors as possible."""
@@ -109,7 +109,7 @@ class Factor:
     @cached_property
     def size(self) -> int:
         """The number of assignments with a positive probability."""
-        return total(self.diagram.map(lambda value: int(value > 0)), self.variables)
+        return int(_total(self.diagram.map(lambda value: int(value > 0)), self.variables))
 
     @property
     def certain_position(self) -> int | None:
@@ -138,3 +138,12 @@ class Factor:
                 child = nodes[node][1][position] if tested else node
                 if best[child]:
                     heappush(heap, (-best[child], next(newest), child, (*positions, position)))
+
+
+def _total(diagram: Diagram, scope: tuple[Variable, ...]) -> Number:
+    """The diagram's sum over all assignments to the scope, which holds every variable that it tests."""
+    nodes, values = diagram.shape.meta.nodes(), diagram.values.tolist()
+    means = [0] * len(nodes) + values[::-1]  # the child ~i, which counts from the end, is the i-th value
+    for node, (_, children) in enumerate(limits.watched(nodes, len(nodes), "adding up a belief")):
+        means[node] = sum(map(means.__getitem__, children), mpq(0)) / len(children)
+    return mpq(means[len(nodes) - 1]) * math.prod(x.arity for x in scope)

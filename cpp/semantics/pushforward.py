@@ -1,7 +1,5 @@
-"""The abstract results behind a step of belief: moving mass through a table, and adding mass up."""
+"""The abstract result behind a step of belief: moving mass through a table."""
 
-import math
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -16,8 +14,7 @@ from madd.meta.circuit import Vector, offsets, spans
 from madd.meta.diagram import Diagram
 from madd.meta.expand import Places
 from madd.meta.knowledge_base import cache
-from madd.meta.knowledge_base.validation import Fit, check_indices, check_placed, check_runs, require
-from madd.meta.numbers import MAX_DIGITS, Number
+from madd.meta.knowledge_base.validation import Fit, check_indices, check_placed, check_runs
 from madd.meta.operators import objects
 from madd.meta.order import interleave
 
@@ -110,38 +107,3 @@ def _expand(
     targets = (result.sources[0] * arity + branches[result.sources[1]]).argsort()[filled]
     sources = slots[live].repeat(counts)[by_cell]
     return Pushforward(result.result, result.places, targets, offsets(lengths), sources, weights[by_cell])
-
-
-@dataclass(frozen=True)
-class Census:
-    """How many assignments to a structure's variables lead to each of its slots."""
-
-    counts: tuple[int, ...]
-
-    @property
-    def nbytes(self) -> int:
-        return sum(36 + count.bit_length() // 8 for count in self.counts)
-
-    def check(self, slots: int, assignments: int) -> None:
-        require(len(self.counts) == slots and sum(self.counts) == assignments, "counts")
-
-
-def total(diagram: Diagram, scope: tuple[Variable, ...]) -> Number:
-    """The diagram's sum over all assignments to the scope, which holds every variable that it tests."""
-    meta = diagram.shape.meta
-    assignments = math.prod(meta.arities)
-    fit = Fit(Census, lambda stored: stored.check(meta.slots, assignments))
-    writable = assignments.bit_length() < 3 * MAX_DIGITS  # a file holds the counts in decimal
-    key = ("census", meta.digest)
-    census = cache.current().recall(key, partial(_census, meta), diagram.variables, fit if writable else None)
-    untested = math.prod(x.arity for x in scope) // assignments
-    return untested * sum(count * value for count, value in zip(census.counts, diagram.values.tolist()))
-
-
-def _census(meta: MMADD) -> Census:
-    arriving = Counter({meta.root: math.prod(meta.arities)})
-    for node, (_, children) in reversed(list(enumerate(meta.nodes()))):
-        share = arriving[node] // len(children)
-        for child in children:
-            arriving[child] += share
-    return Census(tuple(arriving[~slot] for slot in range(meta.slots)))

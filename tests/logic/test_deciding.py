@@ -5,45 +5,7 @@ import pytest
 import cpp
 import madd
 from tests.logic import oracle
-
-VERDICTS = {
-    "valid": [
-        "K[a]p -> [a]K p",
-        "<a>K p -> K[a]p",
-        "B{a b}(true) <= B{a}(true)",
-        "<a>p -> B{a}(p) > 0",
-        "<a>true -> ([a](B(p) = 1/2) <-> B{a}(p) = 1/2 * B(<a>true))",
-        "B{a}(B(p) >= 1/2) = 0 | B{a}(B(p) >= 1/2) = B{a}(true)",
-        "B(x is u) + B(x is v) <= 1",
-        "p is false -> ~p",
-        "true",
-    ],
-    "satisfiable": [
-        "[a](B(p) = 1/2) <-> B{a}(p) = 1/2 * B(<a>true)",
-        "[a]K p -> K[a]p",
-        "B{a}(p) = B(<a>p)",
-        "B{a b}(true) <= B{b}(true)",
-        "B([a]p) <= B{a}(p)",
-        "K p & B{a}(p) = 1/2 & B{a a}(p) = 1/3 & B{a a a}(p) = 1",
-        "K<a>p & B{a}(p) < 1/1000000",
-        "x is u | x is v",
-        "~p -> p is false",
-        "x & [a]x is v",
-        'state is s2 & "two words"',
-    ],
-    "unsatisfiable": [
-        "p & B(p) = 0",
-        "x is u & x is v",
-        "x & x is v",
-        "x is false & x is v",
-        "<a>(x is u) & [a](x is v)",
-        "B(B(p) >= 1/2) = 1/2",
-        "<a>K p & <a>~p",
-        "B(<a>p) = 1/2 & B{a}(p) = 1/2 & <a>p & <a>~p",
-        "B{a}(true) = 1/2 & <a>(B{b}(p) = 1/2) & B{a b}(p) > 1/4",
-        "false",
-    ],
-}
+from tests.logic.theorems import VERDICTS
 
 
 def confirmed(formula):

@@ -1,4 +1,4 @@
-"""Valid formulas: known ones, and random ones of several kinds."""
+"""Formulas of known verdict, and random valid ones of several kinds."""
 
 from itertools import cycle
 from operator import ge, gt, le, lt
@@ -7,19 +7,48 @@ import cpp
 from cpp.proving.prover import BASIC
 from tests.logic import oracle
 
+VERDICTS = {
+    "valid": [
+        "K[a]p -> [a]K p",
+        "<a>K p -> K[a]p",
+        "B{a b}(true) <= B{a}(true)",
+        "<a>p -> B{a}(p) > 0",
+        "<a>true -> ([a](B(p) = 1/2) <-> B{a}(p) = 1/2 * B(<a>true))",
+        "B{a}(B(p) >= 1/2) = 0 | B{a}(B(p) >= 1/2) = B{a}(true)",
+        "B(x is u) + B(x is v) <= 1",
+        "p is false -> ~p",
+        "true",
+    ],
+    "satisfiable": [
+        "[a](B(p) = 1/2) <-> B{a}(p) = 1/2 * B(<a>true)",
+        "[a]K p -> K[a]p",
+        "B{a}(p) = B(<a>p)",
+        "B{a b}(true) <= B{b}(true)",
+        "B([a]p) <= B{a}(p)",
+        "K p & B{a}(p) = 1/2 & B{a a}(p) = 1/3 & B{a a a}(p) = 1",
+        "K<a>p & B{a}(p) < 1/1000000",
+        "x is u | x is v",
+        "~p -> p is false",
+        "x & [a]x is v",
+        'state is s2 & "two words"',
+    ],
+    "unsatisfiable": [
+        "p & B(p) = 0",
+        "B(B(p) >= 1/2) = 1/2",
+        "<a>K p & <a>~p",
+        "B(<a>p) = 1/2 & B{a}(p) = 1/2 & <a>p & <a>~p",
+        "B{a}(true) = 1/2 & <a>(B{b}(p) = 1/2) & B{a b}(p) > 1/4",
+        "x is u & x is v",
+        "x & x is v",
+        "x is false & x is v",
+        "<a>(x is u) & [a](x is v)",
+        "false",
+    ],
+}
 KNOWN = [
-    "K[a]p -> [a]K p",
-    "<a>K p -> K[a]p",
-    "B{a b}(true) <= B{a}(true)",
-    "<a>p -> B{a}(p) > 0",
-    "<a>true -> ([a](B(p) = 1/2) <-> B{a}(p) = 1/2 * B(<a>true))",
-    "B{a}(B(p) >= 1/2) = 0 | B{a}(B(p) >= 1/2) = B{a}(true)",
-    "~(p & B(p) = 0)",
-    "~(B(B(p) >= 1/2) = 1/2)",
-    "~(<a>K p & <a>~p)",
-    "~(B(<a>p) = 1/2 & B{a}(p) = 1/2 & <a>p & <a>~p)",
-    "~(B{a}(true) = 1/2 & <a>(B{b}(p) = 1/2) & B{a b}(p) > 1/4)",
-]
+    *VERDICTS["valid"][:6],
+    *(f"~({text})" for text in VERDICTS["unsatisfiable"][:5]),
+]  # those about beliefs
 DERIVED = [name for name in cpp.SCHEMAS if name not in (*BASIC, "DET")]
 
 

@@ -4,7 +4,7 @@ import gc
 import json
 import math
 from fractions import Fraction
-from itertools import count
+from itertools import count, pairwise
 
 import pytest
 
@@ -289,3 +289,13 @@ def test_rounding_never_shows_a_plan_as_certain_or_hopeless(chance, shown):
     model = cpp.Model.explicit({"s": 1}, {"t": ["p"]}, {"s": {"a": {"t": chance, "u": 1 - chance}}})
     assert repr(cpp.plan(model, "p", horizon=1)) == f"PlanResult(found, 1 step, probability {shown}, optimal)"
     assert f"about {shown}" in repr(model.verify("a", "p"))
+
+
+def test_a_first_belief_that_is_too_large_to_list_is_sampled(tmp_path):
+    lamps = [f"l{i}" for i in range(30)]
+    clauses = " ".join(f"(or (on {a}) (on {b}))" for a, b in pairwise(lamps))
+    text = f"""(define (domain d) (:predicates (on ?l) (shut))
+        (:action off :parameters (?l) :effect (not (on ?l))) (:action close :effect (shut)))
+        (define (problem p) (:domain d) (:objects {" ".join(lamps)}) (:init {clauses})
+          (:goal (and (shut) (forall (?l) (not (on ?l))))))"""
+    assert len(cpp.plan(pddl(tmp_path, text), threshold=1).plan) == 31
