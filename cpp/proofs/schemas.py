@@ -32,6 +32,8 @@ from madd.runtime.errors import InputError
 
 Bindings = dict[str, Any]  # formulas for f, g and c; plans for x and a
 
+_MOST_TERMS = 12  # in an instance of an inequality of the schemas, which have three at most
+
 
 @dataclass(frozen=True)
 class Schema:
@@ -60,7 +62,6 @@ class Schema:
         """Whether the formula is an instance, once `expand` has spelt out the abbreviations of both."""
         for pattern, letters in self._patterns.items():
             for bindings in _guesses([(pattern, formula)], {}, letters):
-                limits.check("matching a schema")
                 if _well_sorted(bindings) and expand(_instantiate(pattern, bindings)) is expand(formula):
                     return True
         return False
@@ -119,6 +120,7 @@ def _instantiate(pattern: Formula, bindings: Bindings) -> Formula:
 
 def _guesses(pairs: Sequence[tuple[Any, Any]], bindings: Bindings, letters: set[str]) -> Iterator[Bindings]:
     """Values for all letters under which the patterns may match. A wrong guess costs only time."""
+    limits.check("matching a schema")
     if bindings.keys() >= letters:
         yield bindings
     elif pairs:
@@ -131,10 +133,12 @@ def _readings(pattern: Any, given: Any) -> Iterator[tuple[list[tuple[Any, Any]],
     if isinstance(pattern, Atom):
         yield [], {pattern.name: given}
     elif isinstance(pattern, Term):  # against any term of an inequality, however that is arranged
-        for part in subformulas(given, into=is_connective):
-            for plan, body in terms_of(part):
-                halves = {"x": plan[:-1], "a": plan[-1:]} if len(pattern.plan) == 2 else {"x": plan}
-                yield [(pattern.body, body)], halves if pattern.plan else {}
+        terms = dict.fromkeys(
+            term for part in subformulas(given, into=is_connective) for term in terms_of(part)
+        )
+        for plan, body in terms if len(terms) <= _MOST_TERMS else ():
+            halves = {"x": plan[:-1], "a": plan[-1:]} if len(pattern.plan) == 2 else {"x": plan}
+            yield [(pattern.body, body)], halves if pattern.plan else {}
     elif is_inequality(pattern):
         yield [(term, given) for term in terms_of(pattern)], {}
     elif type(pattern) is not type(given):

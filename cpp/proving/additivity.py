@@ -20,6 +20,7 @@ from cpp.syntax.formula import (
     Comparison,
     Formula,
     Iff,
+    Implies,
     Junction,
     Plan,
     Term,
@@ -89,10 +90,10 @@ def conclude(
         return None
     equalities = [step for term in found[0] for step in classes.equated(term)]
     cited = [*equalities, *(classes.rewritten(make()) for make in found[1])]
-    left = ~theory.meaning(goal)
-    for step in cited:
-        left &= theory.meaning(step.formula)
-    return Step(goal, "TAUT" if left == theory.never else "LIN", cited)
+    claim = Implies(And.of(step.formula for step in cited), goal)
+    return Step(
+        goal, "TAUT" if claim.is_objective or ~theory.meaning(claim) == theory.never else "LIN", cited
+    )
 
 
 def _splits(theory: Theory, family: Sequence[Formula]) -> Iterator[tuple[Formula, Formula]]:

@@ -7,7 +7,7 @@ masses to the next. Each flaw names an instance that the solution violates, and 
 
 import operator
 from collections.abc import Container, Iterator
-from functools import partial, reduce
+from functools import cache, partial, reduce
 
 from gmpy2 import mpq
 
@@ -18,7 +18,7 @@ from cpp.proving.outline import Moment, leaves, opposite
 from cpp.proving.steps import Step, instances
 from cpp.proving.theory import Theory
 from cpp.proving.transport import Transport
-from cpp.syntax.formula import TRUE, And, Box, Formula, Plan, Term, is_inequality
+from cpp.syntax.formula import FALSE, TRUE, And, Box, Formula, Plan, Term, is_inequality
 from madd.base.cudd.add import ADD
 from madd.meta.numbers import Number
 
@@ -27,7 +27,7 @@ class LemmaSearch:
     def __init__(
         self, theory: Theory, goal: Formula, moments: dict[Plan, Moment], without: Container[str]
     ) -> None:
-        self._theory, self._constraints = theory, Constraints()
+        self._theory, self._constraints, self._symbols = theory, Constraints(), cache(self._find_symbols)
         self._cells = {history: self._cases(history, moments) for history in moments}
         self._facts = Arithmetic[list[Step]](
             theory, goal, self._constraints, lambda history, body: self._mass(history, theory.meaning(body))
@@ -48,9 +48,9 @@ class LemmaSearch:
         for leaf in own:
             self._offer(instances("T", f=leaf) + instances("T", f=opposite(leaf)))
         for history, action in self._transports:
-            for body in list(moments[history].boxes[action])[2:]:
-                self._offer_bounds(history, action, body)
-                self._offer_bounds(history, action, opposite(body))
+            for body in moments[*history, action].bodies:
+                for target in (body, opposite(body)) if body not in (TRUE, FALSE) else ():
+                    self._offer_bounds(history, action, target)
 
     def run(self) -> tuple[list[Term], list[Step]]:
         """The goal's terms that matter, and lemmas from which the goal follows by additivity."""
@@ -75,7 +75,7 @@ class LemmaSearch:
             found |= {atom: masses for formula in group for atom in theory.atoms(theory.meaning(formula))}
         return found
 
-    def _symbols(self, history: Plan, meaning: ADD) -> list[str]:
+    def _find_symbols(self, history: Plan, meaning: ADD) -> list[str]:
         cells = self._cells[history][next(iter(self._theory.atoms(meaning)), "")]
         return [mass for cell, mass in cells.items() if cell & meaning != self._theory.never]
 
@@ -91,7 +91,7 @@ class LemmaSearch:
         theory, meaning = self._theory, self._theory.meaning(target)
         reaching, torn = (
             self._mass(history, reduce(operator.or_, sources, theory.never))
-            for sources in self._transports[history, action].sources_of(meaning)
+            for sources in self._transports[history, action].sources_of(target)
         )
         arrived = self._mass((*history, action), meaning)
         [bound], [tight] = (instances(name, x=history, a=[action], f=target) for name in ("BOUND", "TIGHT"))

@@ -5,6 +5,7 @@ false box some of it goes where that body fails.
 """
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any, NamedTuple
 
 from cpp.proving.outline import opposite
@@ -24,7 +25,7 @@ class _Source(NamedTuple):
 
 class Transport:
     def __init__(self, theory: Theory, action: str, bodies: list[Formula]) -> None:
-        self._theory, self._sources = theory, list[_Source]()
+        self._theory, self._sources, self._cases = theory, list[_Source](), cache(self._within)
         self._targets = [theory.meaning(And.of(conjuncts)) for _, conjuncts in theory.cells(bodies)]
         boxes = [Box((action,), body) for body in bodies]
         for cell, conjuncts in theory.cells(boxes):
@@ -34,22 +35,23 @@ class Transport:
             if witnesses:  # else the action cannot be executed
                 self._sources.append(_Source(theory.meaning(And.of(conjuncts)), kept, witnesses))
 
-    def sources_of(self, target: ADD) -> tuple[list[ADD], list[ADD]]:
+    def _within(self, formula: Formula) -> set[int]:
+        """The targets in some of whose states a formula holds."""
+        meaning = self._theory.key(formula)
+        return {u for u, target in enumerate(self._targets) if target & meaning != self._theory.never}
+
+    def sources_of(self, target: Formula) -> tuple[list[ADD], list[ADD]]:
         """The sources that may have a successor in the target, and those of them that surely have one outside."""
-        misses = lambda formula: self._theory.excludes(self._theory.meaning(formula) & target)  # noqa: E731
-        reaching = [source for source in self._sources if not misses(source.kept)]
-        return [s.meaning for s in reaching], [s.meaning for s in reaching if any(map(misses, s.witnesses))]
+        inside = self._cases(target)
+        reaching = [source for source in self._sources if self._cases(source.kept) & inside]
+        torn = (s for s in reaching if any(inside.isdisjoint(self._cases(each)) for each in s.witnesses))
+        return [source.meaning for source in reaching], [source.meaning for source in torn]
 
     def obstacle(self, before: Callable[[ADD], Number], after: Callable[[ADD], Number]) -> Formula | None:
         """Targets that cannot take the mass that must go there, or that it fills although a witness needs room."""
         import networkx as nx
 
-        theory, sources = self._theory, [source for source in self._sources if before(source.meaning)]
-
-        def targets(formula: Formula) -> list[int]:
-            meaning = theory.meaning(formula)
-            return [u for u, target in enumerate(self._targets) if not theory.excludes(target & meaning)]
-
+        sources = [source for source in self._sources if before(source.meaning)]
         network: Any = nx.DiGraph()
         network.add_nodes_from(("in", "out"))
         network.add_edges_from(
@@ -57,7 +59,7 @@ class Transport:
         )
         for t, source in enumerate(sources):
             network.add_edge("in", ~t, capacity=before(source.meaning))
-            network.add_edges_from((~t, u) for u in targets(source.kept))
+            network.add_edges_from((~t, u) for u in sorted(self._cases(source.kept)))
         flow = nx.maximum_flow(network, "in", "out")[1]
         residual: Any = nx.DiGraph()
         residual.add_nodes_from(range(-len(sources), len(self._targets)))
@@ -68,9 +70,8 @@ class Transport:
         def closure(formula: Formula) -> set[int]:
             """The sources that fill these targets, and those that fill any other target of theirs."""
             limits.check("looking for a lemma")
-            return {
-                ~node for layer in nx.bfs_layers(residual, targets(formula)) for node in layer if node < 0
-            }
+            layers = nx.bfs_layers(residual, sorted(self._cases(formula)))
+            return {~node for layer in layers for node in layer if node < 0}
 
         stuck = [s.kept for t, s in enumerate(sources) if flow["in"][~t] < before(s.meaning)]
         crowded = (w for t, s in enumerate(sources) for w in s.witnesses if t not in closure(w))

@@ -47,6 +47,7 @@ def test_random_theorems_get_proofs_whose_steps_are_all_used():
         "B([a]p | [a]q | [a]r) - B([a]false) <= B{a}(p | q | r)",  # Hall's condition for a union
         "B([a]p | [a]q) = B{a}(p | q) & K<a>true & <a>p -> [a]p | [a]q",  # a full union leaves no room
         "K([a]p | [a]q | [a]r) & K([a]r -> [a]false) & B{a}(p & q) = 0 -> B{a}(p) + B{a}(q) = B{a}(true)",
+        "B([a]p | [a]q | [a]r | [a]s | [a]t | [a]u) - B([a]false) <= B{a}(p | q | r | s | t | u)",
         "B(x is u) + B(x is v) + B(x) <= 1",
         "x is u -> ~(x is v)",
         "B{a+b}(p) <= B(<b+a>p & true) & ([]p -> p)",
@@ -119,3 +120,10 @@ def test_the_command_writes_a_proof_that_the_checker_reads(tmp_path):
     assert r"\text{NONNEG}" in run("prove", "B(p & q) <= B(p)", "--latex")["latex"]
     assert run("prove", "p", "--out", tmp_path / "none.proof")["countermodel"]["state"]
     assert not (tmp_path / "none.proof").exists()
+
+
+def test_long_formulas_are_neither_matched_term_by_term_nor_put_into_a_bdd():
+    xs, ys = (cpp.any_of(f"{letter}{i}" for i in range(40)) for letter in "xy")
+    with madd.limits(seconds=60, megabytes=300):
+        assert rules(proved(cpp.all_of([xs, *(f"x{i} <-> y{i}" for i in range(40))]) >> ys)) == {"TAUT"}
+        assert not cpp.check_proof(f"1. {' + '.join(f'B(p{i})' for i in range(500))} = 1 by ADD")
