@@ -113,7 +113,7 @@ class Flat:
     def _tabulate(self, backup: Backup, weights: Any) -> Search:
         task, states = self._space.task, len(backup)
         used, skips = np.unique(backup.actions).tolist(), task.reading == "skip"
-        paths = backup.mixture.bind(np.ones(len(weights)))(np.ones(states)).sum()
+        paths = backup.circuit.bind(np.ones(len(weights)))(np.ones(states)).sum()
         if max(paths, skips * states * len(used)) > MAX_TRANSITIONS:
             raise TooManyStates
         choices, columns, chances = backup.transitions(weights)

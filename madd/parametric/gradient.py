@@ -54,7 +54,7 @@ class _Tape:
         self.on_weights, self._on_rewards = aligned(bellman.weights.shape), np.zeros_like(bellman.rewards)
         self._on_states = np.zeros((len(bellman.going), *batch))
         self._on_kinds = np.zeros((bellman.explored.kind_rewards.count, *batch))
-        self._on_cells = aligned((bellman.explored.mixture.cells, *batch))
+        self._on_cells = aligned((bellman.explored.circuit.cells, *batch))
 
     def undo(self, cells: Vector, choices: Indices, presence: Vector) -> Vector:
         """Go back through one backup, and return the presence one step later."""
@@ -62,7 +62,7 @@ class _Tape:
         self._on_states += here
         np.add.at(self._on_kinds, (bellman.explored.kinds[choices], *self._lanes), here)
         self._on_cells[:] = 0
-        np.add.at(self._on_cells, (bellman.explored.mixture.outputs[choices], *self._lanes), here)
+        np.add.at(self._on_cells, (bellman.explored.circuit.outputs[choices], *self._lanes), here)
         bellman.replay.reverse(cells, self._on_cells, self.on_weights)
         later = presence.copy()
         later[bellman.going] = 0

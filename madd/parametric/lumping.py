@@ -38,7 +38,7 @@ def lumped(backup: Backup, goals: Any, lost: Any) -> tuple[Backup, Components]:
     size, firsts = np.inf, int(backup.layers[0])
     while True:
         order, is_last = Components.of(
-            Rows.of(backup.starts, backup.mixture), np.ones(len(backup.actions), bool)
+            Rows.of(backup.starts, backup.circuit), np.ones(len(backup.actions), bool)
         )
         if len(backup) >= _WORTH_ANOTHER * size:
             break
@@ -51,7 +51,7 @@ def lumped(backup: Backup, goals: Any, lost: Any) -> tuple[Backup, Components]:
 
 def _merged(backup: Backup, order: Indices) -> tuple[Indices, Any]:
     """The state that stands for each one, and the choices that differ from their state's earlier ones."""
-    g, count = Rows.of(backup.starts, backup.mixture), len(backup)
+    g, count = Rows.of(backup.starts, backup.circuit), len(backup)
     leaders = np.arange(count, dtype=np.int32)
     pairs, needed = Numbering(1, DOING), np.ones(len(g.outputs), bool)
     marks = np.where(backup.ended, -1 - backup.goals, backup.state_rewards.sum(axis=0, dtype=np.int32))
@@ -62,7 +62,7 @@ def _merged(backup: Backup, order: Indices) -> tuple[Indices, Any]:
         np.empty((1, 1), np.int64),
         np.empty(1, np.int32),
     )
-    lump = _Lumping(sums_of(backup.mixture).weights, backup.kinds, marks, leaders, needed, *scratch)
+    lump = _Lumping(sums_of(backup.circuit).weights, backup.kinds, marks, leaders, needed, *scratch)
     owners = np.empty(0, np.int32)  # of each signature: the first state that had it
     for start in range(0, count, _PIECE):
         limits.check(DOING)
@@ -143,13 +143,13 @@ def _merge(g: Rows, table: HashTable, lump: _Lumping, owners: Any, states: Any, 
 
 def _quotient(backup: Backup, states: Indices, leaders: Indices, needed: Any) -> Backup:
     """These states with their needed choices, which lead to the leaders of their successors."""
-    old, numbers = sums_of(backup.mixture), np.empty(len(backup), np.int32)
+    old, numbers = sums_of(backup.circuit), np.empty(len(backup), np.int32)
     limits.reserve(60 * len(needed), DOING)
     numbers[states] = np.arange(len(states))
     numbers, counts = numbers[leaders], np.diff(backup.starts)[states]
     choices = spans(backup.starts[states], counts)
     starts, choices = offsets(needed[choices])[offsets(counts)], choices[needed[choices]]
-    outputs = backup.mixture.outputs[choices]
+    outputs = backup.circuit.outputs[choices]
     is_sum = outputs >= len(backup)
     sums = outputs[is_sum] - len(backup)
     sizes = np.diff(old.starts)[sums]
@@ -164,7 +164,7 @@ def _quotient(backup: Backup, states: Indices, leaders: Indices, needed: Any) ->
         ended=backup.ended[states],
         starts=starts.astype(np.int32),
         actions=backup.actions[choices],
-        mixture=Circuit(len(states), (stage,) if len(sums) else (), outputs),
+        circuit=Circuit(len(states), (stage,) if len(sums) else (), outputs),
         state_rewards=backup.state_rewards[:, states],
         final_rewards=backup.final_rewards[:, states],
         kinds=backup.kinds[choices],

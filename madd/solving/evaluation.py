@@ -168,7 +168,7 @@ def followed(problem: Problem, chooser: Chooser, everywhere: bool, spill: bool =
 
 def _backwards(bellman: Explicit) -> Outcome:
     """The values where each layer of states leads only to the next, in one pass from the last layer on."""
-    explored, circuit = bellman.explored, bellman.explored.mixture
+    explored, circuit = bellman.explored, bellman.explored.circuit
     value, error = bellman.start(), 0.0
     cells, bounds = np.zeros(circuit.cells, value.dtype), np.append(0, explored.layers)
     layer_of = np.zeros(circuit.cells, np.int32)

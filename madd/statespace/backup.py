@@ -43,7 +43,7 @@ class Backup:
     ended: NDArray[np.bool_]
     starts: Indices
     actions: Indices
-    mixture: Circuit  # a knowledge base's files find their entries by the names of these fields
+    circuit: Circuit
     state_rewards: Indices  # a row of slots for each term that all actions share, a column for each state
     final_rewards: Indices
     kinds: Indices  # of each choice: its action if that earns alike everywhere, else a kind of its own
@@ -59,12 +59,12 @@ class Backup:
             self.kind_rewards.places,
             self.kind_rewards.slots,
         )
-        return self.mixture.nbytes + sum(each.nbytes for each in arrays if isinstance(each, np.ndarray))
+        return self.circuit.nbytes + sum(each.nbytes for each in arrays if isinstance(each, np.ndarray))
 
     @property
     def working_bytes(self) -> int:
         """About what replaying takes for one instance."""
-        return 8 * self.mixture.cells + 40 * len(self) + 20 * self.kind_rewards.count
+        return 8 * self.circuit.cells + 40 * len(self) + 20 * self.kind_rewards.count
 
     @cached_property
     def owners(self) -> Indices:
@@ -73,9 +73,9 @@ class Backup:
 
     def transitions(self, weights: Vector) -> tuple[Indices, Indices, Vector]:
         """The circuit multiplied out: the choice, the next state and the probability of each path, by choice."""
-        choices, cells = np.arange(len(self.actions)), self.mixture.outputs.astype(np.int64)
-        chances, first = np.ones(len(cells), weights.dtype), self.mixture.cells
-        for stage in reversed(self.mixture.stages):
+        choices, cells = np.arange(len(self.actions)), self.circuit.outputs.astype(np.int64)
+        chances, first = np.ones(len(cells), weights.dtype), self.circuit.cells
+        for stage in reversed(self.circuit.stages):
             first -= len(stage)
             is_sum, sizes = cells >= first, np.ones(len(cells), int)
             sums = cells[is_sum] - first

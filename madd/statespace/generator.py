@@ -103,7 +103,7 @@ class Expander(ABC):
             layers=np.array(layers),
             cut=stopped and not whole["ended"][[0, *layers][-2] :].all(),
             starts=offsets(joined(parts["counts"])).astype(np.int32),
-            mixture=circuit,
+            circuit=circuit,
             kind_rewards=kind_rewards,
             **whole,
         )

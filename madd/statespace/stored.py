@@ -26,7 +26,7 @@ def of_backup(generator: NextStateGenerator, first: Keys | None = None, horizon:
         require(found.starts.shape == (states + 1,), "choices")
         check_runs(found.starts, choices, "choices", may_be_empty=True)
         check_indices(found.actions, (choices,), generator.actions, "actions")
-        check_circuit(found.mixture, states, len(generator.weights), choices)
+        check_circuit(found.circuit, states, len(generator.weights), choices)
 
         _, common, final = generator.reward_terms
         check_indices(found.state_rewards, (common, states), rewards, "rewards")

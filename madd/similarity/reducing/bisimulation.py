@@ -97,18 +97,18 @@ class Explored:
         """A sparse matrix of each choice's probability of entering each of these blocks, and the work done."""
         with setting_up():
             from scipy import sparse
-        mixture, inside = self.backup.mixture, (first <= blocks) & (blocks < last)
+        circuit, inside = self.backup.circuit, (first <= blocks) & (blocks < last)
         members = (np.ones(inside.sum()), blocks[inside] - first, offsets(inside))
         cells = sparse.csr_array(members, (len(self), last - first))
-        for stage in mixture.stages:
+        for stage in circuit.stages:
             entries = cells.nnz + int(np.diff(cells.indptr)[stage.sources].sum())
             limits.reserve(_BYTES_PER_ENTRY * (entries + len(stage.sources)), DOING)
             terms = (self.bellman.weights[stage.weights], stage.sources, stage.starts)
             weights = sparse.csr_array(terms, (len(stage), cells.shape[0]))
             cells = sparse.vstack((cells, weights @ cells), "csr")
-        entries = int(np.diff(cells.indptr)[mixture.outputs].sum())
-        limits.reserve(_BYTES_PER_ENTRY * (entries + len(mixture.outputs)), DOING)
-        return cells[mixture.outputs], cells.nnz + entries
+        entries = int(np.diff(cells.indptr)[circuit.outputs].sum())
+        limits.reserve(_BYTES_PER_ENTRY * (entries + len(circuit.outputs)), DOING)
+        return cells[circuit.outputs], cells.nnz + entries
 
 
 @dataclass(frozen=True, eq=False)
@@ -158,7 +158,7 @@ def refinements(spaces: Sequence[Explored], proved: bool = False) -> Iterator[li
     random, count = np.random.default_rng(0), 0
     while True:
         progress.report(DOING, count, len(blocks))
-        spend(300 + (len(blocks) + len(owners)) / 4 + sum(each.backup.mixture.terms for each in spaces) / 64)
+        spend(300 + (len(blocks) + len(owners)) / 4 + sum(each.backup.circuit.terms for each in spaces) / 64)
         blocks = _by_choices(blocks, owners, kinds)
         is_stable, count = int(blocks.max()) + 1 == count, int(blocks.max()) + 1
         shares = zip(spaces, np.split(blocks, firsts[1:-1]), np.split(kinds, first_choices[1:-1]))
@@ -212,7 +212,7 @@ def transitions(partitions: Sequence[Partition]) -> Iterator[Any]:
     """
     with setting_up():
         from scipy.sparse import vstack
-    rows = sum(each.space.backup.mixture.cells + len(each.kinds) for each in partitions)
+    rows = sum(each.space.backup.circuit.cells + len(each.kinds) for each in partitions)
     room, first, count = max(_ENTRIES, 2 * rows), 0, partitions[0].count
     width = room // rows
     while first < count:

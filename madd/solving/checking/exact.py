@@ -1,11 +1,11 @@
 """Values as rationals, for a comparison that no bound can settle, since its two sides are equal or nearly."""
 
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 
 from madd.base.structure import Indices
-from madd.meta.circuit import Vector, offsets
+from madd.meta.circuit import Vector
 from madd.model.problem import Problem
 from madd.runtime import work
 from madd.solving.explicit.backups import Explicit
@@ -24,7 +24,7 @@ DOING = "solving in exact arithmetic"
 def exact_values(problem: Problem, states: Indices) -> Vector | None:
     """The optimal values of these first states, or None if the model is too large for that."""
     bellman = Explicit(problem, *compile_backup(problem))
-    size, horizon = bellman.explored.mixture.terms + len(bellman.explored.actions), problem.horizon
+    size, horizon = bellman.explored.circuit.terms + len(bellman.explored.actions), problem.horizon
     if size > MAX_TRANSITIONS if horizon is None else size * horizon > MAX_BACKED_UP:
         return None
     flat = Flattened(bellman)
@@ -35,35 +35,31 @@ def exact_values(problem: Problem, states: Indices) -> Vector | None:
     else:
         weights, rewards = flat.numbers.weights(EXACT)[1:], flat.numbers.rewards(EXACT)[flat.steps]
         start = EXACT(bellman.explored.goals * int(problem.mdp.goal_reward) + np.zeros(1, object))
-        values = _induction(bellman, start, weights, rewards, (np.multiply, np.add, np.maximum))
+        expected = bellman.explored.circuit.bind(weights)
+        values = _induction(bellman, start, lambda values: expected(values) + rewards, np.maximum)
     return problem.sign * values[bellman.numbers(states)]
 
 
 def certainties(problem: Problem, states: Indices) -> tuple[Vector, Vector]:
     """Whether the probability of the goal within the horizon is above 0 in these first states, and whether it is 1."""
     bellman = Explicit(problem, *compile_backup(problem))
-    goals, edges = bellman.explored.goals, np.ones(len(bellman.weights), bool)
-    best = np.logical_or if problem.sign > 0 else np.logical_and
-    possible, sure = (
-        _induction(bellman, goals, edges, None, (np.logical_and, join, best))[bellman.numbers(states)]
-        for join in (np.logical_or, np.logical_and)
-    )
-    return possible, sure
+    paths = bellman.explored.circuit.bind(np.ones(len(bellman.weights)))  # to the states that are marked
+    best, goals = np.logical_or if problem.sign > 0 else np.logical_and, bellman.explored.goals
+    possible = _induction(bellman, goals, lambda marked: paths(marked) > 0, best)
+    sure = _induction(bellman, goals, lambda marked: paths(~marked) == 0, best)
+    return possible[bellman.numbers(states)], sure[bellman.numbers(states)]
 
 
 def _induction(
-    bellman: Explicit, values: Vector, weights: Vector, rewards: Vector | None, algebra: Any
+    bellman: Explicit, values: Vector, worth: Callable[[Vector], Vector], best: np.ufunc
 ) -> Vector:
-    """Backward induction, with these ways to weigh a successor, to join successors, and to pick a choice."""
-    explored, (weigh, join, best) = bellman.explored, algebra
-    choices, successors, chances = explored.transitions(weights)
-    firsts = offsets(np.bincount(choices, minlength=len(explored.actions)))[:-1]
-    for _ in range(bellman.problem.horizon or 0 if len(choices) else 0):
-        work.spend(len(choices) if values.dtype == object else len(choices) / 200, DOING)
-        worth = join.reduceat(weigh(chances, values[successors]), firsts)
+    """Backward induction, given the worth of each choice under the next values, and how to pick among them."""
+    explored = bellman.explored
+    size = explored.circuit.terms + len(explored.actions)
+    for _ in range(bellman.problem.horizon or 0 if size else 0):
+        work.spend(size if values.dtype == object else size / 200, DOING)
         previous, values = values, values.copy()
-        worth = worth if rewards is None else worth + rewards
-        values[bellman.going] = best.reduceat(worth, explored.starts[bellman.going])
+        values[bellman.going] = best.reduceat(worth(previous), explored.starts[bellman.going])
         if (values == previous).all():
             break
     return values

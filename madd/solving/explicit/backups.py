@@ -70,7 +70,7 @@ class Explicit(Bellman):
         self.discount = floats([exact(problem.mdp.discount)]).flat[0]
 
         operations = (
-            4 + sum(2 * stage.widest for stage in backup.mixture.stages) + sum(generator.reward_terms)
+            4 + sum(2 * stage.widest for stage in backup.circuit.stages) + sum(generator.reward_terms)
         )
         is_exact = self.weights.dtype == object
         self.noise = 0.0 if is_exact else operations * float(np.finfo(self.weights.dtype).eps)
@@ -86,7 +86,7 @@ class Explicit(Bellman):
             self.weights.ndim > 1,
         )
         fused = is_batch or (work > _FUSED_FROM / (100 if numba_is_loaded() else 1) and has_room_for_numba())
-        return self.explored.mixture.bind(self.weights, fused and self.weights.dtype == float)
+        return self.explored.circuit.bind(self.weights, fused and self.weights.dtype == float)
 
     def converged(self) -> Outcome:
         """Under a discount, what the quickest iteration finds before it runs out of patience."""
@@ -128,7 +128,7 @@ class Explicit(Bellman):
 
     def q(self, cells: Vector, choices: Any = slice(None)) -> Vector:
         """The choices' worth, without the reward that their state earns under any action."""
-        worth = cells.take(self.explored.mixture.outputs[choices], axis=0)
+        worth = cells.take(self.explored.circuit.outputs[choices], axis=0)
         if len(self.explored.kind_rewards.slots):
             worth += self._kind_rewards.take(self.explored.kinds[choices], axis=0)
         return worth
@@ -168,13 +168,13 @@ class Explicit(Bellman):
         explored = self.explored
         is_doomed, is_first = doom[explored.owners] > 0, np.diff(explored.owners, prepend=-1) > 0
         kept = np.where(is_doomed, is_first, _only(self.narrowing.open(None), np.zeros(len(is_first))) == 0)
-        outputs = np.where(is_doomed, int(doom.argmax()), explored.mixture.outputs)
+        outputs = np.where(is_doomed, int(doom.argmax()), explored.circuit.outputs)
         fewer = replace(
             explored,
             starts=offsets(kept)[explored.starts],
             actions=explored.actions[kept],
             kinds=explored.kinds[kept],
-            mixture=replace(explored.mixture, outputs=outputs[kept]),
+            circuit=replace(explored.circuit, outputs=outputs[kept]),
         )
         return Explicit(self.problem, self.generator, fewer, self.floats)
 
@@ -184,7 +184,7 @@ class Explicit(Bellman):
         if self.replay.fused and bits is None:
             limits.reserve(base.nbytes, "backing up values")
             best = np.empty(base.shape)
-            choices = explored.starts, explored.mixture.outputs, explored.kinds, self._kind_rewards
+            choices = explored.starts, explored.circuit.outputs, explored.kinds, self._kind_rewards
             loops.run(loops.maxima, len(best), len(explored.actions), best, cells, *choices, base, idle)
             return best
         best, going = idle.copy(), self.going
@@ -357,7 +357,7 @@ def _only(bits: Vector | None, worth: Vector, first: int = 0) -> Vector:
 
 def backup_size(backup: Backup) -> int:
     """The operations that one backup takes."""
-    return backup.mixture.terms + len(backup.actions)
+    return backup.circuit.terms + len(backup.actions)
 
 
 def column_sums(rewards: Vector, slots: Indices) -> Vector:

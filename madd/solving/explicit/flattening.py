@@ -40,14 +40,14 @@ class Flattened:
 
     def __init__(self, bellman: Explicit) -> None:
         self._bellman, explored = bellman, bellman.explored
-        mixture, states = explored.mixture, len(explored)
-        limits.reserve(30 * (len(explored.actions) + mixture.terms + mixture.cells), DOING)
+        circuit, states = explored.circuit, len(explored)
+        limits.reserve(30 * (len(explored.actions) + circuit.terms + circuit.cells), DOING)
         self.states = slice(1, states + 1)
-        stage = sums_of(mixture)
+        stage = sums_of(circuit)
         widths = np.append(np.ones(states, int), np.diff(stage.starts))
-        is_vertex = (np.bincount(mixture.outputs, minlength=mixture.cells) > 1) & (widths > _NARROW)
+        is_vertex = (np.bincount(circuit.outputs, minlength=circuit.cells) > 1) & (widths > _NARROW)
         is_vertex[:states] = True
-        if len(mixture.stages) > 1:
+        if len(circuit.stages) > 1:
             is_vertex[stage.sources] = True
         sums = states + np.flatnonzero(is_vertex[states:])
 
@@ -59,7 +59,7 @@ class Flattened:
         self.goals[starts[1 : states + 1][explored.goals]] = True
 
         cells = np.full(len(self.steps), -1)
-        cells[self.steps], cells[starts[states + 1] :] = mixture.outputs, sums
+        cells[self.steps], cells[starts[states + 1] :] = circuit.outputs, sums
         self._is_discounted = bellman.problem.discount != 1
         room = int(widths.take(cells).sum()) + len(cells) * self._is_discounted
         rows = Rows(starts, np.zeros(len(cells) + 1, INDEX), np.empty(room, INDEX))

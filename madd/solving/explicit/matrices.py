@@ -114,7 +114,7 @@ class Tabulated(Explicit):
             ended=np.diff(own.starts) == 0,
             starts=own.starts,
             actions=own.actions,
-            mixture=Circuit(count, (stage,) * bool(len(stage)), own.rows + np.int32(count)),
+            circuit=Circuit(count, (stage,) * bool(len(stage)), own.rows + np.int32(count)),
             state_rewards=np.empty((0, count), np.int32),
             final_rewards=len(choices) + np.arange(count)[None, :],
             kinds=choices,

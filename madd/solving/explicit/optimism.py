@@ -36,14 +36,14 @@ def optimistically(bellman: Explicit) -> Bounds | None:
     costs, noise = problem.sign * bellman.rewards, 2 * bellman.noise + 4 * bellman.roundoff
     exact = bellman.generator.rewards
     # No path passes a state twice, so rounding adds up over all states and sums. `noise` is for the widest sum.
-    widest = max((stage.widest for stage in explored.mixture.stages), default=0)
-    rounding = len(explored) * noise + 4 * ROUNDING * (explored.mixture.terms - len(explored) * widest)
+    widest = max((stage.widest for stage in explored.circuit.stages), default=0)
+    rounding = len(explored) * noise + 4 * ROUNDING * (explored.circuit.terms - len(explored) * widest)
     if not (
         problem.is_checked
         and problem.is_total
         and (is_chance or (problem.objective == "goal-cost" and not problem.mdp.goal_reward))
         and (0 if bellman.components else LEAST_EDGES) < size < 2**31
-        and len(explored.mixture.stages) <= 1
+        and len(explored.circuit.stages) <= 1
         and bellman.weights.dtype == float
         and bellman.weights.min(initial=1) >= _SMALLEST
         and all(_SMALLEST <= x <= 1 / _SMALLEST for x, own in zip(costs, exact) if own != 0)
@@ -51,13 +51,13 @@ def optimistically(bellman: Explicit) -> Bounds | None:
     ):
         return None
 
-    graph = Rows.of(explored.starts, explored.mixture)
+    graph = Rows.of(explored.starts, explored.circuit)
     order, is_last = bellman.components or Components.of(graph, np.ones(len(explored.actions), bool))
     bounds = np.flatnonzero(np.diff(is_last, prepend=True)).reshape(-1, 2) + np.array([0, 1])
     bounds = np.append(bounds, [[len(order)] * 2], axis=0)
     sizes = np.diff(bounds)
     task = Reachability(
-        weights=_narrow(sums_of(explored.mixture).weights),
+        weights=_narrow(sums_of(explored.circuit).weights),
         chances=bellman.weights,
         kinds=_narrow(explored.kinds),
         costs=problem.sign * explored.kind_rewards.total(bellman.rewards),

@@ -25,11 +25,11 @@ def repeated(
     backup: Backup, weights: Vector, rewards: Vector, discount: float, value: Vector, count: int
 ) -> Any:
     """The value after so many backups with these rewards of the choices, and the largest change that each made."""
-    stage, value, changes = sums_of(backup.mixture), value.copy(), np.zeros(count)
-    indices = backup.starts, backup.mixture.outputs, stage.starts, stage.sources
+    stage, value, changes = sums_of(backup.circuit), value.copy(), np.zeros(count)
+    indices = backup.starts, backup.circuit.outputs, stage.starts, stage.sources
     bound = _Bound._make([*(each.astype(int) for each in indices), weights[stage.weights], rewards])
     size = count * (len(rewards) + len(stage.sources))
-    _repeat(size, bound, discount, value, np.empty(backup.mixture.cells), changes)
+    _repeat(size, bound, discount, value, np.empty(backup.circuit.cells), changes)
     return value, changes.tolist()
 
 

@@ -67,7 +67,7 @@ def solve_total(bellman: Explicit) -> Outcome:
 
 def _topologically(bellman: Explicit, first: Indices) -> tuple[Bounds, Vector | None]:
     """The states' bounds with their actions, and their bias if there is one; NaN for a state that cannot occur."""
-    problem, flat, depth = bellman.problem, Flattened(bellman), len(bellman.explored.mixture.stages)
+    problem, flat, depth = bellman.problem, Flattened(bellman), len(bellman.explored.circuit.stages)
     # A stored backup may list states that cannot occur, whose cycles must not count against the model.
     wanted, bias = reachable(flat.mdp, first + 1), None
     if problem.objective == "average-reward":

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import copy_context
-from functools import partial
 from threading import Event
 from typing import Any
 
@@ -32,7 +31,7 @@ def _helper() -> Iterator[Callable[..., Any]]:
         context = copy_context()
     with ThreadPoolExecutor(1) as pool:
         try:
-            yield partial(pool.submit, context.run)
+            yield lambda *job: pool.submit(context.run, *job)
         finally:
             over.set()
 
@@ -111,17 +110,17 @@ class CommandExpander(Expander):
         parts["outputs"].append(outputs)
         parts["ends"].append(ends[:sums].copy())
         parts["sources"].append(piece.targets[:terms].copy())
-        shared, final = (piece.state_rewards[None][:rows] for rows in (program.has_state_rewards, 0))
+        shared, final = (piece.state_rewards[None][:rows] for rows in program.reward_terms[1:])
         self._keep(program.actions + 1, counts=np.diff(piece.starts), actions=piece.actions)
         # Nearly all models then have the same types, and so share the solver's compiled loops.
-        self._keep(max(len(program.numbers.rewards), 2**16), kinds=piece.rewards, state_rewards=shared)
-        self._keep(max(len(program.numbers.weights), 2**16), weights=piece.weights[:terms])
+        self._keep(max(len(program.rewards), 2**16), kinds=piece.rewards, state_rewards=shared)
+        self._keep(max(len(program.weights), 2**16), weights=piece.weights[:terms])
         self._keep(1, final_rewards=final)
         return _PER_STATE * len(piece.endings) + _PER_EDGE * len(piece.targets) + 1e-3
 
     def _arithmetic(self, states: int) -> tuple[Circuit, Terms]:
         self._program.remember()
-        parts, rewards = self._parts, np.arange(len(self._program.numbers.rewards))
+        parts, rewards = self._parts, np.arange(len(self._program.rewards))
         for outputs in parts["outputs"]:  # the sums' cells come after the states
             outputs ^= (signs := outputs >> 31)
             outputs += signs & np.int32(states)

@@ -1,14 +1,10 @@
 """Choices, rewards and sampled successors of guarded commands."""
 
-from typing import Any
-
 import numpy as np
 from numpy.random import Generator
 
 from madd.base.structure import Indices
 from madd.meta.circuit import Vector
-from madd.meta.numbers import Number
-from madd.model.commands.system import System
 from madd.statespace.commands import loops
 from madd.statespace.commands.expander import CommandExpander
 from madd.statespace.commands.loops import Piece
@@ -17,35 +13,16 @@ from madd.statespace.generator import Expander, NextStateGenerator, Pairs, drawn
 from madd.statespace.numbering import Numbering
 
 
-class CommandGenerator(NextStateGenerator):
+class CommandGenerator(Program, NextStateGenerator):
     """Its `weights` and `rewards` grow as states are met. A state that is a goal or terminal has no choices."""
 
-    is_total = False
-
-    def __init__(self, system: System) -> None:
-        program = self._program = Program(system)
-        self.variables, self.layout, self.actions = program.variables, program.layout, program.actions
-        self.weights, self.rewards = program.numbers.weights, program.numbers.rewards
-        self._open = program.numbers.open
-        self.default, self.reward_terms = np.empty(0, np.int64), (1, program.has_state_rewards, 0)
-
-    def __getstate__(self) -> dict[str, Any]:
-        """Another process gets what it takes to replay a backup."""
-        return vars(self) | {"_program": None}
-
-    @property
-    def digest(self) -> bytes:
-        return self._program.digest
-
-    @property
-    def distributions(self) -> tuple[list[Number], list[int]]:
-        return [p for run in self._open for p in run], list(map(len, self._open))
+    is_total, default = False, np.empty(0, np.int64)
 
     def expander(self, states: Numbering, first: Indices) -> Expander:
-        return CommandExpander(self._program, states)
+        return CommandExpander(self, states)
 
     def _piece(self, states: Indices) -> Piece:
-        return self._program.successors(self.layout.pack(states))
+        return self.successors(self.layout.pack(states))
 
     def is_goal(self, states: Indices) -> Vector:
         return self._piece(states).endings == loops.GOAL

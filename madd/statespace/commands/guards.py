@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from madd.base.structure import Indices
 from madd.meta.circuit import Vector, offsets
 from madd.model.commands.composition import Overlaps
 from madd.model.expressions.terms import Term, chain, operands
@@ -27,12 +26,8 @@ class Sieve(NamedTuple):
     sets: Any
 
 
-def sieve(guards: Sequence[Any], owners: Indices, fields: Mapping[Term, Field]) -> tuple[Sieve, list[Any]]:
-    """The tables for these guards, and what is left to test of each guard that passes them.
-
-    `owners` has each guard's synchronisation and participant, in order. A guard passes no value at which another
-    participant of its synchronisation has no command.
-    """
+def sieve(guards: Sequence[Any], fields: Mapping[Term, Field]) -> tuple[Sieve, list[Any]]:
+    """The tables for these guards, and what is left to test of each guard that passes them."""
     count = -(-len(guards) // 256) * 256  # the loop takes four words at a time
     overlaps, passes = Overlaps(), dict[Any, Vector]()
     for number, guard in enumerate(guards):
@@ -46,13 +41,6 @@ def sieve(guards: Sequence[Any], owners: Indices, fields: Mapping[Term, Field]) 
                 passes[atom][number] = np.unpackbits(octets, count=size, bitorder="little")
     rests = [chain("and", filterfalse(overlaps.is_exact, operands("and", guard))) for guard in guards]
     possible = np.array([rest != 0 for rest in rests] + [False] * (count - len(guards)))[:, None]
-
-    begins = np.diff(owners, axis=0, prepend=-9) != 0
-    participants = np.flatnonzero(begins.any(axis=1))
-    for table in passes.values():
-        offered = np.logical_or.reduceat(table[: len(guards)], participants)
-        agreed = np.logical_and.reduceat(offered, np.flatnonzero(begins[participants, 0]))
-        table[: len(guards)] &= agreed[begins[:, 0].cumsum() - 1]
 
     chunks, sets = [[0, 0, 0]], [_packed(possible)]
     for atom in sorted(passes, key=fields.__getitem__):

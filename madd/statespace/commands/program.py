@@ -1,7 +1,7 @@
 """A system of guarded commands, compiled to tables and machine code."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NoReturn
@@ -11,6 +11,7 @@ import numpy as np
 from madd.base.structure import Indices
 from madd.meta.knowledge_base import cache
 from madd.meta.knowledge_base.validation import Fit, require
+from madd.meta.numbers import Number
 from madd.model.commands.posing import GOAL, REWARD, TERMINAL
 from madd.model.commands.system import System, ends
 from madd.model.states import state_of
@@ -28,6 +29,7 @@ from madd.statespace.generator import DOING
 from madd.statespace.layout import Layout
 from madd.statespace.numbering import Keys, words
 
+_LOCAL = ("commands", "_machine_code", "_memo", "_lock", "_system")  # which cannot leave this process
 _EDGES = 8  # for each state, as a first guess
 
 
@@ -59,8 +61,10 @@ class Program:
         places = zip(layout.words.tolist(), layout.shifts.tolist(), layout.masks.tolist())
         fields = {atom: Field(*place, *ends(x)) for (atom, x), place in zip(system.states.items(), places)}
         self._system, self._memo, self._lock = system, Memo(), threading.Lock()
-        self.numbers, self._watch = Numbers(system.parameters), Stopwatch()
-        entries = Entries(fields, layout.width, self._memo, self.numbers)
+        self._numbers, self._watch = Numbers(system.parameters), Stopwatch()
+        self.weights: Sequence[Number] = self._numbers.weights
+        self.rewards: Sequence[Number] = self._numbers.rewards
+        entries = Entries(fields, layout.width, self._memo, self._numbers)
 
         guards = [system.labels.get(name, 0) for name in (GOAL, TERMINAL)]
         rows, most = [[NO_ENTRY, NO_ENTRY, label - LABELS, 0, 1, 0] for label in range(LABELS)], 1
@@ -75,11 +79,10 @@ class Program:
                     guards.append(command.guard)
                     most = max(most, len(command.outcomes))
                 first = shared = 0
-        table = np.array(rows, np.int64)
-        tables, rests = sieve(guards, table[:, [loops.SYNC, loops.PARTICIPANT]], fields)
+        table, (tables, rests) = np.array(rows, np.int64), sieve(guards, fields)
         table[:, loops.GUARD] = list(map(entries.guard, rests))
         reward = entries.reward(system.rewards.get(REWARD, 0))
-        self.has_state_rewards, code = int(reward != NO_ENTRY), entries.code
+        self.reward_terms, code = (1, int(reward != NO_ENTRY), 0), entries.code
 
         frame = np.zeros((layout.width + 1) * (most + 1), np.int64)
         pointer = f"@frame = internal constant ptr inttoptr (i64 {frame.ctypes.data} to ptr)"
@@ -98,6 +101,14 @@ class Program:
     def digest(self) -> bytes:
         """Of the code, and of the memo's answers so far."""
         return self._key[1] + cache.digest(self._memo.calls)
+
+    @property
+    def distributions(self) -> tuple[list[Number], list[int]]:
+        return [p for run in self._numbers.open for p in run], list(map(len, self._numbers.open))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Another process gets what it takes to replay a backup."""
+        return {name: x for name, x in vars(self).items() if name not in _LOCAL}
 
     def remember(self) -> None:
         """Leave the memo's answers in the knowledge base, where the next program with this code finds them."""
