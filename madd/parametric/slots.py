@@ -80,7 +80,7 @@ def _smooth(mdp: MDP) -> list[MDP]:
 
 
 def open_slots(mdp: MDP, names: Collection[str] | None = None) -> MDP:
-    """The class in which the named probabilities and rewards are open, or all of them.
+    """The class in which the probabilities and rewards of `mdp` that have these `names` are open, or all of them.
 
     `P(x=v|a)` is the chance that action a gives x the value v, and `R` or `R(a)` is a reward, other than 0,
     of states or of a. Where a name fits several numbers, `#2`, `#3`, ... follow it. Actions that share a

@@ -67,7 +67,7 @@ class Evaluation(Valued):
 
 
 def evaluate(mdp: MDP, policy: Any, *, all_states: bool = False, **asked: Unpack[Asked]) -> Evaluation:
-    """The value of following a policy from the start, or from `all_states`. Other options are as for `solve`.
+    """The value of following a policy in `mdp`, from the start or from `all_states`. What is `asked` is as for `solve`.
 
     The policy is a Policy or Solution; a dict from tuples of values to actions; a Diagram of actions; a
     function of the state, or of the state and the step; or the name of the one action to take everywhere.

@@ -95,10 +95,11 @@ class LongRun(Result, Tabular):
 
 
 def long_run(mdp: MDP, policy: Any, **asked: Unpack[Asked]) -> LongRun:
-    """The long-run distribution of a policy that `evaluate` takes, and that does not depend on the step.
+    """The share of all steps that a policy spends in each state of `mdp`, as a LongRun.
 
-    It is the limit of the mean over the first n steps, which periodic chains have too. A Solution brings its
-    start. Without any start, all states are equally likely at first.
+    The policy is any that `evaluate` takes, and that does not depend on the step. The shares are the limit of those
+    over the first n steps, which periodic chains have too. What is `asked` is as for `solve`. It may give a `start`,
+    and else a Solution brings its own. Without any start, all states are equally likely at first.
     """
     query = replace(query_of(asked), objective="average-reward")
     if query.start is None and (solved := getattr(policy, "problem", None)):
