@@ -11,7 +11,7 @@ fills it says so, and is run again with a larger one. One that has spent its bud
 
 from typing import Any
 
-from madd.runtime.kernels import Loop, borrowed, helper
+from madd.runtime.kernels import Loop, helper
 
 Ints = Any  # an array when compiled, a memory view when interpreted
 
@@ -263,8 +263,6 @@ def regress(
     Leaves past the `slots` given ones are such sums: a row, then a leaf for each branch. `possible`, `guides`
     and `results` are space for each branch, level and node, and `space` is as for `product`.
     """
-    heap, buckets, space, picks = borrowed(heap), borrowed(buckets), borrowed(space), borrowed(picks)
-    arities, outcomes, outcome_starts = borrowed(arities), borrowed(outcomes), borrowed(outcome_starts)
     most, reach = first_branch[len(branches)] + 1, sum(arities) + len(arities) + 1
     cursors, built, rest = space[:most], space[most : most + reach], space[most + reach :]
     if not heap[USED]:

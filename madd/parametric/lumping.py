@@ -12,7 +12,7 @@ import numpy as np
 from madd.base.structure import Indices
 from madd.meta.circuit import Circuit, Stage, offsets, spans
 from madd.runtime import limits
-from madd.runtime.kernels import Loop, borrowed, helper, signed
+from madd.runtime.kernels import Loop, helper, signed
 from madd.solving.topological.graph import Components
 from madd.solving.topological.sparse import Rows, head, span, sums_of
 from madd.statespace.backup import Backup
@@ -106,7 +106,7 @@ def _pair(table: HashTable, key: Any, number: Any, first: int, second: int) -> i
 
 @Loop
 def _merge(g: Rows, table: HashTable, lump: _Lumping, owners: Any, states: Any, firsts: int) -> None:
-    g, table, (weights, kinds, marks, leaders, needed, distinct, key, number) = borrowed((g, table, lump))
+    weights, kinds, marks, leaders, needed, distinct, key, number = lump
     for v in states:
         count, onward = 0, -1
         for c in range(signed(g.starts[v]), signed(g.starts[v + 1])):

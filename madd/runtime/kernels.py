@@ -15,11 +15,11 @@ from functools import cache
 from pathlib import Path
 from time import thread_time
 from types import FunctionType
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import numpy as np
 
-from madd.runtime import address_space, intrinsics, limits, machine_code
+from madd.runtime import address_space, intrinsics, limits, machine_code, standalone
 from madd.runtime.clock import setting_up
 from madd.runtime.errors import InputError
 from madd.runtime.files import replacing
@@ -54,11 +54,6 @@ def unsigned(index: int) -> int:
 
 def signed(index: int) -> int:
     return index
-
-
-def borrowed(given: Any) -> Any:
-    """An argument of the loop, with its arrays as views for which compiled helpers need count no references."""
-    return given
 
 
 def expect_heavy_use() -> None:
@@ -121,7 +116,7 @@ class Loop:
             return function
         with setting_up():
             if code := self._stored(kinds):
-                function, _has_loaded = machine_code.NativeLoop(code), True
+                function, _has_loaded = standalone.NativeLoop(code), True
             else:
                 if not _numba.cache_info().currsize:
                     limits.reserve(_NUMBA_BYTES, _DOING)
@@ -134,7 +129,8 @@ class Loop:
         """The stored code, if there is any. It is empty for a loop that needs numba to run."""
         with suppress(OSError):
             if path := _path(self._function, kinds):
-                return path.read_bytes()
+                stored = path.read_bytes()
+                return stored[32:] if stored == _sealed(stored[32:]) else None
         return None
 
     def _compile(self, arguments: tuple[Any, ...], kinds: tuple[Any, ...]) -> Callable[..., Any]:
@@ -142,16 +138,16 @@ class Loop:
             numba = _numba()
             while _unregistered:
                 numba.extending.register_jitable(forceinline=True, error_model="numpy")(_unregistered.pop())
-        path, needs_numba = _path(self._function, kinds), self._stored(kinds) is not None
-        options = {"nogil": True, "error_model": "numpy", "cache": needs_numba}
-        function = numba.njit(tuple(map(numba.typeof, arguments)), **options)(self._function)
-        if needs_numba:
-            return function
-        code = machine_code.standalone(function, arguments)
-        if path:
-            with suppress(InputError), replacing(path) as draft:
-                draft.write_bytes(code)
-        return machine_code.NativeLoop(code) if code else function
+        path = _path(self._function, kinds)
+        if self._stored(kinds) is None:
+            code = standalone.object_code(numba, self._function, arguments)
+            if path:
+                with suppress(InputError), replacing(path) as draft:
+                    draft.write_bytes(_sealed(code))
+            if code:
+                return standalone.NativeLoop(code)
+        options = {"nogil": True, "error_model": "numpy", "cache": bool(path)}
+        return numba.njit(tuple(map(numba.typeof, arguments)), **options)(self._function)
 
     def _interpreted(self, given: Any) -> Any:
         """Arrays as memory views, whose items are Python's own numbers."""
@@ -196,6 +192,11 @@ def _natively(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
         raise cause from None
 
 
+def _sealed(code: bytes) -> bytes:
+    """With a checksum in front, since damaged code would crash the process."""
+    return hashlib.sha256(code).digest() + code
+
+
 def _path(function: Any, kinds: tuple[Any, ...]) -> Path | None:
     """Where the code for such arguments is stored: in the first of numba's own folders that can be written."""
     beside = os.path.join(os.path.dirname(function.__code__.co_filename), "__pycache__")
@@ -212,7 +213,10 @@ def _path(function: Any, kinds: tuple[Any, ...]) -> Path | None:
 @cache
 def _fingerprint(function: Any) -> str:
     """Of all that a loop's code follows from: the functions and constants that it names, and the compiler."""
-    functions, parts = [function, _numba.__wrapped__, machine_code.standalone], list[Any]()
+    functions, parts = (
+        [function, _numba.__wrapped__, intrinsics.register, standalone.object_code, machine_code.loaded],
+        list[Any](),
+    )
     for each in functions:
         parts.append((each.__qualname__, _source(each.__code__.co_filename)))
         for name in each.__code__.co_names if each is function or each in _helpers else ():
@@ -233,26 +237,7 @@ def _numba() -> Any:
     import numba
     import scipy.linalg  # noqa: F401  (numba would import it later, where a refusal leaves numba broken)
 
-    def unowned(context: Any, builder: Any, kind: Any, value: Any) -> Any:
-        """An array that has no owner to count references on, or a tuple of such."""
-        if isinstance(kind, numba.types.Array):
-            model = context.data_model_manager[kind]
-            return model.set(builder, value, model.get(builder, value, "meminfo").type(None), "meminfo")
-        parts: Any = kind if isinstance(kind, numba.types.BaseTuple) else ()
-        for i, part in enumerate(parts):
-            value = builder.insert_value(
-                value, unowned(context, builder, part, builder.extract_value(value, i)), i
-            )
-        return value
-
-    @cast(Any, numba.extending.intrinsic)
-    def view(_: Any, kind: Any) -> Any:
-        return numba.core.typing.signature(kind, kind), lambda context, builder, _, given: unowned(
-            context, builder, kind, *given
-        )
-
     numba.extending.overload(unsigned, strict=False)(lambda index: lambda index: np.uint64(index))
     numba.extending.overload(signed, strict=False)(lambda index: lambda index: np.int64(index))
-    numba.extending.overload(borrowed, strict=False)(lambda given: lambda given: view(given))
     intrinsics.register(numba)
     return numba

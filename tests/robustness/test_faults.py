@@ -123,7 +123,8 @@ print(total(1, numbers, (np.int64(-7), True, 0.5)), numbers[0, 1], "numba" in sy
 """
 
 
-def test_a_loop_survives_ctrl_c_while_numba_loads_and_is_then_stored_until_it_changes(tmp_path):
+def test_a_loop_survives_ctrl_c_while_numba_loads_and_is_then_stored_until_it_changes(tmp_path, monkeypatch):
+    monkeypatch.delenv("NUMBA_CACHE_DIR", raising=False)
     (script := tmp_path / "loops.py").write_text(LOOPS)
 
     def printed(*arguments):
@@ -131,6 +132,9 @@ def test_a_loop_survives_ctrl_c_while_numba_loads_and_is_then_stored_until_it_ch
 
     assert printed("10", "interrupt") == "interrupted (11, True, 0.25) -7 True\n"
     assert printed("10") == "(11, True, 0.25) -7 False\n"
+    [stored] = tmp_path.glob("__pycache__/*.loop")
+    stored.write_bytes(stored.read_bytes()[:-100])
+    assert printed("10") == "(11, True, 0.25) -7 True\n"
     assert printed("20") == "(21, True, 0.25) -7 True\n"
 
 

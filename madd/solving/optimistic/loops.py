@@ -7,7 +7,7 @@ error in the values that a component leads to passes on to its own values withou
 import math
 from typing import Any, NamedTuple
 
-from madd.runtime.kernels import Loop, borrowed, helper, signed, unsigned
+from madd.runtime.kernels import Loop, helper, signed, unsigned
 from madd.solving.optimistic.sweeps import FOLLOWED, LOWER, UPPER, SubMDP, accelerate, sweep
 from madd.solving.topological.sparse import Rows, head, span
 
@@ -268,7 +268,6 @@ def _verify(g: Rows, w: Work, p: SubMDP, side: int) -> int:
 @Loop
 def advance(g: Rows, t: Reachability, w: Work, p: SubMDP, budget: int) -> int:
     """Go on from the cursor's phase until the budget is spent, and return the work."""
-    g, t, w, p = borrowed(g), borrowed(t), borrowed(w), borrowed(p)
     work, phase = 0, w.cursor[PHASE]
     while work < budget and phase < FINISHED:
         first, last = signed(w.bounds[w.cursor[_NUMBER], 0]), signed(w.bounds[w.cursor[_NUMBER], 1])

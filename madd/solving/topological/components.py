@@ -7,7 +7,7 @@ only estimate, and run on doubles or on any other numbers.
 import math
 from typing import Any, NamedTuple
 
-from madd.runtime.kernels import Loop, borrowed, helper, signed, unsigned
+from madd.runtime.kernels import Loop, helper, signed, unsigned
 from madd.solving.topological.sparse import Rows
 
 SWEEPS, ELIMINATION, KRYLOV = range(3)  # what to try first on a component
@@ -147,7 +147,7 @@ def _advance(t: Task, first: int, last: int, off: int) -> tuple[int, Any]:
     The vertices nearest the way out settle first, so a sweep starts little before where the last found work.
     If that found none, a gentle sweep of all follows.
     """
-    t, gently, margin = borrowed(t), off == last, (last - first) // 16
+    gently, margin = off == last, (last - first) // 16
     off, _, change = _sweep(t, t.greedy, first if gently else max(first, off - margin), last, gently)
     if gently and off == last:
         for v in range(first, last):
@@ -195,7 +195,6 @@ def _connect(f: Factors, tail: int, head: int, weight: Any) -> None:
 @helper
 def _load(t: Task, f: Factors, first: int, last: int) -> None:
     """Begin to factor the policy, unless that is the one at hand."""
-    t, f = borrowed(t), borrowed(f)
     zero, is_at_hand = t.values[0], f.state[_FIRST] == first
     for v in range(first, last):
         is_at_hand = is_at_hand and f.choices[v] == t.policy[v]
@@ -280,7 +279,6 @@ def _factor(f: Factors, last: int, budget: int, zero: Any) -> tuple[int, int]:
 
     Gives the status and the work done.
     """
-    f = borrowed(f)
     state, work = f.state, 0
     while state[_DONE] < last and work <= budget:
         if state[_PLACE] == last:
@@ -373,7 +371,7 @@ def _attempt(t: Task, f: Factors, first: int, last: int, methods: Any, k: int) -
 @Loop
 def solve_easy(t: Task, f: Factors, bounds: Any, methods: Any, k: int, is_fresh: bool, budget: int) -> Any:
     """Solve components from the k-th on, within a budget. Gives the next one, whether that is hard, and the work."""
-    (t, f, methods), spent = borrowed((t, f, methods)), 0
+    spent = 0
     while k < len(methods) and spent < budget:
         if is_fresh:
             t.sweeps[0] = 0

@@ -7,7 +7,7 @@ import numpy as np
 from madd.base.structure import Indices
 from madd.runtime import limits
 from madd.runtime.clock import setting_up
-from madd.runtime.kernels import Loop, borrowed, helper, piece, signed, unsigned
+from madd.runtime.kernels import Loop, helper, piece, signed, unsigned
 from madd.solving.topological.sparse import (
     DOING,
     INDEX,
@@ -235,7 +235,7 @@ def _tarjan(rows: Rows, live: Any, s: _Search, root: int, done: int, budget: int
 
 @Loop
 def _find_components(rows: Rows, live: Any, s: _Search, roots: Any) -> int:
-    (rows, live, s), done = borrowed((rows, live, s)), 0
+    done = 0
     for root in roots:
         if not s.low[root]:
             done = _tarjan(rows, live, s, root, done, _UNLIMITED)[0]
@@ -261,7 +261,7 @@ def _refine(
     a dirty vertex, so short searches from those come first (after Chatterjee and Henzinger). Only when they have
     wasted the `credit`, which is what the last full search took, is there another.
     """
-    (rows, live, s), (labels, dirty, queues, following) = borrowed((rows, live, s)), parts
+    labels, dirty, queues, following = parts
     while budget > 0:
         level = done = work = 0
         while level < _LEVELS and queues[level] < 0:

@@ -7,7 +7,7 @@ import numpy as np
 from madd.meta.circuit import offsets
 from madd.runtime import limits
 from madd.runtime.intrinsics import invoke, lowest_bit, wrapped
-from madd.runtime.kernels import Loop, borrowed, helper, signed, unsigned
+from madd.runtime.kernels import Loop, helper, signed, unsigned
 from madd.statespace.numbering import HashTable, number_keys
 
 FAULT, IMPOSSIBLE = -1, -2  # in place of a count or an index; and of the weight 0
@@ -232,7 +232,7 @@ def _expand(m: Commands, p: Piece, keys: Any, stop: int) -> int:
 
 @Loop
 def expand(m: Commands, p: Piece, keys: Any, stop: int) -> int:
-    return _expand(borrowed(m), borrowed(p), borrowed(keys), stop)
+    return _expand(m, p, keys, stop)
 
 
 @helper
@@ -244,7 +244,6 @@ def waiting(frontier: Any, count: int, done: int) -> int:
 @Loop
 def search(m: Commands, p: Piece, states: HashTable, frontier: Any, widest: int) -> int:
     """Number the successors in the piece, and go on expanding while fewer than `widest` states wait."""
-    m, p, states = borrowed(m), borrowed(p), borrowed(states)
     cursor, status = p.cursor, PAUSED
     while True:
         done = cursor[FIRST] + cursor[NUMBERED]

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from madd.runtime import limits
-from madd.runtime.kernels import Loop, borrowed, helper
+from madd.runtime.kernels import Loop, helper
 from madd.statespace.packed.effort import DOING, count
 
 TRUE, GOAL = 0, 1  # the first facts
@@ -171,7 +171,7 @@ def _explore(
     arrays: _Arrays, goal: int, words: int, strict: bool, waits: bool, enough: float
 ) -> tuple[int, float, int, int, int]:
     """The plan's length and mean length, the number of its first steps, the end of the events, and the work done."""
-    rules, tables, events, weights, shares = borrowed(arrays)
+    rules, tables, events, weights, shares = arrays
     end, arrived, work = _grow(rules, tables, events, weights, words, strict, waits, enough)
     if end == _FULL:
         return _FULL, 0.0, 0, 0, work
