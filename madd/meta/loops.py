@@ -102,12 +102,6 @@ def maxima(
     n = _u((*lanes, 1)[0])
     for i in range(_u(first), _u(last)):
         start, end = _u(starts[i]), _u(starts[i + _u(1)])
-        if n == 1:
-            best = -np.inf
-            for term in range(start, end):
-                best = max(best, cells[_u(sources[term])] + bonus[_u(kinds[term])])
-            out[i] = base[i] + best if start < end else idle[i]
-            continue
         for lane in range(n):
             out[i * n + lane] = -np.inf
         for term in range(start, end):

@@ -3,7 +3,6 @@
 from itertools import product
 
 import numpy as np
-from numpy.random import Generator
 
 from madd.base.structure import Indices
 from madd.meta.circuit import Vector
@@ -33,7 +32,7 @@ def reachable_states(
 
 
 def _walk(
-    generator: NextStateGenerator, states: Indices, steps: int, budget: float, random: Generator
+    generator: NextStateGenerator, states: Indices, steps: int, budget: float, random: "np.random.Generator"
 ) -> tuple[list[Vector], float]:
     """Hashes of the states after each step of some random walks, and the most bits of chance in a step.
 
