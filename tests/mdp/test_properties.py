@@ -107,6 +107,14 @@ def test_what_the_graph_settles_needs_no_exact_arithmetic(read, monkeypatch):
         madd.solve(read(WALK), property="P<=1/3 [ F x=3 ]")
 
 
+def test_a_filter_over_many_states_tests_whole_conditions(read):
+    grid = read("mdp module m x:[0..39]; y:[0..39]; [] x<39 -> (x'=x+1); [] y<39 -> (y'=y+1); endmodule")
+    inside = [(x, y) for x in range(40) for y in range(40) if x * x + y * y < 900]
+    assert madd.solve(grid, property="filter(count, x*x + y*y < 900)").value == len(inside)
+    text = "filter(count, x*x + y*y < 900 & (x=0 | y/x > 1) & Pmax>0 [ F x=9 ])"
+    assert madd.solve(grid, property=text).value == sum(x <= 9 and (x == 0 or y > x) for x, y in inside)
+
+
 def test_hermans_ring_of_three_stabilises_in_four_thirds_of_a_step():
     assert [found.value for found in madd.solve(RING).values()] == pytest.approx(
         [4 / 3, False, 4 / 7 - 1 / 112]

@@ -40,6 +40,7 @@ Solve = Callable[[MDP, Query], Solution]
 
 # Solving stops at the goal. After a small solve the states beyond it are looked at too, for faulty commands.
 _SMALL, _LOOK_BEYOND = 10_000, 0.05 * work.SECOND
+_FEW = 1000  # states, in which a condition is tested sooner than it is compiled
 _CLOSE = 1e-13
 _NEGLIGIBLE = 1e-280  # an error that no relative bound is asked of
 _TINY = mpq(1, 2**4000)  # nearer to 0 than any float
@@ -154,7 +155,7 @@ class _Checker:
 
     def _values(self, term: Any, states: Indices) -> list[Interval]:
         """A term's interval in each state. States that look the same to it are worked out once."""
-        atoms = [each for each in subterms(term) if not each.parts]
+        atoms = self._atoms(term, len(states))
         limits.reserve(400 * len(states) * max(len(atoms), 1), "checking the property")
         columns = [self._column(atom, states) for atom in atoms]
         if atoms and atoms[0] is term:
@@ -169,7 +170,23 @@ class _Checker:
                     self._system.value(undefined, [x.values[i] for x, i in zip(self._variables, state)])
         return [known[row] for row in rows]
 
+    def _atoms(self, term: Any, states: int) -> list[Term]:
+        """The parts that a term's value follows from. In many states, a whole condition on the variables is one."""
+        needed, atoms = {term}, []
+        for each in reversed(list(subterms(term))):
+            if each in needed:
+                is_plain = states > _FEW and each.type == "bool" and not operators(each)
+                if not each.parts or (is_plain and self._system.range_of(each)):
+                    atoms.append(each)
+                else:
+                    needed.update(each.parts)
+        return atoms[::-1]
+
     def _column(self, atom: Term, states: Indices) -> list[Interval]:
+        if atom.parts:  # machine code tests it, as the goal of a model
+            generator = generator_of(self._model.measuring(Measure("until", "greatest", atom)))
+            truths = Interval(0, 0), Interval(1, 1)
+            return [truths[holds] for holds in generator.is_goal(states).tolist()]
         if type(atom.tag) is Measure:
             return self._measured(atom.tag, states)
         if type(atom.tag) is Filter:

@@ -48,7 +48,7 @@ def evaluate(term: Any, atoms: Mapping[Term, Interval]) -> Interval:
     """An interval that holds every value which the term can have."""
 
     def define(term: Term) -> Interval:
-        if not term.parts:
+        if term in atoms:
             return atoms[term]
         parts = dict(zip(term.parts, map(interval_of, term.parts)))
         vague = [each for each in parts.values() if not each.is_point]
