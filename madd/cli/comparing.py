@@ -54,7 +54,7 @@ def compare(
     jobs: Jobs = 1,
     scheduler: Scheduler = None,
 ) -> Answer:
-    """Say whether models are one problem in disguise, and what they share if not."""
+    """Say what models have in common, and whether they are one problem in disguise."""
     from madd.similarity.wording import distinct
 
     if len(models) < 2:
@@ -104,7 +104,7 @@ def compare(
 
 @command(commands)
 def minimize(model: Model, reading: Reading, query: Query, max_states: MaxStates = None) -> Answer:
-    """Reduce a model by a homomorphism, and list its symmetries."""
+    """Merge the states and actions that behave alike, and list the model's symmetries."""
     from madd.similarity.wording import listed
 
     mdp = reading.load(model).asking(query)

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import combinations, product
 
 import networkx as nx
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 import madd
 from madd import compare
 from madd.base.variables import Variable
+from madd.meta.diagram import Diagram
 from madd.model.problem import Problem
 from madd.policies.lookahead.aggregate import aggregate_of
 from madd.policies.lookahead.programs import Assembler
@@ -124,6 +126,13 @@ def test_one_rule_is_found_at_other_sizes_and_in_other_networks():
     assert len(motif.variables) == 3
     assert compare(shop(9), shop(14)).same_family
     assert compare(grid(3, 3, True), disguised(grid(4, 5, True))).same_family
+
+
+def test_a_precondition_is_no_cause_of_what_happens_under_nearly_every_action():
+    free = epidemic(nx.cycle_graph(4))
+    allowed = Diagram.indicator(free.variables[0]) >= Diagram.indicator(free.variables[1])
+    guarded = replace(free, actions=tuple(replace(a, precondition=(allowed,)) for a in free.actions))
+    assert compare(free, guarded).motifs[0].name == "contagion, decay, repair"
 
 
 def test_proofs_come_first_and_then_families_mechanisms_and_the_rest():

@@ -22,17 +22,6 @@ Result = Comparison | Similarities
 TRANSFER_SECONDS = 10.0
 _FIGURES = 4  # of shared shapes
 
-_MEANINGS = {
-    "identical": "The same names and the same numbers.",
-    "isomorphic": "The same numbers after renaming variables, their values and actions.",
-    "same-class": "The same names, and other numbers in one shape: a match at second order.",
-    "same-meta-class": "The same shapes after renaming: a match at third order, which the literature on MMADDs "
-    "calls homomorphic structure.",
-    "homomorphic": "MDP homomorphisms take both to one model.",
-    "different": "No renaming or reduction makes them one.",
-    "undecided": "It was proved neither that they are one problem nor that they are not.",
-}
-
 
 def write_report(result: Result, path: PathLike, *, transfer_seconds: float = TRANSFER_SECONDS) -> None:
     """Write one HTML page at `path` for the `result` of comparing two or many models.
@@ -43,7 +32,7 @@ def write_report(result: Result, path: PathLike, *, transfer_seconds: float = TR
     title = (
         f"{result.a.name} and {result.b.name}" if isinstance(result, Comparison) else "Similarity of models"
     )
-    write_text(path, _templates().get_template("page.html").render(title=title, body=body))
+    write_text(path, _render("page.html", title=title, body=body))
 
 
 @guarding_ctrl_c()
@@ -52,29 +41,28 @@ def embedded(result: Result, transfer_seconds: float = TRANSFER_SECONDS) -> str:
     if isinstance(result, Similarities):
         glossary = {name: MECHANISMS[name] for name in motifs.mechanisms(result)}
         figures = {"table": motifs.by_model(result), "marks": similarity.marks(result)}
-        return _templates().get_template("many.html").render(result=result, glossary=glossary, **figures)
+        return _render("many.html", result=result, glossary=glossary, **figures)
     if not isinstance(result, Comparison):
         raise InputError(f"expected what madd.compare returns, found {type(result).__name__}")
     transfer, obstacle = result.try_transfer(transfer_seconds)
     third = [each for each in result.shared if each.order == 3]
-    return (
-        _templates()
-        .get_template("pair.html")
-        .render(
-            result=result,
-            meaning=_MEANINGS[result.verdict],
-            colours=similarity.colours(result),
-            sides=[] if result.partial else similarity.sides(result),
-            overview=motifs.overview(result),
-            fill=motifs.fill,
-            is_coloured=max(len(result.a.variables), len(result.b.variables)) <= MAX_MATRIX,
-            third=third,
-            second=[each for each in result.shared if each.order == 2],
-            figures=[(each, similarity.shared(each)) for each in third[:_FIGURES]],
-            transfer=transfer,
-            obstacle=obstacle,
-        )
+    return _render(
+        "pair.html",
+        result=result,
+        colours=similarity.colours(result),
+        sides=[] if result.partial else similarity.sides(result),
+        overview=motifs.overview(result),
+        fill=motifs.fill,
+        is_coloured=max(len(result.a.variables), len(result.b.variables)) <= MAX_MATRIX,
+        third=third,
+        figures=[(each, similarity.shared(each)) for each in third[:_FIGURES]],
+        transfer=transfer,
+        obstacle=obstacle,
     )
+
+
+def _render(template: str, **names: Any) -> str:
+    return _templates().get_template(template).render(names)
 
 
 @cache
@@ -104,6 +92,4 @@ def _svg(thing: Any) -> Markup:
 
 
 def _number(value: Any) -> str:
-    return (
-        "none" if value is None else str(value).removesuffix(".0") if isinstance(value, float) else str(value)
-    )
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value).replace("None", "none")

@@ -29,6 +29,7 @@ _PRIME = np.uint64(2**31 - 1)
 _ODD = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xD6E8FEB86659FD93)
 _HALF = np.uint64(32)
 _ROUNDS_PER_LEAP = 8
+_BYTES_PER_USE = 48  # of a part by an action, with the temporaries of a round
 _BYTES_PER_LEAF = 400  # with two outcomes, while they are listed
 
 
@@ -74,9 +75,10 @@ class Graph:
         self._shares = np.array([pow(n, -1, int(_PRIME)) for n in arities.tolist()], np.uint64)
         self._roles = np.array([ROLES.index(part.role) for part in self.parts], np.uint64)
         number = {part: i for i, part in enumerate(self.parts)}
+        leaves = sum(len(part.diagram.values) for part in self.parts)
+        limits.reserve(_BYTES_PER_LEAF * leaves + _BYTES_PER_USE * sum(map(len, form.owned)), DOING)
         self.uses = _ints([number[part] for parts in form.owned for part in parts])
         self.users = _owners([len(parts) for parts in form.owned])
-        limits.reserve(_BYTES_PER_LEAF * sum(len(part.diagram.values) for part in self.parts), DOING)
         self._list_leaves()
         spend(100 + 10 * len(self.parts), DOING)
         self._list_edges()
@@ -127,8 +129,8 @@ class Graph:
     def of_variables(self, colours: Colours) -> Colours:
         return sums(len(self._shares), self.variable_of, mix(colours[: self.values]))
 
-    def step(self, colours: Colours, labels: Colours) -> tuple[Colours, Colours]:
-        """One round of refinement: the new colours, and a signature for each part."""
+    def step(self, colours: Colours, labels: Colours) -> Colours:
+        """The colours after one round of refinement."""
         spend(200 + (len(self._tests) + len(self._setting_value) + len(self.uses)) / 64, DOING)
         count = len(self.parts)
         values = mix(colours[: self.values], self.of_variables(colours)[self.variable_of])
@@ -149,7 +151,7 @@ class Graph:
         ):
             np.add.at(heard, value, weights[part] * mix(parts[part], news))
         heard[: self.values] += values
-        return mix(colours, heard), parts
+        return mix(colours, heard)
 
     def _chances(self, values: Colours) -> Colours:
         """A residue for each value, such that a variable's add up to 1."""
@@ -162,9 +164,8 @@ class Graph:
         masses = np.zeros(self._vertices, np.uint64)
         masses[self._roots] = 1
         for layer in reversed(self._layers):
-            np.add.at(
-                masses, self._heads[layer], masses[self._tails[layer]] % _PRIME * chances[layer] % _PRIME
-            )
+            flows = masses[self._tails[layer]] % _PRIME * chances[layer] % _PRIME
+            np.add.at(masses, self._heads[layer], flows)
         return masses % _PRIME
 
     def _shifts(self, chances: Colours, masses: Colours, leaves: Colours) -> Colours:
@@ -181,7 +182,7 @@ class Graph:
         """The colours after as many rounds as split any class."""
         classes, rounds = len(set(colours.tolist())), 0
         while True:
-            colours, before, rounds = self.step(colours, labels)[0], classes, rounds + 1
+            colours, before, rounds = self.step(colours, labels), classes, rounds + 1
             if rounds % _ROUNDS_PER_LEAP == 0:
                 colours = self._leap(colours)
             if (classes := len(set(colours.tolist()))) <= before:
@@ -193,10 +194,8 @@ class Graph:
         A round carries news one link further, so a long chain would otherwise take a round for each link.
         """
         heard = np.zeros(len(colours), np.uint64)
-        variables = _distances(self.of_variables(colours), self._links)
-        heard[: self.values] = mix(
-            variables[self.variable_of], _distances(colours[: self.values], self._moves)
-        )
+        variables = _distances(self.of_variables(colours), self._links)[self.variable_of]
+        heard[: self.values] = mix(variables, _distances(colours[: self.values], self._moves))
         return mix(colours, heard)
 
     @cached_property
@@ -227,16 +226,14 @@ class Graph:
         return links
 
     @cached_property
-    def rounds(self) -> list[tuple[Colours, Colours]]:
-        """The first rounds on shapes alone."""
-        rounds, labels = [(self.blank, self._roles)], self.labels()
-        for _ in range(3):
-            rounds.append(self.step(rounds[-1][0], labels))
-        return rounds[1:]
+    def by_shapes(self) -> Colours:
+        """The colours after three rounds that see no numbers."""
+        labels = self.labels()
+        return self.step(self.step(self.step(self.blank, labels), labels), labels)
 
     @property
     def fingerprint(self) -> bytes:
-        return digest(self.rounds[-1][0])
+        return digest(self.by_shapes)
 
 
 def _distances(colours: Colours, links: list[list[int]]) -> Colours:

@@ -26,7 +26,7 @@ def find_mapping(source: Graph, target: Graph, numbers: bool) -> Renaming | None
         return None
     label = labelling(source.form, target.form) if numbers else None
     a, b = _Side(source, label), _Side(target, label)
-    for colours in ((a.at_start(), b.at_start()), (source.rounds[-1][0], target.rounds[-1][0])):
+    for colours in ((a.at_start(), b.at_start()), (source.by_shapes, target.by_shapes)):
         if found := _mapping(_Goal(a, a.refined(colours[0]), b, b.refined(colours[1]))):
             return found[0]
     return None
@@ -94,12 +94,10 @@ class _Side:
         marks = np.zeros(len(graph.blank), np.uint64)
         for x, table in initial.effects.items() if initial else ():
             marks[[graph.first[x] + i for each in table.values for i in each.support]] = 1
-        return mix(graph.rounds[-1][0], marks)
+        return mix(graph.by_shapes, marks)
 
     def singled(self, colours: Colours, value: int) -> Colours:
-        marks = np.zeros(len(colours), np.uint64)
-        marks[value] = 1
-        return self.refined(mix(colours, marks))
+        return self.refined(mix(colours, (np.arange(len(colours)) == value).astype(np.uint64)))
 
     def cell(self, colours: Colours) -> Indices:
         """The smallest class of two or more values; empty if there is none."""
@@ -172,7 +170,7 @@ def _guess(a: _Side, mine: Colours, b: _Side, theirs: Colours, is_forced: bool) 
     if not is_forced:  # one round on distinct colours is a quick test that nearly always tells
         left, right = mine.copy(), theirs.copy()
         left[: len(image)], right[: len(image)] = image, np.arange(len(image))
-        if digest(a.graph.step(left, a.labels)[0]) != digest(b.graph.step(right, b.labels)[0]):
+        if digest(a.graph.step(left, a.labels)) != digest(b.graph.step(right, b.labels)):
             return None
     places, first = (image - owners).tolist(), a.graph.first
     positions = {x: tuple(places[first[x] : first[x] + x.arity]) for x in variables}
