@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
 
 from gmpy2 import mpq
@@ -19,7 +20,7 @@ from cpp.planning.symmetry import Symmetry
 from cpp.planning.task import Task
 from madd.meta.numbers import Number
 from madd.runtime import progress, work
-from madd.statespace.packed.effort import MAX_STATES
+from madd.statespace.packed.effort import MAX_STATES, TooManyStates
 from madd.statespace.packed.operators import Operator, Path
 
 TINY = mpq(1, 10**9)
@@ -215,11 +216,12 @@ class Portfolio:
             while path := (yield from search.find(wanted, self.best)):
                 if not space.is_exact and self._threshold and self.answer and path.length > self._useful():
                     return  # the checker is too dear for a plan that is no shorter than the answer
-                probability = self._offer(space, plan := path.operators())
+                judge = self._judge(space, plan := path.operators())
+                probability = self._offer(judge, plan)
                 if probability >= threshold:
-                    shorter = self._shorten(space, plan, probability, threshold)
-                    if self._threshold is None and space.is_exact:  # on down, for the shorter horizons
-                        self._shorten(space, shorter, probability, TINY)
+                    shorter = self._shorten(judge, plan, probability, threshold)
+                    if self._threshold is None and judge.is_exact:  # on down, for the shorter horizons
+                        self._shorten(judge, shorter, probability, TINY)
                     return
                 if wanted == 1 or 2 * probability < threshold:
                     break
@@ -227,6 +229,14 @@ class Portfolio:
             if space.is_exact:
                 return
             cap *= 4
+
+    def _judge(self, space: Space, plan: Sequence[Operator]) -> Space:
+        """Where to weigh and shorten a plan. One plan can afford larger exact beliefs than a search can."""
+        if not space.is_exact:
+            with suppress(TooManyStates):
+                (exact := Space(self._task, 4 * space.room)).follow(plan)
+                return exact
+        return space
 
     def _polish(self, answer: Entry) -> Search:
         """Shorten a plan that the beam has found."""
