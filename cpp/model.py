@@ -10,7 +10,7 @@ from cpp.semantics import dynamics, events, explicit
 from cpp.semantics.belief import Belief, Point, listable
 from cpp.semantics.checker import Checker
 from cpp.semantics.dynamics import READINGS, Preconditions
-from cpp.semantics.explicit import ExplicitSystem, ExplicitVocabulary
+from cpp.semantics.explicit import ExplicitVocabulary
 from cpp.semantics.reports import Cell, Explanation, PlanTable, Reason, Trace, TraceStep, Verification
 from cpp.semantics.validation import admitted
 from cpp.semantics.vocabulary import GOAL, State, StateLike, Vocabulary, show_state
@@ -77,10 +77,11 @@ class Model:
             {"belief": belief, "labels": labels, "transitions": transitions, **more}
         )
         model = cls.__new__(cls)
-        model._start(ExplicitVocabulary(ExplicitSystem.of(data), name), preconditions)
+        model._start(ExplicitVocabulary(data, name), preconditions)
         with explicit.entry("goal"):
             model.goal = model.vocabulary.formula(data["goal"]) if "goal" in data else None
-        model.threshold = explicit.threshold(data)
+        with explicit.entry("threshold"):
+            model.threshold = fraction(checked_threshold(data["threshold"])) if "threshold" in data else None
         return model
 
     @classmethod
@@ -97,7 +98,7 @@ class Model:
             raise InputError("only an explicit model can be written as JSON")
         return {
             "belief": {state: rational(p) for state, p in self.distribution().items()},
-            **self.vocabulary.system.described(),
+            **self.vocabulary.described(),
             **({} if self.goal is None else {"goal": str(self.goal)}),
             **({} if self.threshold is None else {"threshold": rational(self.threshold)}),
         }
@@ -302,3 +303,9 @@ def goal_of(model: Model, given: FormulaLike | None) -> Formula:
     """The goal that is given, or else the model's own."""
     own = GOAL if model.goal is None else model.goal
     return model.vocabulary.formula(own if given is None else given)
+
+
+def checked_threshold(given: Any) -> Number:
+    if not 0 <= (threshold := exact(given)) <= 1:
+        raise InputError(f"expected a threshold from 0 to 1, found {given}")
+    return threshold

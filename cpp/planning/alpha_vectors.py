@@ -1,10 +1,8 @@
-"""Tasks with few reachable states, on which the value of a plan is a vector. Bounds are exact integers."""
+"""Tasks with few reachable states, on which a plan has an alpha vector: its value in each state, kept exact."""
 
 import math
 from collections import deque
 from collections.abc import Generator
-from functools import reduce
-from operator import or_
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +20,7 @@ from madd.statespace.explore import Exploration
 from madd.statespace.generator import NextStateGenerator, Pairs
 from madd.statespace.packed.effort import TooManyStates, count
 from madd.statespace.packed.operators import Operator
+from madd.statespace.packed.trees import union
 from madd.statespace.sources import generator_of
 
 MAX_LISTED, MAX_TRANSITIONS = 20_000, 400_000
@@ -72,9 +71,7 @@ class Flat:
         task, start = self._space.task, self._space.start
         if math.prod(len(factor.states) for factor in start.factors) > MAX_LISTED:
             raise TooManyStates
-        scope = reduce(
-            or_, (op.scope for op in task.operators), task.wanted.reads | start.uncertain | start.known
-        )
+        scope = union(op.scope for op in task.operators) | task.wanted.reads | start.uncertain | start.known
         variables = [x for x in task.variables if task.forest.fields[x].mask & scope]
         kind = np.int64 if scope.bit_length() < 64 else object
         shifts, ones = np.array([task.forest.fields[x] for x in variables], kind).reshape(-1, 2).T
@@ -211,17 +208,15 @@ class Flat:
         groups: dict[tuple[Operator, ...], list[int]] = {}
         for i in kept:
             groups.setdefault(plans[i][:steps], []).append(i)
-        return _vectors(
-            np.array([exact[group].max(axis=0) for group in groups.values()]), scale, list(groups)
-        ), True
+        merged = np.array([exact[group].max(axis=0) for group in groups.values()])
+        return _vectors(merged, scale, list(groups)), True
 
     def locate(self, belief: PackedBelief) -> "FlatBelief":
         joint = self._space.joint(belief.factors)
         columns = [self._numbers[belief.known | state] for state in joint]
         total, weights = sum(joint.values()), list(joint.values())
-        return FlatBelief(
-            np.array(columns), weights, np.array([w / total for w in weights]), belief.mass / mpq(total)
-        )
+        chances = np.array([weight / total for weight in weights])
+        return FlatBelief(np.array(columns), weights, chances, belief.mass / mpq(total))
 
     def promise(self, belief: PackedBelief) -> float:
         located = self.locate(belief)

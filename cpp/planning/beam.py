@@ -10,14 +10,13 @@ from typing import Any
 from cpp.planning.alpha_vectors import MAX_LISTED
 from cpp.planning.belief import PackedBelief
 from cpp.planning.bounds import UpperBound
-from cpp.planning.curves import Curve, Entry, within
+from cpp.planning.curves import Curve, Entry, Path, within
 from cpp.planning.schedule import SLICE, Schedule, Search
 from cpp.planning.space import Space
 from cpp.planning.symmetry import Symmetry
 from cpp.planning.task import Task
 from madd.meta.numbers import Number
 from madd.statespace.packed.effort import MAX_STATES, TooManyStates
-from madd.statespace.packed.operators import Path
 
 FIRST_DEPTH = 32
 WIDENING = 4

@@ -10,13 +10,38 @@ from gmpy2 import mpq
 
 from madd.meta.numbers import Number
 from madd.statespace.packed.effort import count
-from madd.statespace.packed.operators import Path
+from madd.statespace.packed.operators import Operator
 
 Bounds = Sequence[Number]  # for at most 0, 1, ... steps. They never fall, and the last holds for any number
 
 
 def within(bounds: Bounds, steps: float) -> Number:
     return bounds[int(min(steps, len(bounds) - 1))]
+
+
+class Path(NamedTuple):
+    """A plan that shares its beginning with others."""
+
+    before: "Path | None" = None
+    last: Operator | None = None
+    length: int = 0
+
+    def then(self, operator: Operator) -> "Path":
+        return Path(self, operator, self.length + 1)
+
+    @classmethod
+    def of(cls, operators: Sequence[Operator]) -> "Path":
+        path = cls()
+        for operator in operators:
+            path = path.then(operator)
+        return path
+
+    def operators(self) -> list[Operator]:
+        path, backwards = self, []
+        while path.before is not None and path.last is not None:
+            backwards.append(path.last)
+            path = path.before
+        return backwards[::-1]
 
 
 class Entry(NamedTuple):

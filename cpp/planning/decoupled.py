@@ -11,12 +11,13 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from cpp.planning.belief import PackedBelief, PackedFactor
+from cpp.planning.curves import Path
 from cpp.planning.space import Space
 from cpp.planning.task import Task
 from madd.meta.numbers import Number
 from madd.statespace.packed.effort import TooManyStates
-from madd.statespace.packed.operators import Operator, Path
-from madd.statespace.packed.trees import Condition, bits, linked
+from madd.statespace.packed.operators import Operator
+from madd.statespace.packed.trees import Condition, bits, linked, union
 
 MOST_TRIES = 3_000  # of operators, in one search of a leaf
 LEAST_PRICE = 1e-18
@@ -166,9 +167,7 @@ def _leaves(task: Task) -> list[int]:
     for mask in task.factor_masks:
         parents |= dict.fromkeys(bits(mask), mask)
     for operator in task.operators:
-        reads = operator.precondition.reads
-        for _, tree in operator.draws:
-            reads |= tree.reads
+        reads = operator.precondition.reads | union(tree.reads for _, tree in operator.draws)
         for (shift, _), tree in operator.tables:
             parents[shift] = parents.get(shift, 0) | (reads | tree.reads) & operator.scope
     wanted = task.wanted
@@ -189,9 +188,6 @@ def _claims(goals: list[int], parents: dict[int, int], centre: int) -> tuple[lis
         if (most := max(claimants.values())) >= 3:
             return claims, sum(1 << shift for shift, count in claimants.items() if count >= max(3, most / 2))
         for i, new in enumerate(news):
-            reached = 0
-            for shift in bits(new):
-                reached |= parents.get(shift, 0)
-            news[i] = reached & ~claims[i] & ~centre
+            news[i] = union(parents.get(shift, 0) for shift in bits(new)) & ~claims[i] & ~centre
             claims[i] |= news[i]
     return claims, 0

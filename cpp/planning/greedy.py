@@ -7,12 +7,12 @@ from itertools import count
 from typing import Any, Literal, NamedTuple
 
 from cpp.planning.belief import PackedBelief
-from cpp.planning.curves import Curve
+from cpp.planning.curves import Curve, Path
 from cpp.planning.heuristic import Estimate, Heuristic
 from cpp.planning.space import Space
 from cpp.planning.symmetry import Symmetry
 from madd.meta.numbers import Number
-from madd.statespace.packed.operators import Operator, Path
+from madd.statespace.packed.operators import Operator
 
 BOOST = 300  # extra turns for helpful actions whenever some order has made progress
 
@@ -45,11 +45,6 @@ def by_knowledge(signs: Signs) -> tuple[float, ...]:
     return round(signs.entropy - signs.closeness + signs.waste, 9), signs.estimate.length
 
 
-def by_entropy(signs: Signs) -> tuple[float, ...]:
-    """Find out where one is, even if that leads away from the goal, and only then head for it."""
-    return round(signs.entropy + signs.waste, 9), round(signs.estimate.mean, 9)
-
-
 def by_novelty(signs: Signs) -> tuple[float, ...]:
     """On a plateau, try first what has not been seen there."""
     return signs.waste > 0, not signs.is_novel, *by_length(signs)
@@ -65,7 +60,7 @@ class Style(NamedTuple):
 
 STYLES = (
     Style((by_length, by_novelty), "likely"),
-    Style((by_mean, by_knowledge, by_entropy, by_novelty), "all", repeats=True),
+    Style((by_mean, by_knowledge, by_novelty), "all", repeats=True),
     Style((by_length, by_novelty), "nearest"),
 )
 
@@ -129,9 +124,8 @@ class Greedy:
         return True
 
     def _open(self, belief: PackedBelief, path: Path) -> None:
-        enough = (
-            max(1e-300, float(self._threshold / belief.mass)) if self._style.worlds == "nearest" else math.inf
-        )
+        is_partial = self._style.worlds == "nearest"
+        enough = max(1e-300, float(self._threshold / belief.mass)) if is_partial else math.inf
         estimate = self._heuristic.estimate(belief, self._strict, self._negligible, enough)
         while estimate and not estimate.length and self._negligible:  # what was neglected matters after all
             self._negligible = self._negligible / 4 if self._negligible > 1e-9 else 0
@@ -140,16 +134,9 @@ class Greedy:
             return
         self._first = first = self._first or estimate
         waste = self._waste(estimate.hope, first)
-
+        is_novel, closeness = self._is_novel(belief, estimate.length), self._space.closeness(belief)
         signs, tick = (
-            Signs(
-                estimate,
-                waste,
-                self._space.closeness(belief),
-                belief.entropy,
-                path.length,
-                self._is_novel(belief, estimate.length),
-            ),
+            Signs(estimate, waste, closeness, belief.entropy, path.length, is_novel),
             next(self._ticks),
         )
         helpful = [path.last, *estimate.helpful] if path.last and self._style.repeats else estimate.helpful
@@ -172,9 +159,10 @@ class Greedy:
         """Using up all slack costs more than a whole plan. A loss within the error of sampling is free."""
         expected = first.hope - 0.4 * math.sqrt(max(0, first.hope * (1 - first.hope))) - 1e-9
         lost, slack = expected - hope, expected - float(self._threshold * self._space.task.goal.least)
-        return (
-            0 if lost <= 0 else (2 * first.length + 10) * (lost / slack if lost <= slack else 10 + 10 * lost)
-        )
+        if lost <= 0:
+            return 0
+        return (2 * first.length + 10) * (lost / slack if lost <= slack else 10 + 10 * lost)
 
     def _choices(self, belief: PackedBelief) -> Iterator[Operator]:
+        """Lazily, as most beliefs never get beyond their helpful actions."""
         yield from self._symmetry.choices(belief)

@@ -11,7 +11,7 @@ from numbers import Integral
 from typing import Any, NamedTuple
 
 from cpp.loading import load
-from cpp.model import Model, goal_of
+from cpp.model import Model, checked_threshold, goal_of
 from cpp.planning.curves import Curve, Entry
 from cpp.planning.goals import Goal, as_threshold
 from cpp.planning.portfolio import Portfolio
@@ -200,6 +200,4 @@ def _threshold(model: Model, given: Any, horizon: Any) -> Number | None:
         raise InputError(f"expected a horizon from 0 to {MAX_HORIZON:,} whole steps, found {horizon}")
     if given is None:
         return None if horizon is not None else exact(1 if model.threshold is None else model.threshold)
-    if not 0 <= (threshold := exact(given)) <= 1:
-        raise InputError(f"expected a threshold from 0 to 1, found {given}")
-    return threshold
+    return checked_threshold(given)

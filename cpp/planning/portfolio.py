@@ -10,7 +10,7 @@ from gmpy2 import mpq
 from cpp.planning.agenda import one_by_one
 from cpp.planning.beam import Beam
 from cpp.planning.bounds import UpperBound
-from cpp.planning.curves import Curve, Entry
+from cpp.planning.curves import Curve, Entry, Path
 from cpp.planning.decoupled import DecoupledSearch
 from cpp.planning.greedy import STYLES, Greedy, Style
 from cpp.planning.schedule import SLICE, Schedule, Search
@@ -21,7 +21,7 @@ from cpp.planning.task import Task
 from madd.meta.numbers import Number
 from madd.runtime import progress, work
 from madd.statespace.packed.effort import MAX_STATES, TooManyStates
-from madd.statespace.packed.operators import Operator, Path
+from madd.statespace.packed.operators import Operator
 
 TINY = mpq(1, 10**9)
 FIRST_CAP = 512  # states of a factor, beyond which greedy search goes on with a sample
@@ -78,9 +78,10 @@ class Portfolio:
     def run(self) -> None:
         """Return when the request is settled, or when no search can go on."""
         with self._meter.counting():
+            self._start_searches()
             self._take_turns()
 
-    def _take_turns(self) -> None:
+    def _start_searches(self) -> None:
         if self._threshold and not self._task.goal.is_epistemic:
             decoupled = DecoupledSearch(self._task)
             if (
@@ -92,6 +93,8 @@ class Portfolio:
         for beam in self._beams:
             beam.join(self._schedule, 0.25 / len(self._beams))
         self._start_greedy()
+
+    def _take_turns(self) -> None:
         review, credit = self.review(), 0.0  # reviewing many parts is work too, and gets its share
         answered = False
         while self._schedule and self._meter.done < self._deadline:
@@ -154,15 +157,12 @@ class Portfolio:
 
     def _report(self) -> None:
         best, answer = self.best.entries[-1], self.answer
+        above = f"looking for a plan with a probability above {float(best.probability):.4g}"
         if self._threshold is None:
             proved = min(self._horizon, *(beam.proved for beam in self._beams))
-            doing = f"looking for a plan with a probability above {float(best.probability):.4g}"
-            progress.report(doing, max(0, proved), self._horizon)
+            progress.report(above, max(0, proved), self._horizon)
         elif answer is None:
-            progress.report(
-                f"searching for a plan with a probability above {float(best.probability):.4g}",
-                self._schedule.turns,
-            )
+            progress.report(above, self._schedule.turns)
         else:
             progress.report(
                 f"looking for a plan of under {answer.length} steps", self.fewest_steps, answer.length
@@ -178,10 +178,10 @@ class Portfolio:
         task = self._task
         # A plan whose preconditions are certain is good under every reading, and loses no mass.
         readings = [True]
-        if task.reading != "certain" and task.has_doubtful_preconditions:
-            readings = (
-                [False] if task.reading == "skip" else [True] if self._threshold == 1 else [True, False]
-            )
+        if task.reading == "skip" and task.has_doubtful_preconditions:
+            readings = [False]
+        elif task.may_lose_mass and self._threshold != 1:
+            readings = [True, False]
         styles = [style for style in STYLES if style.worlds != "nearest" or self._threshold != 1]
         share = (0.4 if self._threshold is None else 1) / len(readings) / len(styles)
         for strict in readings:

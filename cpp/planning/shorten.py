@@ -129,9 +129,8 @@ class Shortener:
         probability = self._chance(steps)
         if probability < self._threshold:
             return math.inf
-        return float(1 - probability / max(self.probability, self._threshold)) / (
-            len(self._steps) - len(steps)
-        )
+        lost = float(1 - probability / max(self.probability, self._threshold))
+        return lost / (len(self._steps) - len(steps))
 
     def _take(self, steps: list[Move]) -> bool:
         self._steps, self.probability = steps, self._chance(steps)

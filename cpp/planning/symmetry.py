@@ -6,7 +6,7 @@ from cpp.planning.belief import PackedBelief, PackedFactor
 from cpp.planning.task import Task
 from madd.runtime import limits
 from madd.statespace.packed.operators import Operator
-from madd.statespace.packed.trees import Condition, Forest, Tree, bits
+from madd.statespace.packed.trees import Condition, Forest, Tree, bits, union
 
 MAX_SEARCHED = 256  # of a factor that is searched for swaps
 
@@ -59,10 +59,7 @@ class Symmetry:
         candidates: dict[Hashable, int] = {}
         for shift, operators in users.items():
             if task.masks[shift] == (atom := 1 << shift):
-                neighbours = 0
-                for operator in operators:
-                    neighbours |= operator.scope
-                key = neighbours ^ atom, len(operators)
+                key = union(operator.scope for operator in operators) ^ atom, len(operators)
                 candidates[key] = candidates.get(key, 0) | atom
         classes: dict[Hashable, int] = {}
         for atoms in candidates.values():

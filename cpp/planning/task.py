@@ -13,7 +13,7 @@ from madd.runtime import limits
 from madd.statespace.packed.effort import count
 from madd.statespace.packed.operators import Operator
 from madd.statespace.packed.task import PackedTask
-from madd.statespace.packed.trees import bits, linked
+from madd.statespace.packed.trees import bits, linked, union
 
 
 class Task(PackedTask):
@@ -70,9 +70,7 @@ class Task(PackedTask):
     def has_doubtful_preconditions(self) -> bool:
         """Whether some precondition might hold in only some of the possible states."""
         doubtful, before = sum(self.factor_masks), -1
-        tested = 0
-        for operator in self.operators:
-            tested |= operator.precondition.reads
+        tested = union(operator.precondition.reads for operator in self.operators)
         while doubtful != before and not doubtful & tested:
             before = doubtful
             for operator in self.operators:

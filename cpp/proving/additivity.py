@@ -7,7 +7,6 @@ have the one body that stands for its class.
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from fractions import Fraction
 from functools import partial
-from itertools import combinations
 
 from cpp.deciding.smt import Constraints
 from cpp.proving.arithmetic import Arithmetic
@@ -34,8 +33,6 @@ from madd.runtime import limits
 
 Family = tuple[Plan, Sequence[Formula]]  # formulas whose masses at a history are split into common cases
 
-_PAIRED_UP_TO = 12  # terms
-
 
 def whole_families(theory: Theory, wanted: Iterable[Term]) -> Iterator[Family]:
     """All that additivity says about the terms, at a cost that is exponential in the related ones."""
@@ -45,8 +42,8 @@ def whole_families(theory: Theory, wanted: Iterable[Term]) -> Iterator[Family]:
     return ((history, group) for history, sets in bodies.items() for group in theory.independent(sets))
 
 
-def small_families(theory: Theory, wanted: Sequence[Term]) -> Iterator[Family]:
-    """Each connective with its operands, and each pair of related terms. They give the natural proofs."""
+def small_families(wanted: Iterable[Term]) -> Iterator[Family]:
+    """Each connective with its operands. They give the natural proofs."""
     for history, body in wanted:
         for part in subformulas(body, into=is_open):
             if isinstance(part, Junction):
@@ -55,8 +52,6 @@ def small_families(theory: Theory, wanted: Sequence[Term]) -> Iterator[Family]:
                     yield history, (part.of(first), last, part.of([*first, last]))
             else:
                 yield history, (*part.children, part) if is_open(part) else (part,)
-    for history, group in whole_families(theory, wanted):
-        yield from ((history, pair) for pair in combinations(group[:_PAIRED_UP_TO], 2))
 
 
 def conclude(
@@ -78,10 +73,8 @@ def conclude(
             if (history, key, halves[0][0]) not in seen:
                 seen.update((history, key, half) for half, _ in halves)
                 one, other = (mass(history, half) for half, _ in halves)
-                facts.offer(
-                    f"(= (+ {one} {other}) {mass(history, key)})",
-                    partial(classes.split, history, whole, test),
-                )
+                adds_up = f"(= (+ {one} {other}) {mass(history, key)})"
+                facts.offer(adds_up, partial(classes.split, history, whole, test))
                 for half, body in halves:
                     facts.offer(
                         f"(>= {mass(history, half)} 0.0)", partial(classes.nonnegative, history, body)
@@ -128,12 +121,11 @@ class _Classes:
 
     def equated(self, term: Term) -> list[Step]:
         """That a term of the goal equals the one that stands for it, if that is another."""
-        same = Step(Comparison(*(side := ((Fraction(1), term),), "=", side)), "LIN")
-        equivalence = self._equivalence(term.body)
-        if equivalence is None:
+        if (equivalence := self._equivalence(term.body)) is None:
             return []
-        other = Term(term.plan, self._body(term.body))
-        return [Step(Comparison(side, "=", ((Fraction(1), other),)), "RE", [equivalence, same])]
+        own, other = (((Fraction(1), Term(term.plan, body)),) for body in (term.body, self._body(term.body)))
+        same = Step(Comparison(own, "=", own), "LIN")
+        return [Step(Comparison(own, "=", other), "RE", [equivalence, same])]
 
     def _equivalence(self, body: Formula) -> Step | None:
         theory, other = self._theory, self._body(body)

@@ -93,13 +93,13 @@ def _derived(goal: Formula, withheld: Collection[str]) -> Step:
         if name not in withheld
         for step in instances(name, **letters)
     ]
-    if step := conclude(theory, goal, hints, small_families(theory, terms(goal))):
+    if step := conclude(theory, goal, hints, small_families(terms(goal))):
         return step
     wanted, lemmas = LemmaSearch(theory, goal, moments, withheld).run()
     theory.learn(outline([goal, *(lemma.formula for lemma in lemmas)]))
     wanted = list(dict.fromkeys([*wanted, *(term for lemma in lemmas for term in terms(lemma.formula))]))
-    for families in (small_families, whole_families):
-        if step := conclude(theory, goal, [*hints, *lemmas], families(theory, wanted)):
+    for families in (small_families(wanted), whole_families(theory, wanted)):
+        if step := conclude(theory, goal, [*hints, *lemmas], families):
             return step
     raise AssertionError(f"the lemmas that were found for {goal} do not prove it")
 

@@ -2,10 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
-from fractions import Fraction
 from functools import cached_property, lru_cache
-from itertools import islice
+from itertools import islice, starmap
 from typing import Any
 
 import numpy as np
@@ -16,7 +14,7 @@ from cpp.syntax.formula import Atom, Is, in_order, label_of
 from madd.base.structure import MADD, MMADD, branch_order
 from madd.base.variables import Variable
 from madd.meta.diagram import Diagram
-from madd.meta.numbers import exact, fraction
+from madd.meta.numbers import exact
 from madd.meta.operators import objects
 from madd.model.dbn import DBN
 from madd.model.deferred import Deferred
@@ -67,28 +65,13 @@ def known_entries(data: Mapping[Any, Any]) -> dict[str, Any]:
     return {key: value for key, value in data.items() if value is not None}
 
 
-def threshold(data: Mapping[str, Any]) -> Fraction | None:
-    if "threshold" not in data:
-        return None
-    with entry("threshold"):
-        if not 0 <= (value := exact(data["threshold"])) <= 1:
-            raise InputError(f"expected a probability from 0 to 1, found {data['threshold']}")
-    return fraction(value)
+class ExplicitVocabulary(Vocabulary):
+    """An explicit model, from a description with the keys of the JSON format. Its states are the values of `variable`.
 
+    Case matters in its names, and `state is s` tests for a state.
+    """
 
-@dataclass(frozen=True)
-class ExplicitSystem:
-    """An explicit model as it was given. States are numbered by their position in `variable`."""
-
-    variable: Variable
-    belief: Distribution
-    extents: dict[str, list[int]]  # for each proposition, the states that it labels
-    moves: dict[str, dict[int, Distribution]]  # for each action, its outcomes where it can be executed
-    notes: tuple[str, ...] = ()
-
-    @classmethod
-    def of(cls, data: Mapping[str, Any]) -> "ExplicitSystem":
-        """From a description with the keys of the JSON format."""
+    def __init__(self, data: Mapping[str, Any], name: str) -> None:
         if "belief" not in data:
             raise InputError('expected a "belief" that gives the initial states their probabilities')
         numbers: dict[str, int] = {}
@@ -111,39 +94,39 @@ class ExplicitSystem:
             number(state)
         declared = len(numbers)
         belief = distribution(data["belief"], "belief")
-        extents: dict[str, list[int]] = {
-            p: [] for p in _names(data.get("propositions", ()), ("propositions",))
-        }
-        moves: dict[str, dict[int, Distribution]] = {
-            a: {} for a in _names(data.get("actions", ()), ("actions",))
-        }
+        # For each proposition, the states that it labels; for each action, its outcomes where it can be executed.
+        self._extents = {p: list[int]() for p in _names(data.get("propositions", ()), ("propositions",))}
+        self._moves = {a: dict[int, Distribution]() for a in _names(data.get("actions", ()), ("actions",))}
         for state, own in _entries(data.get("transitions", {}), ("transitions",), "states and their actions"):
             limits.check("reading a model")
             source, keys = number(state), ("transitions", str(state))
             for action, outcomes in _entries(own, keys, "actions and their outcomes"):
-                rows = moves.setdefault(str(action), {})
+                rows = self._moves.setdefault(str(action), {})
                 rows[source] = distribution(outcomes, *keys, str(action))
         connected = len(numbers)
         for state, labels in _entries(data.get("labels", {}), ("labels",), "states and their propositions"):
             labelled = number(state)
             for label in _names(labels, ("labels", str(state))):
-                extents.setdefault(label, []).append(labelled)
+                self._extents.setdefault(label, []).append(labelled)
         if 0 < declared < len(numbers):
             names = list(numbers)
             raise bad_entry(("states",), unknown("state", names[declared], names[:declared]).reason)
         spellings: dict[str, str] = {}
-        for action in moves:
+        for action in self._moves:
             if (other := spellings.setdefault(in_order(action), action)) != action:
                 raise InputError(f"'{other}' and '{action}' are one joint action; spell it one way")
         strays = ", ".join(map(repr, islice(numbers, connected, connected + 5)))
         note = f"only the labels name {strays}, so nothing leads there; is that a misspelling?"
-        return cls(Variable("state", numbers), belief, extents, moves, (note,) if strays else ())
+        self.variable = Variable("state", numbers)
+        actions = tuple(starmap(self._action, self._moves.items()))
+        initial, notes = DBN({self.variable: Diagram.constant(belief)}), (note,) if strays else ()
+        super().__init__(MDP(name, (self.variable,), actions, initial=initial, provenance=Provenance(notes)))
 
     @cached_property
-    def labels(self) -> list[list[str]]:
+    def _labels(self) -> list[list[str]]:
         """The propositions that hold at each state."""
         labels: list[list[str]] = [[] for _ in self.variable.values]
-        for proposition, states in self.extents.items():
+        for proposition, states in self._extents.items():
             for state in dict.fromkeys(states):
                 labels[state].append(proposition)
         return labels
@@ -152,33 +135,23 @@ class ExplicitSystem:
         """All but the belief, in the JSON format."""
         names = self.variable.values
         transitions: dict[Any, Any] = {state: {} for state in names}
-        for action, rows in self.moves.items():
+        for action, rows in self._moves.items():
             for state, row in rows.items():
                 transitions[names[state]][action] = {names[i]: str(p) for i, p in row.items()}
         return {
-            "labels": dict(zip(names, map(list, self.labels))),
+            "labels": dict(zip(names, map(list, self._labels))),
             "transitions": {state: own for state, own in transitions.items() if own},
-            "propositions": list(self.extents),
-            "actions": list(self.moves),
+            "propositions": list(self._extents),
+            "actions": list(self._moves),
         }
 
     def _action(self, name: str, rows: dict[int, Distribution]) -> Action:
         """Its diagrams, which are as wide as the model, are built when it is first used."""
-        transition: Any = Deferred(lambda: DBN({self.variable: self.table(rows, Distribution.certain(0))}))
-        precondition: Any = Deferred(lambda: (self.table(dict.fromkeys(rows, 1), 0),))
+        transition: Any = Deferred(lambda: DBN({self.variable: self._table(rows, Distribution.certain(0))}))
+        precondition: Any = Deferred(lambda: (self._table(dict.fromkeys(rows, 1), 0),))
         return Action(name, transition, precondition)
 
-    def mdp(self, name: str) -> MDP:
-        actions = tuple(self._action(action, rows) for action, rows in self.moves.items())
-        return MDP(
-            name,
-            (self.variable,),
-            actions,
-            initial=DBN({self.variable: Diagram.constant(self.belief)}),
-            provenance=Provenance(self.notes),
-        )
-
-    def table(self, entries: Mapping[int, Any], default: Any) -> Diagram:
+    def _table(self, entries: Mapping[int, Any], default: Any) -> Diagram:
         """The function of the state with these entries. Only they cost time in the interpreter."""
         arity = self.variable.arity
         branches = branch_order(arity)
@@ -193,48 +166,40 @@ class ExplicitSystem:
         children[states] = own
         return Diagram(MADD(MMADD([arity], [0], ~children), (self.variable,)), objects(slots))
 
-
-class ExplicitVocabulary(Vocabulary):
-    """The names of an explicit model, in which case matters. `state is s` tests for a state."""
-
-    def __init__(self, system: ExplicitSystem, name: str) -> None:
-        super().__init__(system.mdp(name))
-        self.system = system
-
     def _loosely(self, name: str) -> str:
         return in_order(name)
 
     @property
     def propositions(self) -> tuple[str, ...]:
-        return tuple(self.system.extents)
+        return tuple(self._extents)
 
     def _test(self, atom: Atom | Is) -> Conjunction:
         if isinstance(atom, Is):
-            if (label := label_of(atom)) in self.system.extents:
+            if (label := label_of(atom)) in self._extents:
                 return self._proposition(label)
-            if atom.name == self.system.variable and atom.name not in self.system.extents:
-                return (self.system.table({self.point(atom.value, ())[0]: 1}, 0),)
+            if atom.name == self.variable and atom.name not in self._extents:
+                return (self._table({self.point(atom.value, ())[0]: 1}, 0),)
         return super()._test(atom)
 
     def _variable(self, name: str) -> Variable | None:
         return None
 
     def _proposition(self, name: str) -> Conjunction:
-        if name not in self.system.extents:
-            raise unknown("proposition", name, self.system.extents)
-        return (self.system.table(dict.fromkeys(self.system.extents[name], 1), 0),)
+        if name not in self._extents:
+            raise unknown("proposition", name, self._extents)
+        return (self._table(dict.fromkeys(self._extents[name], 1), 0),)
 
     def state(self, point: Point) -> State:
-        return str(self.system.variable.values[point[0]])
+        return str(self.variable.values[point[0]])
 
     def labels(self, point: Point) -> list[str]:
-        return self.system.labels[point[0]]
+        return self._labels[point[0]]
 
     def point(self, state: StateLike, parts: Parts) -> Point:
         try:
-            return (self.system.variable.position(str(state)),)
+            return (self.variable.position(str(state)),)
         except InputError:
-            raise unknown("state", state, self.system.variable.values) from None
+            raise unknown("state", state, self.variable.values) from None
 
 
 def from_graph(graph: Any) -> dict[str, Any]:

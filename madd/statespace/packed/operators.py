@@ -4,13 +4,12 @@ import math
 from collections.abc import Sequence
 from functools import cached_property
 from operator import itemgetter
-from typing import NamedTuple
 
 from madd.meta.numbers import Number
 from madd.model.distribution import Distribution
 from madd.model.mdp import Action
 from madd.statespace.packed.effort import count, require_room
-from madd.statespace.packed.trees import Condition, Field, Forest, Tree, bits, linked
+from madd.statespace.packed.trees import Condition, Field, Forest, Tree, bits, linked, union
 
 Table = tuple[Field, Tree]  # a variable or a draw, and the distribution of its next value
 Outcomes = tuple[tuple[int, int], ...]  # new values for the bits that are written, and their weights
@@ -29,10 +28,8 @@ class Effect:
     ) -> None:
         self._draws, self._guard, self._old = draws, guard, old
         self.writes = sum(field.mask for field, _ in tables)
-        self.reads = guard.reads | self.writes if guard else 0
-        for _, tree in (*tables, *draws):
-            self.reads |= tree.reads
-        self.reads &= (1 << forest.width) - 1
+        tested = union(tree.reads for _, tree in (*tables, *draws))
+        self.reads = (tested | guard.reads | self.writes if guard else tested) & (1 << forest.width) - 1
         self.scale = math.prod(tree.scale for _, tree in (*tables, *draws))  # the sum of a state's weights
 
         # A table that gives 0 while all that it reads is 0 needs a look only if one of those bits is set.
@@ -110,20 +107,16 @@ class Case:
                 self.flips |= flips
                 self._sure.append((field, tree))
         self._draws = needed_draws(self.tables, self._draws)
-        self.scope = precondition.reads
-        for field, tree in (*self.tables, *self._draws):
-            self.scope |= field.mask | tree.reads
+        self.scope = precondition.reads | _scope(self.tables + self._draws)
         self._splits: dict[tuple[int, ...], list[tuple[int, Effect]]] = {}
 
     def effects(self, factors: tuple[int, ...]) -> list[tuple[int, Effect]]:
         """The tables in independent groups, each with its scope, given the masks of the factors in reach."""
         if factors not in self._splits:
-            scopes = linked(
-                (*factors, *(field.mask | tree.reads for field, tree in self.tables + self._draws))
-            )
+            own = (field.mask | tree.reads for field, tree in self.tables + self._draws)
             self._splits[factors] = [
                 (scope, Effect(self._forest, tables, needed_draws(tables, self._draws)))
-                for scope in scopes
+                for scope in linked((*factors, *own))
                 if (tables := [table for table in self.tables if table[0].mask & scope])
             ]
         return self._splits[factors]
@@ -144,13 +137,8 @@ class Operator:
     ) -> None:
         self.action, self.name, self.forest, self.precondition = action, action.name, forest, precondition
         self.tables, self.draws = tables, draws
-        self.scope = precondition.reads  # all variables that are read or written
-        for field, tree in tables:
-            self.scope |= field.mask | tree.reads
-        if draws:
-            for _, tree in draws:
-                self.scope |= tree.reads
-            self.scope &= (1 << forest.width) - 1
+        # All variables that are read or written.
+        self.scope = precondition.reads | _scope(tables + draws) & (1 << forest.width) - 1
         self._cases: dict[tuple[int, int], Case | None] = {}
 
     def may_apply(self, known: int, uncertain: int) -> bool:
@@ -170,41 +158,18 @@ class Operator:
         return Effect(self.forest, self.tables, self.draws)
 
 
-class Path(NamedTuple):
-    """A plan that shares its beginning with others."""
-
-    before: "Path | None" = None
-    last: Operator | None = None
-    length: int = 0
-
-    def then(self, operator: Operator) -> "Path":
-        return Path(self, operator, self.length + 1)
-
-    @classmethod
-    def of(cls, operators: Sequence[Operator]) -> "Path":
-        path = cls()
-        for operator in operators:
-            path = path.then(operator)
-        return path
-
-    def operators(self) -> list[Operator]:
-        path, backwards = self, []
-        while path.before is not None and path.last is not None:
-            backwards.append(path.last)
-            path = path.before
-        return backwards[::-1]
-
-
 def needed_draws(tables: Sequence[Table], draws: Sequence[Table]) -> list[Table]:
     """The draws that the tables test, directly or through other draws."""
-    reads, needed = 0, []
-    for _, tree in tables if draws else ():
-        reads |= tree.reads
+    reads, needed = union(tree.reads for _, tree in tables) if draws else 0, []
     for field, tree in reversed(draws):
         if field.mask & reads:
             needed.append((field, tree))
             reads |= tree.reads
     return needed[::-1]
+
+
+def _scope(tables: Sequence[Table]) -> int:
+    return union(field.mask | tree.reads for field, tree in tables)
 
 
 def _keeps(field: Field, tree: Tree) -> bool:

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from functools import reduce
+from operator import or_
 from typing import Any, NamedTuple
 
 from madd.base.variables import Variable
@@ -180,15 +182,17 @@ def bits(mask: int) -> Iterator[int]:
         mask ^= lowest
 
 
+def union(masks: Iterable[int]) -> int:
+    return reduce(or_, masks, 0)
+
+
 def linked(masks: Iterable[int]) -> list[int]:
     """The unions of the masks that overlap, directly or through others."""
     groups: list[int] = []
     covered = 0
     for mask in masks:
         if mask & covered:
-            for group in groups:
-                if group & mask:
-                    mask |= group
+            mask |= union(group for group in groups if group & mask)
             groups = [group for group in groups if not group & mask]
         if mask:
             groups.append(mask)
