@@ -31,7 +31,7 @@ ENDINGS = {
 }
 
 _GOAL, _END, _HORIZON, _CUT, _LOOP = range(len(ENDINGS))
-_CELLS = 1 << 21  # values of variables, over the episodes that run side by side
+_CELLS = 1 << 19  # values of variables, over the episodes that run side by side
 _MOST_COLUMNS = 6  # of variables; with more, only what changes is printed
 _SHOWN = 25  # steps in a repr
 

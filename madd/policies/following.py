@@ -3,8 +3,8 @@
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
-from numbers import Integral, Real
+from functools import cache, partial
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -18,13 +18,12 @@ from madd.model.dbn import is_add
 from madd.model.dead_ends import dead_end, describe
 from madd.model.deferred import replace
 from madd.model.functions import NO_ACTION, DiagramFunction
-from madd.model.mdp import MDP, Action, require_model
+from madd.model.mdp import MDP, require_model
 from madd.model.problem import Problem
 from madd.model.query import COSTS, Query
-from madd.model.states import row_of, state_of
-from madd.policies.policy import Policy
-from madd.runtime import limits
-from madd.runtime.errors import InputError, unknown
+from madd.model.states import State, row_of, state_of
+from madd.policies.policy import Policy, action_code, answers_of
+from madd.runtime.errors import InputError
 from madd.statespace.generator import Simulator
 
 
@@ -109,31 +108,15 @@ def posed(mdp: MDP, policy: Any, query: Query) -> Problem:
 
 def chooser_of(mdp: MDP, policy: Any, controls: Controls | None = None) -> Chooser:
     """With `controls`, it chooses rows of their values in place of numbers."""
-    numbers = {} if controls else {name: i for i, name in enumerate(mdp.action_names)}
-
-    def name_of(action: Any) -> Any:
-        if isinstance(action, Real) and float(action).is_integer() and 0 <= float(action) < len(mdp.actions):
-            action = mdp.actions[int(float(action))]
-        return action.name if isinstance(action, Action) else action
-
-    def number(action: Any) -> Any:
-        name = name_of(action)
-        if controls:
-            return controls.row(name)
-        if name is not None and not (isinstance(name, str) and name in numbers):
-            raise unknown("action", name, numbers)
-        return NO_ACTION if name is None else numbers[name]
-
+    number = action_code(mdp, controls)
     policy = policy.policy if hasattr(policy, "problem") else policy
     if isinstance(policy, str | Integral):
         policy = Diagram.constant(policy)
     if is_add(policy):
         policy = mdp.diagram_of(policy)
     if isinstance(policy, Diagram):
-        named = policy.map(name_of)
+        named = policy.map(lambda action: action_name(mdp, controls, number(action)))
         names = {name: i for i, name in enumerate(named.values.tolist())}
-        for name in names:
-            number(name)  # refuses an unknown one at once
         function = DiagramFunction(named.variables, named.map(names.get))
         policy = Policy(named.variables, list(names), None, lambda _: function)
     if isinstance(policy, Policy):
@@ -155,28 +138,27 @@ def chooser_of(mdp: MDP, policy: Any, controls: Controls | None = None) -> Choos
             "expected a policy: a Policy, a dict, a Diagram, a function of the state or an action's name; "
             f"found {policy!r:.40}"
         )
-    return _of_function(mdp, policy, number)
+    return _of_function(mdp, policy, controls)
 
 
-def _of_function(mdp: MDP, function: Callable[..., Any], number: Callable[[Any], int]) -> Chooser:
+def _of_function(mdp: MDP, function: Callable[..., Any], controls: Controls | None) -> Chooser:
     parameters = inspect.signature(function).parameters
     required = [p for p in parameters.values() if p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD]
     by_position, by_name = len(required) == 2, "step" in parameters
     if len(required) > 2 or not parameters:
         raise InputError("expected a function of the state, or of the state and the step")
 
-    def ask(row: Indices, step: int) -> int:
-        limits.check("asking the policy")
-        state = state_of(mdp.variables, row)
-        if by_position:
-            return number(function(state, step))
-        return number(function(state, step=step) if by_name else function(state))
+    def ask(state: State, step: int) -> Any:
+        return (
+            function(state, step)
+            if by_position
+            else function(state, step=step)
+            if by_name
+            else function(state)
+        )
 
     return Chooser(
-        lambda states, step: np.array([ask(row, step) for row in states], int),
-        lambda: mdp.variables,
-        stepwise=by_position or by_name,
-        is_code=True,
+        partial(answers_of, ask, mdp, controls), lambda: mdp.variables, by_position or by_name, is_code=True
     )
 
 

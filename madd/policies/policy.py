@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from itertools import compress
+from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,16 +17,16 @@ from madd.base.variables import Variable
 from madd.meta.circuit import Vector
 from madd.meta.diagram import Diagram
 from madd.meta.rows import from_rows
-from madd.model.controls import Controls
+from madd.model.controls import Controls, no_actions
 from madd.model.functions import NO_ACTION, StateFunction
-from madd.model.mdp import MDP
+from madd.model.mdp import MDP, Action
 from madd.model.states import State, all_states, count_states, row_of, state_of
 from madd.policies import storage
 from madd.policies.covering import Covering
 from madd.policies.rules import Rule, as_rules, as_table, paths_of
 from madd.policies.tables import Stepwise, bearing, solved_states
 from madd.runtime import files, limits, progress
-from madd.runtime.errors import InputError
+from madd.runtime.errors import InputError, unknown
 from madd.runtime.results import plain
 from madd.runtime.text import counted
 from madd.runtime.work import SECOND, attempt
@@ -96,7 +97,7 @@ class Policy(Stepwise):
         terms, controls = mdp.description, None
         if terms and terms.controls and not mdp.is_listable(SECOND):
             controls = terms.control_variables
-        at_step = partial(_OnDemand, mdp.variables, partial(_named_by, choose, mdp, controls))
+        at_step = partial(_OnDemand, mdp.variables, partial(answers_of, choose, mdp, controls))
         return Policy(mdp.variables, controls or mdp.action_names, mdp.horizon, at_step)
 
     @staticmethod
@@ -256,7 +257,7 @@ class LookaheadPolicy(Policy):
             return super().rules(step)
         if listed := self.lookahead.rules:
             otherwise = Rule([], str(replace(self.lookahead, rules=None)))
-            return as_rules([(range(1), [*listed.rules(self.variables, self.actions), otherwise])], False)
+            return as_rules([(range(1), [*listed.rules(self.actions), otherwise])], False)
         steps = self.horizon and max(1, self.horizon - (step or 0) - self.lookahead.depth)
         values = f"{self.lookahead.values.text(steps)}\n" if self.lookahead.values else ""
         return f"The states are too many for rules. The policy is {self}.\n{values}"
@@ -295,15 +296,29 @@ class _OnDemand:
         return from_rows(self.columns, states, self.at(states))
 
 
-def _named_by(
-    choose: Callable[[State, int], str | None],
-    mdp: MDP,
-    controls: Controls | None,
-    states: Indices,
-    step: int,
+def action_code(mdp: MDP, controls: Controls | None) -> Callable[[Any], Any]:
+    """From an Action, its name or its position, or None, to its number; or with `controls`, to their values."""
+    numbers = {} if controls else {name: i for i, name in enumerate(mdp.action_names)}
+
+    def code(action: Any) -> Any:
+        if isinstance(action, Real) and float(action).is_integer() and 0 <= float(action) < len(mdp.actions):
+            action = mdp.actions[int(float(action))]
+        name = action.name if isinstance(action, Action) else action
+        if controls:
+            return controls.row(name)
+        if name is not None and not (isinstance(name, str) and name in numbers):
+            raise unknown("action", name, numbers)
+        return NO_ACTION if name is None else numbers[name]
+
+    return code
+
+
+def answers_of(
+    ask: Callable[[State, int], Any], mdp: MDP, controls: Controls | None, states: Indices, step: int
 ) -> Indices:
-    names = (choose(state_of(mdp.variables, row), step) for row in states)
-    if controls:
-        return np.array(list(map(controls.row, names))).reshape(-1, controls.width)
-    numbers = {name: i for i, name in enumerate(mdp.action_names)}
-    return np.array([NO_ACTION if x is None else numbers[mdp.action(x).name] for x in names], int)
+    """The actions that a user's function of the state and the step gives in each of these states."""
+    actions, code = no_actions(len(states), controls), action_code(mdp, controls)
+    for i, row in enumerate(states):
+        limits.check("asking the policy")
+        actions[i] = code(ask(state_of(mdp.variables, row), step))
+    return actions

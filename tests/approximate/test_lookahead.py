@@ -15,7 +15,7 @@ from madd.model.states import row_of
 from madd.policies.lookahead import loops
 from madd.policies.lookahead.aggregate import aggregate_of
 from madd.policies.lookahead.choosing import Lookahead
-from madd.policies.lookahead.values import FittedValues, Literal, products_program
+from madd.policies.lookahead.values import DecisionList, FittedValues, Literal, products_program
 from madd.policies.policy import LookaheadPolicy
 from tests import flat
 from tests.cases.models import ring
@@ -114,7 +114,8 @@ def test_the_knowledge_base_supplies_the_expectations_of_known_shapes(tmp_path):
 @pytest.fixture
 def stored(tmp_path):
     mdp = ring(4)
-    policy = LookaheadPolicy(Lookahead(aggregate_of(Problem.of(mdp)), 1.0, 2, fitted(mdp)), 5)
+    rules = DecisionList(mdp.variables, ((Literal(0, 1, 1),),), np.array([2]))
+    policy = LookaheadPolicy(Lookahead(aggregate_of(Problem.of(mdp)), 1.0, 2, fitted(mdp), rules), 5)
     policy.save(path := tmp_path / "policy.json")
     return policy, path
 
@@ -137,8 +138,9 @@ def test_a_stored_policy_acts_alike(stored):
         (["step", "right", 0], -1, "right"),
         (["step", "starts", 1], 0, "earlier cells"),
         (["final", "outputs"], [], "outputs"),
-        (["rules"], {"actions": [0], "starts": [0, 1], "tests": [8]}, "tests"),
-        (["rules"], {"actions": [0], "starts": [0], "tests": []}, "rules"),
+        (["rules", 0, 0], [0, 1, 2], "range of its values"),
+        (["ruled", 0], 9, "ruled"),
+        (["ruled"], [0, 0], "rules"),
         (["legality"], None, "program"),
         (["products", 1, 0], [9, 0, 0], "variable"),
         (["weights", 0], [1], "weights"),

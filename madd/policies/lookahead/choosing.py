@@ -10,9 +10,8 @@ from madd.model.controls import NOOP, are_actions, no_actions
 from madd.model.functions import NO_ACTION
 from madd.policies.lookahead import loops
 from madd.policies.lookahead.aggregate import Aggregate, one_hot
-from madd.policies.lookahead.decision_list import DecisionList
 from madd.policies.lookahead.loops import Weighted
-from madd.policies.lookahead.values import FeatureValues
+from madd.policies.lookahead.values import DecisionList, FeatureValues
 from madd.runtime import work
 from madd.runtime.text import counted
 
@@ -78,7 +77,7 @@ class Lookahead:
         else:
             actions, worth = self._best_listed(allowed[1:], marginals, last, depth)
         if self.rules:
-            self.rules.overrule(marginals, actions)
+            actions = self.rules.choose(marginals, actions)
         actions[~allowed[0]] = NO_ACTION
         return actions, worth
 

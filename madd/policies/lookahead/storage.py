@@ -3,6 +3,7 @@
 Compiled loops check no bounds, so every index is checked here.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,15 @@ from madd.base.variables import Variable
 from madd.model.controls import Controls
 from madd.policies.lookahead.aggregate import Aggregate
 from madd.policies.lookahead.choosing import Lookahead
-from madd.policies.lookahead.decision_list import DecisionList
 from madd.policies.lookahead.programs import Program
-from madd.policies.lookahead.values import FeatureValues, FittedValues, Literal, products_program
+from madd.policies.lookahead.values import (
+    DecisionList,
+    FeatureValues,
+    FittedValues,
+    Literal,
+    Product,
+    products_program,
+)
 from madd.policies.storage import header
 from madd.runtime.errors import InputError
 from madd.runtime.results import plain
@@ -33,7 +40,6 @@ def document(lookahead: Lookahead, horizon: int | None) -> Document:
         "horizon": horizon,
         "discount": lookahead.discount,
         "depth": lookahead.depth,
-        "rules": lookahead.rules,
     }
     if values:
         fields["weights"] = values.weights
@@ -41,6 +47,8 @@ def document(lookahead: Lookahead, horizon: int | None) -> Document:
         fields["products"] = [list(map(list, product)) for product in values.products]
     elif values:
         fields["features"] = values.program
+    if rules := lookahead.rules:
+        fields |= {"rules": [list(map(list, product)) for product in rules.products], "ruled": rules.actions}
     if legal := model.legal:
         controls = list(map(encode_variable, legal.controls.variables))
         fields |= {"controls": controls, "defaults": legal.controls.defaults, "legal": legal}
@@ -87,16 +95,10 @@ def _legal(document: Document, variables: list[Variable]) -> Any:
 
 
 def _rules(document: Document, model: Aggregate) -> DecisionList | None:
-    if (given := document.get("rules")) is None:
+    if "rules" not in document:
         return None
-    if not isinstance(given, dict):
-        raise InputError(f'expected null or an object under "rules", found {given!r:.40}')
-    actions = numbers_under(given, "actions", 1, 0, len(model.actions) - 1, "i")
-    tests = numbers_under(given, "tests", 1, 0, model.firsts[-1] - 1, "i")
-    starts = numbers_under(given, "starts", 1, 0, len(tests), "i")
-    if len(starts) != len(actions) + 1 or (np.diff(starts) < 0).any():
-        raise InputError('expected where the tests of each rule start, in order, under "rules"')
-    return DecisionList(actions.astype(int), starts.astype(int), tests.astype(int))
+    actions = numbers_under(document, "ruled", 1, 0, len(model.actions) - 1, "i")
+    return DecisionList(model.variables, _products(document, "rules", model.variables, len(actions)), actions)
 
 
 def _program(document: Document, key: str, inputs: int, outputs: int) -> Program:
@@ -131,18 +133,19 @@ def _values(document: Document, variables: list[Variable]) -> FeatureValues:
     if "features" in document:
         size = sum(x.arity for x in variables)
         return FeatureValues(_program(document, "features", size, weights.shape[1]), weights)
+    products = _products(document, "products", variables, weights.shape[1])
+    return FittedValues(products_program(variables, products), weights, tuple(variables), products)
 
+
+def _products(document: Document, key: str, variables: Sequence[Variable], count: int) -> tuple[Product, ...]:
     def literal(item: Any) -> Literal:
         match item:
             case [int(column), int(low), int(high)] if 0 <= column < len(variables):
                 if 0 <= low <= high < variables[column].arity:
                     return Literal(column, low, high)
-        raise InputError(
-            f'expected a variable and a range of its values under "products", found {item!r:.40}'
-        )
+        raise InputError(f'expected a variable and a range of its values under "{key}", found {item!r:.40}')
 
-    given = list_under(document, "products")
-    if not 0 < weights.shape[1] == len(given) or not all(isinstance(each, list) for each in given):
-        raise InputError('expected a list of tests under "products" for each of the weights of a step')
-    products = tuple(tuple(map(literal, each)) for each in given)
-    return FittedValues(products_program(variables, products), weights, tuple(variables), products)
+    given = list_under(document, key)
+    if not 0 < count == len(given) or not all(isinstance(each, list) for each in given):
+        raise InputError(f'expected a list of tests under "{key}" for each of its {count} weights or actions')
+    return tuple(tuple(map(literal, each)) for each in given)

@@ -1,7 +1,8 @@
-"""Fitted values: a weighted sum of products, each of which tests a few variables."""
+"""Products, each of which tests some variables: as weighted sums, which are fitted values, and as rules."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import groupby
 from numbers import Integral
 from operator import itemgetter
@@ -9,12 +10,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from madd.base.structure import Indices
 from madd.base.variables import Variable, spell
 from madd.meta.circuit import Vector
 from madd.meta.diagram import Diagram, reduce
 from madd.model.states import State, row_of
+from madd.policies.lookahead import loops
 from madd.policies.lookahead.programs import Assembler, Program
-from madd.runtime import limits
+from madd.policies.rules import Rule
+from madd.runtime import limits, work
 from madd.runtime.errors import InputError
 from madd.runtime.text import counted
 
@@ -40,6 +44,28 @@ def products_program(variables: Sequence[Variable], products: Sequence[Product])
     tests = {test for product in products for test in product}
     holds = {t: cells.sum(state[t.column][i] for i in range(t.low, t.high + 1)) for t in sorted(tests)}
     return cells.program(state, [*(cells.product(map(holds.__getitem__, each)) for each in products)])
+
+
+@dataclass(frozen=True, eq=False)
+class DecisionList:
+    """Rules in order: the first of the `products` that holds in a state gives it one of the `actions`."""
+
+    variables: tuple[Variable, ...]
+    products: tuple[Product, ...]
+    actions: Indices
+
+    @cached_property
+    def _program(self) -> Program:
+        work.spend(4 * sum(map(len, self.products)), "compiling rules")
+        return products_program(self.variables, self.products)
+
+    def choose(self, marginals: Vector, otherwise: Indices) -> Indices:
+        holds = loops.run(self._program, marginals) > 0
+        return np.where(holds.any(axis=0), self.actions[holds.argmax(axis=0)], otherwise)
+
+    def rules(self, names: Sequence[str]) -> Iterator[Rule]:
+        for product, action in zip(self.products, self.actions):
+            yield Rule([(self.variables[i], range(low, high + 1)) for i, low, high in product], names[action])
 
 
 def _branches(x: Variable, parts: list[str]) -> str:

@@ -10,8 +10,7 @@ import numpy as np
 
 from madd.model.problem import Problem
 from madd.policies.lookahead.choosing import Lookahead
-from madd.policies.lookahead.decision_list import DecisionList
-from madd.policies.lookahead.values import FittedValues
+from madd.policies.lookahead.values import DecisionList, FittedValues
 from madd.policies.simulation import summary_of
 from madd.runtime import limits, progress, work
 from madd.runtime.errors import LimitReached, MemoryLimit

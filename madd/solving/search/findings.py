@@ -11,7 +11,7 @@ from madd.model.functions import DiagramFunction, StateFunction
 from madd.model.problem import Problem
 from madd.policies.lookahead.aggregate import aggregate_of
 from madd.policies.lookahead.choosing import Lookahead
-from madd.policies.lookahead.decision_list import DecisionList
+from madd.policies.lookahead.values import DecisionList
 from madd.policies.policy import LookaheadPolicy, Policy, ValueFunction
 from madd.runtime import work
 from madd.solving.search.lao import LAOStar

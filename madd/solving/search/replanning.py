@@ -9,14 +9,13 @@ import heapq
 import math
 from bisect import bisect
 from collections.abc import Iterator
-from itertools import chain, count
+from itertools import count
 from random import Random
 from typing import NamedTuple
 
 import numpy as np
 
-from madd.meta.circuit import offsets
-from madd.policies.lookahead.decision_list import DecisionList
+from madd.policies.lookahead.values import DecisionList
 from madd.runtime import work
 from madd.solving.search.space import DOING, Outcomes, Partial, Space
 
@@ -59,11 +58,11 @@ class Replanner:
     def __len__(self) -> int:
         return len(self._rules)
 
-    def decision_list(self) -> DecisionList:
+    def decision_list(self) -> DecisionList | None:
         work.spend(30 * len(self), DOING)
-        tests = [self._space.tests(rule.partial) for rule in self._rules]
-        actions, facts = [rule.number for rule in self._rules], list(chain(*tests))
-        return DecisionList(np.array(actions, int), offsets(list(map(len, tests))), np.array(facts, int))
+        products = tuple(self._space.product(rule.partial) for rule in self._rules)
+        actions = np.array([rule.number for rule in self._rules])
+        return DecisionList(self._space.variables, products, actions) if products else None
 
     def rounds(self) -> Iterator[bool]:
         """Mend the rules along episodes; once those find no gap, in all states that the rules can reach.

@@ -8,14 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from madd.base.structure import Indices
-from madd.meta.circuit import offsets
 from madd.meta.diagram import Diagram
 from madd.meta.numbers import exact
 from madd.model.dbn import DBN
 from madd.model.distribution import Distribution
 from madd.model.problem import Problem
 from madd.model.states import initial_states
-from madd.runtime import work
+from madd.policies.lookahead.values import Literal, Product
+from madd.runtime import progress, work
 from madd.statespace.packed.effort import require_room
 from madd.statespace.packed.graph import TRUE
 from madd.statespace.packed.operators import Operator, needed_draws
@@ -67,7 +67,6 @@ class Space(PackedTask):
         self._relaxation = Relaxation(self)
         self._fields = [self.forest.fields[x] for x in mdp.variables]
         self._columns = {field.shift: column for column, field in enumerate(self._fields)}
-        self._firsts = offsets([x.arity for x in mdp.variables]).tolist()
         literals = self._relaxation.literals
         tests = [(fact, self._columns[field.shift], i) for (field, i), fact in literals.items()]
         self._facts, self._tested, self._values = np.array(tests, int).reshape(-1, 3).T
@@ -94,11 +93,11 @@ class Space(PackedTask):
             return unpacked
         return np.add.reduceat(unpacked * self._powers, list(self._columns))
 
-    def tests(self, partial: Partial) -> list[int]:
-        """A partial state's facts, for a DecisionList. Values other than the first rarely hold, so they lead."""
+    def product(self, partial: Partial) -> Product:
+        """A partial state as tests. Those for a value other than the first say most, so they lead."""
         columns = (self._columns[shift] for shift in bits(partial.mask) if shift in self._columns)
         found = [(i, partial.value >> self._fields[i].shift & self._fields[i].ones) for i in columns]
-        return [self._firsts[i] + value for i, value in sorted(found, key=lambda test: not test[1])]
+        return tuple(Literal(i, value, value) for i, value in sorted(found, key=lambda test: not test[1]))
 
     def is_goal(self, state: int) -> bool:
         return self.wanted.holds(state)
@@ -131,6 +130,7 @@ class Space(PackedTask):
         return [each for each in self.outcomes(state, number) if each[0] != state]
 
     def _estimate(self, state: int) -> Estimate:
+        progress.report(DOING, self.estimate.cache_info().misses)
         if self.is_terminal(state) and not self.is_goal(state):
             return Estimate(math.inf, [], math.inf)
         labels = np.zeros((self._relaxation.facts, 1), np.int64)
