@@ -16,7 +16,7 @@ from madd.base.variables import Variable
 from madd.meta.circuit import Vector, offsets
 from madd.meta.diagram import Diagram
 from madd.model.dbn import is_auxiliary, unchanged
-from madd.model.mdp import MDP
+from madd.model.mdp import MDP, Action
 from madd.model.problem import Problem
 from madd.policies.lookahead.loops import Weighted
 from madd.policies.lookahead.programs import ONE, ZERO, Assembler, Cell, Marginal, Program
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from madd.statespace.legal import LegalActions
 
 CPT = tuple[Diagram, tuple[tuple[Variable, Diagram], ...]]  # with the auxiliary variables that it may test
+Given = tuple[tuple[Variable, int], ...]  # value indices that are known
 
 _PATIENCE = 100  # steps whose rewards a forbidden dead end outweighs, if no horizon bounds them
 
@@ -136,7 +137,7 @@ class _FromDiagrams(Compiler):
         ]
         super().__init__(problem, max(abs(float(each)) for each in (*problem.reward_range, *ends)) or 1.0)
         self._mean = cache(lambda diagram, scale: self._cells.mean(diagram, self._state, scale))
-        self._marginal = cache(self._expected)
+        self._marginal, self._required = cache(self._expected), list(map(_required, problem.mdp.actions))
 
     def aggregate(self) -> Aggregate:
         mdp, cells, count = self._mdp, self._cells, len(self._mdp.actions)
@@ -175,25 +176,35 @@ class _FromDiagrams(Compiler):
     def _next(self, x: Variable, users: Mapping[CPT, list[int]], taken: list[Cell]) -> Marginal:
         cells, is_always_written = self._cells, sum(map(len, users.values())) == len(taken)
         usual = max(users, key=lambda cpt: len(users[cpt])) if is_always_written else (unchanged(x), ())
-        parts = [(ONE, self._marginal(*usual))]
+        takers: dict[tuple[CPT, Given], list[Cell]] = {}
         for cpt in (each for each in users if each != usual):
-            change = cells.mixture(
-                [(ONE, self._marginal(*cpt)), (cells.constant(-1), self._marginal(*usual))]
-            )
-            parts.append((cells.sum(taken[number] for number in users[cpt]), change))
+            tested = {*cpt[0].variables, *usual[0].variables}
+            for number in users[cpt]:
+                given = tuple(each for each in self._required[number] if each[0] in tested)
+                takers.setdefault((cpt, given), []).append(taken[number])
+        parts = [(ONE, self._marginal(*usual, ()))]
+        for (cpt, given), shares in takers.items():
+            sides = (ONE, self._marginal(*cpt, given)), (cells.constant(-1), self._marginal(*usual, given))
+            parts.append((cells.sum(shares), cells.mixture(sides)))
         return completed(cells, x, cells.mixture(parts))
 
-    def _expected(self, table: Diagram, draws: Any) -> Marginal:
-        """The chances of a CPT's values but the first."""
-        drawn = {
-            x: completed(self._cells, x, self._marginal(own, draws[:i]))
-            for i, (x, own) in enumerate(draws)
-            if x in table.variables
-        }
+    def _expected(self, table: Diagram, draws: Any, given: Given) -> Marginal:
+        """The chances of a CPT's values but the first. What is `given` keeps an action's part of the program small."""
+        known: dict[Variable, Marginal] = {x: {position: ONE} for x, position in given}
+        for i, (x, own) in enumerate(draws):
+            if x in table.variables:
+                known[x] = completed(self._cells, x, self._marginal(own, draws[:i], given))
         leaves = (
             {i: self._cells.constant(p) for i, p in each.items() if i} for each in table.values.tolist()
         )
-        return self._cells.expected(table, ChainMap(drawn, self._state), leaves)
+        return self._cells.expected(table, ChainMap(known, self._state), leaves)
+
+
+def _required(action: Action) -> Given:
+    """The values that the precondition leaves no choice about, as far as single conjuncts show it."""
+    singles = (each for each in action.precondition if len(each.variables) == 1)
+    allowed = ((each.variables[0], np.flatnonzero(each.to_numpy())) for each in singles)
+    return tuple((x, int(values[0])) for x, values in allowed if len(values) == 1)
 
 
 def users_of_cpts(mdp: MDP) -> dict[Variable, dict[CPT, list[int]]]:
