@@ -108,12 +108,12 @@ def long_run(mdp: MDP, policy: Any, **asked: Unpack[Asked]) -> LongRun:
     model, chooser = problem.mdp, chooser_of(problem.mdp, policy)
     if chooser.stepwise:
         raise InputError("a policy that depends on the step has no long run")
-    chain = induced_chain(problem, chooser)
-    bellman: Explicit = (
-        Tabulated(chain, chain.mdp.matrices)
-        if chain and chain.mdp.matrices
-        else followed(problem, replace(chooser, reads=lambda: model.variables), model.initial is None)
-    )
+    bellman: Explicit
+    if (chain := induced_chain(problem, chooser)) and chain.mdp.matrices:
+        # Shares come with no proved bound, so the doubles may count as exact.
+        bellman = Tabulated(chain, replace(chain.mdp.matrices, roundoff=0.0))
+    else:
+        bellman = followed(problem, replace(chooser, reads=lambda: model.variables), model.initial is None)
     flat, explored = Flattened(bellman), bellman.explored
     presence = np.zeros(flat.mdp.vertices)
     if model.initial is None:

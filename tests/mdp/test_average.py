@@ -7,6 +7,7 @@ from scipy.optimize import linprog
 import madd
 from tests import flat
 from tests.cases import models
+from tests.cases.models import queues
 from tests.mdp import generate
 
 AVERAGE = {"objective": "average-reward"}
@@ -145,3 +146,9 @@ def test_a_long_run_starts_where_the_solution_does():
     found = madd.solve(mdp := model.build(), start="x=2", all_states=True)
     assert madd.long_run(mdp, found).mean("x") == pytest.approx(found.value) == 2
     assert madd.long_run(mdp, found, start="x=1").mean("x") == pytest.approx(1)
+
+
+def test_a_long_run_is_found_though_mass_first_gathers_in_a_state_that_is_rare():
+    """The policy keeps both queues far from their ends, so more room changes nothing."""
+    small, large = (madd.long_run(mdp, madd.solve(mdp)).mean("q2") for mdp in (queues(100), queues(200)))
+    assert large == pytest.approx(small, rel=1e-3)
