@@ -6,10 +6,10 @@ conjunctions are balanced trees, so that giving one atom a value rebuilds only a
 
 from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from numbers import Real
 from typing import Any, Literal
-from weakref import WeakValueDictionary
+from weakref import ref
 
 from madd.base.variables import Variable
 from madd.meta.diagram import Diagram
@@ -73,17 +73,15 @@ class Call:
     labels: tuple[Any, ...] = ()  # those that it picks among, or numbers that span its results
 
 
-_unique: WeakValueDictionary[tuple[Any, ...], Term] = WeakValueDictionary()
+_unique: dict[tuple[Any, ...], ref[Term]] = {}  # a WeakValueDictionary would run Python code for every entry
 
 
 def _term(operator: str, parts: tuple[Any, ...], tag: Any = None) -> Term:
-    key = (operator, parts, tag)
-    term = _unique.get(key)
-    if term is None:
-        kind = _OPERATOR_TYPES.get(operator) or (
-            tag.type if operator == "call" else _widest(branches(operator, parts))
-        )
-        term = _unique[key] = Term(operator, parts, tag, kind)
+    known = _unique.get(key := (operator, parts, tag))
+    if known is None or (term := known()) is None:
+        kind = tag.type if operator == "call" else _OPERATOR_TYPES.get(operator)
+        term = Term(operator, parts, tag, kind or _widest(branches(operator, parts)))
+        _unique[key] = ref(term, partial(_unique.pop, key))
     return term
 
 
