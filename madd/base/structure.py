@@ -1,7 +1,7 @@
 """Diagrams without their values (MADDs), and without their variable names either (MMADDs)."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from hashlib import blake2b
 from typing import Any, Protocol, TypeVar
 
@@ -274,31 +274,37 @@ def trace(
     numbers: dict[Node, int] = {}
     unique: dict[tuple[Any, ...], int] = {}
     leaves: list[Node] = []
-    stack: list[tuple[Node, tuple[Variable, Sequence[Node]] | None]] = [(root, None)]
+    stack: list[tuple[Any, Any, Iterator[Node]]] = [
+        (None, None, iter([root]))
+    ]  # with the children still to visit
     while stack:
-        node, test = stack.pop()
-        if test is not None:
-            children = [numbers[child] for child in test[1]]
-            redundant = children.count(children[0]) == len(children)
-            numbers[node] = children[0] if redundant else unique.setdefault((test[0], *children), len(unique))
-            if not len(numbers) & 0xFFF:
-                limits.check("walking a diagram")
-        elif node not in numbers:
-            test = branches(node)
-            if test is None:
-                numbers[node] = ~len(leaves)
-                leaves.append(node)
-            else:
-                stack.append((node, test))
-                stack.extend([(test[1][i], None) for i in reversed(branch_order(len(test[1])))])
-    variables = tuple(sorted({row[0] for row in unique}, key=lambda variable: variable.rank))
+        for child in stack[-1][2]:
+            if child in numbers:
+                continue
+            if (test := branches(child)) is not None:
+                stack.append((child, test, map(test[1].__getitem__, branch_order(len(test[1])))))
+                break
+            numbers[child] = ~len(leaves)
+            leaves.append(child)
+        else:
+            node, test, _ = stack.pop()
+            if test is not None:
+                below = tuple(map(numbers.__getitem__, test[1]))
+                redundant = below.count(below[0]) == len(below)
+                numbers[node] = below[0] if redundant else unique.setdefault((test[0], below), len(unique))
+                if not len(numbers) & 0xFFF:
+                    limits.check("walking a diagram")
+    variables = tuple(sorted({variable for variable, _ in unique}, key=lambda variable: variable.rank))
     level = {variable: i for i, variable in enumerate(variables)}
-    meta = MMADD(
-        [variable.arity for variable in variables],
-        [level[row[0]] for row in unique],
-        [child for row in unique for child in row[1:]],
+    levels = tuple([level[variable] for variable, _ in unique])
+    children = tuple([child for _, below in unique for child in below])
+    meta = (_recurring if len(children) < 1000 else MMADD)(
+        tuple([x.arity for x in variables]), levels, children
     )
     return MADD(meta, variables), leaves
+
+
+_recurring = lru_cache(256)(MMADD)  # small shapes recur, and so share what is computed about them
 
 
 def named(shape: MADD | MMADD) -> MADD:

@@ -94,15 +94,18 @@ class Expressions:
             if kind == "<=>":
                 return lambda binding: relation("==", first(binding), rest[0](binding)), "bool"
             return self._chain("or", [lambda binding: relation("not", first(binding)), *rest]), "bool"
-        methods = {
-            "name": self._name,
-            "aggregate": self._aggregate,
-            "if": self._if,
-            "switch": self._switch,
-            "discrete": self._discrete,
-            **dict.fromkeys(("/", "function", "distribution"), self._function),
-        }
-        return methods.get(kind, self._comparison)(node, scope)
+        match kind:
+            case "name":
+                return self._name(node, scope)
+            case "aggregate":
+                return self._aggregate(node, scope)
+            case "if":
+                return self._if(node, scope)
+            case "switch":
+                return self._switch(node, scope)
+            case "discrete":
+                return self._discrete(node, scope)
+        return (self._comparison if kind in COMPARISONS else self._function)(node, scope)
 
     def _operands(self, node: Node, scope: Scope, wanted: Type) -> tuple[list[Code], Type]:
         """The codes of a node's parts, and the type of their sum."""
@@ -247,7 +250,9 @@ class Expressions:
             return lambda b: call(function, *[body(b | {variable: x}) for x in labels]), inner[variable]
         operator = _AGGREGATES[word]
         extend = bindings(node, CHAINS[operator][1], instance)
-        outer = sorted({each.word for each in node.walk() if each.word in scope} - set(ranges))
+        outer = (
+            sorted({each.word for each in node.walk() if each.word in scope} - set(ranges)) if scope else []
+        )
         known: dict[Objects, Any] = {}
 
         def code(binding: Binding) -> Any:

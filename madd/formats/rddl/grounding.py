@@ -59,8 +59,9 @@ class Grounding:
             require_few(sum(map(instance.count, instance.of_kind(f"{kind}-fluent"))), f"ground {kind} atoms")
             for fluent in instance.of_kind(f"{kind}-fluent"):
                 values = _TYPES.get(fluent.type, "any")
-                for objects in instance.groundings(fluent):
-                    limits.check("grounding")
+                for objects in limits.watched(
+                    instance.groundings(fluent), instance.count(fluent), "grounding"
+                ):
                     self._atoms[fluent, objects] = atom(kind, Atom(fluent, objects), values)
         self.actions = [x for x in self._atoms.values() if x.operator == "action"]
         self.ordered = self._order()

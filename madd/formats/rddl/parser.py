@@ -40,37 +40,46 @@ _building = threading.Lock()
 
 
 class _Token:
-    __slots__ = ("lexer", "type", "value", "word")
+    __slots__ = ("lexer", "type", "value")
 
-    def __init__(self, kind: str, value: Any, word: Word) -> None:
-        self.type, self.value, self.word = kind, value, word
+    def __init__(self, kind: str, value: Any) -> None:
+        self.type, self.value = kind, value
 
 
 class _Lexer:
     """The tokens of a text, as the parser asks for them."""
 
-    last: Word  # the one that the parser took last
-
     def __init__(self, source: Source, spelt: dict[str, str]) -> None:
-        self.token = partial(next, self._scan(source, spelt), None)
+        self._source, self.token = source, partial(next, self._scan(source, spelt), None)
+
+    def last(self) -> Word:
+        """The word that the parser took last."""
+        word = Word(self._match[group := self._match.lastindex or 0])
+        word.source, word.offset = self._source, self._match.start(group)
+        return word
 
     def _scan(self, source: Source, spelt: dict[str, str]) -> Iterator[_Token]:
-        earlier = previous = ""  # the kinds of the last two tokens
+        earlier = previous = ""  # the kinds of the last two tokens that are no punctuation
+        punctuation = {
+            text: _Token(spelt[text], text) for text in "(){}[],;:"
+        }  # of which no node needs the place
         for number, match in enumerate(_TOKEN.finditer(source.text)):
             if not number & 0xFF:
                 limits.check("reading RDDL")
-            kind = str(match.lastgroup)
-            if not (word := Word(match[kind])):
+            if (text := match["symbol"]) == "":
                 return
-            word.source, word.offset = source, match.start(kind)
-            kind, self.last = spelt.get(word, kind), word
+            self._match = match
+            if text in punctuation:
+                yield punctuation[text]
+                continue
+            kind = spelt.get(word := self.last(), str(match.lastgroup))
             if kind == "symbol":
                 raise word.error(f"expected RDDL, found the character {word!r}")
             if kind in ("INTEGER", "DOUBLE"):
                 # The grammar has no whole discount.
-                yield _Token("DOUBLE" if earlier == "DISCOUNT" else kind, _number(word), word)
+                yield _Token("DOUBLE" if earlier == "DISCOUNT" else kind, _number(word))
             else:
-                yield _Token(kind, word, word)
+                yield _Token(kind, word)
             earlier, previous = previous, kind
 
 
@@ -88,14 +97,15 @@ def parse(text: str, file: str) -> list[Block]:
     parser, lexer = copy(shared), _Lexer(Source(file, text), spelt)
 
     def refuse(token: _Token | None) -> NoReturn:
-        found = "the end of the file" if token is None else f"'{token.word[:40]}'"
-        if token and token.word.isalpha() and token.word in spelt and "IDENT" in parser.action[parser.state]:
+        word = lexer.last()
+        found = "the end of the file" if token is None else f"'{word[:40]}'"
+        if token and word.isalpha() and word in spelt and "IDENT" in parser.action[parser.state]:
             found += ", which is a reserved word"
         for name, bracket in pairwise(parser.symstack):  # the forms that are still open
             if (name.type, bracket.type) == ("IDENT", "LPAREN") and name.value in (*FUNCTIONS, "min", "max"):
                 found += f"; {bracket_advice(name.value)}"
                 break
-        raise lexer.last.error(f"expected {_expected(parser, spelt)}, found {found}")
+        raise word.error(f"expected {_expected(parser, spelt)}, found {found}")
 
     parser.errorfunc = refuse
     blocks: list[Block] = parser.parse(lexer=lexer)

@@ -1,6 +1,6 @@
 """The syntax tree of RDDL, in which every word knows its place."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial, reduce
 from typing import Any
@@ -42,7 +42,7 @@ def bracket_advice(function: Word) -> str:
     return f"a function takes its arguments in square brackets: write {function}[{arguments}]"
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Node:
     """An expression. Chains of one associative operator, and of `else if`, are single nodes."""
 
@@ -50,13 +50,12 @@ class Node:
     word: Word
     parts: list["Node"] = field(default_factory=list)
     detail: Any = None  # a constant's value, an aggregate's typed variables, or the labels of cases
-    depth: int = field(init=False)
+    depth: int = 0
 
     def __post_init__(self) -> None:
         # Each variable of an aggregate is a loop within the last, and so is each argument of a fluent.
         levels = len(self.detail if self.kind == "aggregate" else self.parts if self.kind == "name" else ())
         labels = filter(None, self.detail) if self.kind == "switch" else ()
-        self.depth = 0
         self._cover([*self.parts, *labels], levels or 1)
 
     def _cover(self, parts: Sequence["Node"], levels: int = 1) -> None:
@@ -98,7 +97,7 @@ class Block:
         return self.sections.get(section, [])
 
 
-def expression(tree: Any, near: Word) -> Node:
+def expression(tree: Any, near: Callable[[], Word]) -> Node:
     """The node for one of pyRDDLGym's tuples, whose operands are nodes already."""
     if isinstance(tree, Node):
         return tree
@@ -106,7 +105,7 @@ def expression(tree: Any, near: Word) -> Node:
     if isinstance(head, Word):
         return _operation(head, body)
     if head in ("number", "boolean"):
-        return Node("constant", near, [], body)
+        return Node("constant", near(), [], body)
     word, parts = body
     if head == "pvar_expr":
         return Node("name", word, parts or [])

@@ -109,7 +109,7 @@ class Drafts:
                 pass
             elif shortcut and (result := shortcut(*nodes)):
                 done[nodes] = result
-            elif (top := min(nodes, key=_rank)).children:
+            elif (top := min(nodes, key=_rank) if width > 1 else nodes[0]).children:
                 rank, arity, columns = top.rank, len(top.children), []
                 for node in nodes:
                     columns.append(node.children if node.rank == rank else (node,) * arity)

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from functools import cache
+from itertools import chain
 from typing import Any, NamedTuple
 
 from madd.base.variables import Variable
@@ -27,7 +28,7 @@ class Translated(NamedTuple):
 
     @classmethod
     def together(cls, parts: Iterable["Translated"]) -> "Translated":
-        return cls(*(tuple(each for own in field for each in own) for field in zip(*parts)))
+        return cls(*[tuple(chain.from_iterable(field)) for field in zip(*parts)])
 
 
 class Expansion(Translator):
@@ -78,7 +79,7 @@ class Expansion(Translator):
         for diagram in diagrams:
             groups.setdefault(diagram.variables, []).append(diagram)
         merged = (self._joined(symbol, *group) if group[1:] else group for group in groups.values())
-        return tuple(each for group in merged for each in group)
+        return tuple(chain.from_iterable(merged))
 
     def _join(self, symbol: str, *diagrams: Diagram) -> tuple[Diagram, ...]:
         neutral = int(symbol == "&")

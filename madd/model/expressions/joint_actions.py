@@ -1,7 +1,7 @@
 """The joint actions: assignments to the action atoms that the constraints allow in some state."""
 
 import math
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
@@ -91,10 +91,10 @@ class JointActions:
     def count(self) -> int:
         most = self._most
         cost = int(most < len(self._atoms))  # a maximum that cannot be passed is not tracked
-        layer = Counter({(self._root, most): 1} if self._needs[self._root] <= most else {})
+        layer = {(self._root, most): 1} if self._needs[self._root] <= most else {}
         for step, default in enumerate(self._defaults):
             work.spend(2 * len(layer), "counting actions")
-            above, layer = layer, Counter()
+            above, layer = layer, defaultdict(int)
             for (node, left), count in above.items():
                 for position, child in enumerate(self._children(node, step)):
                     rest = left - cost * (position != default)

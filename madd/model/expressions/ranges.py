@@ -2,16 +2,16 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from functools import cache, partial, reduce
+from functools import cache
 from numbers import Real
-from operator import add
 from typing import Any, NamedTuple
 
 from madd.meta.numbers import Expression, Number, divide
 from madd.model.expressions.terms import Term, memoised, values_of
-from madd.model.expressions.values import TESTS, Function, Undefined, outcomes
+from madd.model.expressions.values import CHAINS, TESTS, Function, Undefined, outcomes
 
 _HUGE = 1e100  # beyond this, floats may overflow
+_MONOTONE: dict[str, Function] = {"+": sum, "min": min, "max": max, "and": min, "or": max}
 
 
 class Range(NamedTuple):
@@ -41,14 +41,19 @@ def enclosures(
 
     def define(term: Term) -> Range:
         operator = term.operator
-        if not term.parts and operator != "unbounded":
+        if operator == "unbounded":
+            return enclosure(term, ())
+        if not term.parts:
             return TRUTH if term.type == "bool" else domain(term)
         parts = list(map(bounds, term.parts))
-        found, are_defined = enclosure(term, parts), all(part.is_defined for part in parts)
+        if term.type == "bool" and operator != "call" and parts.count(TRUTH) == len(parts):
+            return TRUTH  # most terms are of this kind
+        *_, opens, defined = zip(*parts)
+        found, are_defined = enclosure(term, parts), all(defined)
         if operator == "call" and not found.is_defined and (are_defined or not _is_tame(found)):
             return tabulated(term) or found
         if operator in TESTS or operator in ("and", "or"):
-            is_safe = not any(part.is_open for part in parts)
+            is_safe = not any(opens)
         else:
             is_safe = operator in ("if", "lookup", "auxiliary") or _is_tame(found)
         return found if are_defined and is_safe else found._replace(is_defined=False)
@@ -71,8 +76,8 @@ def enclosure(term: Term, parts: Sequence[Range]) -> Range:
     if operator == "call":
         rule = None if any(part.is_open for part in parts) else _RULES.get(term.tag.name)
         return (rule and rule(*parts)) or _results(term, parts)._replace(is_defined=False)
-    if operator in _ARITHMETIC:
-        return reduce(partial(_combined, operator), parts)
+    if operator in CHAINS:
+        return _chained(operator, *parts)
     if operator == "not":
         return Range(1 - parts[0].high, 1 - parts[0].low, True)
     if operator in TESTS:
@@ -131,7 +136,7 @@ def hull(values: Iterable[Any]) -> Range:
 def _quotient(above: Range, below: Range) -> Range | None:
     if below.low <= 0 <= below.high:
         return None
-    return _combined("*", above, Range(divide(1, below.high), divide(1, below.low)))
+    return _chained("*", above, Range(divide(1, below.high), divide(1, below.low)))
 
 
 def _rounded(x: Range) -> Range:
@@ -155,18 +160,13 @@ def _is_tame(found: Range) -> bool:
     return found.is_open or found.within(-_HUGE, _HUGE)
 
 
-def _times(a: Number, b: Number) -> Number:
-    return a * b if a and b else 0
-
-
-_ARITHMETIC: dict[str, Function] = {"+": add, "*": _times, "min": min, "max": max, "and": min, "or": max}
-
-
-def _combined(operator: str, a: Range, b: Range) -> Range:
-    if a.is_open or b.is_open:
-        return a if a.is_open else b
-    function, is_whole = _ARITHMETIC[operator], a.is_whole and b.is_whole
+def _chained(operator: str, *parts: Range) -> Range:
+    lows, highs, wholes, opens, _ = zip(*parts)
+    if any(opens):
+        return LABEL._replace(is_open=True)
     if operator != "*":
-        return Range(function(a.low, b.low), function(a.high, b.high), is_whole)
-    corners = [function(x, y) for x in a[:2] for y in b[:2]]
-    return Range(min(corners), max(corners), is_whole)
+        return Range(_MONOTONE[operator](lows), _MONOTONE[operator](highs), all(wholes))
+    corners = [1]
+    for low, high in zip(lows, highs):
+        corners = [x * y if x and y else 0 for x in (min(corners), max(corners)) for y in (low, high)]
+    return Range(min(corners), max(corners), all(wholes))

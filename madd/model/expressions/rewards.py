@@ -10,7 +10,7 @@ SMALL = 6  # a sum that mentions state atoms no more often than this is not mult
 
 def summands(term: Any) -> Iterator[Any]:
     for part in operands("+", term):
-        if type(part) is Term and part.operator == "*":
+        if type(part) is Term and part.operator == "*" and part.depth > 1:
             yield from _of_product(part)
         elif type(part) is Term and part.operator == "if" and any(map(_is_wide, part.parts)):
             yield from _of_cases(part)

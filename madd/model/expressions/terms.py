@@ -130,14 +130,19 @@ def chain(operator: str, parts: Iterable[Any]) -> Any:
             return absorbing
         elif part != neutral:
             constant = part if constant is neutral else function(constant, part)
-    if open_parts and all(type(part) is Undefined for part in open_parts):
+    if set(map(type, open_parts)) == {Undefined}:
         return open_parts[0]
     if constant != neutral or not open_parts:
         open_parts.append(constant)
-    while len(open_parts) > 1:
-        groups = (open_parts[i : i + FAN_OUT] for i in range(0, len(open_parts), FAN_OUT))
-        open_parts = [_term(operator, tuple(each)) if each[1:] else each[0] for each in groups]
-    return open_parts[0]
+    return _grouped(operator, open_parts)
+
+
+def _grouped(operator: str, parts: list[Any]) -> Any:
+    if len(parts) <= FAN_OUT:
+        return _term(operator, tuple(parts)) if len(parts) > 1 else parts[0]
+    return _grouped(
+        operator, [_grouped(operator, parts[i : i + FAN_OUT]) for i in range(0, len(parts), FAN_OUT)]
+    )
 
 
 def relation(operator: str, *parts: Any) -> Any:
@@ -206,7 +211,8 @@ def has_actions(term: Any) -> bool:
 
 def operands(operator: str, term: Any) -> Iterator[Any]:
     """The operands of a chain of one operator, however they are grouped. A long part that recurs stays whole."""
-    stack, seen = [term], set[Term]()
+    stack = [term]
+    seen: set[Term] = set()
     while stack:
         term = stack.pop()
         if type(term) is Term and term.operator == operator and term not in seen:

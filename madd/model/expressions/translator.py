@@ -128,8 +128,8 @@ class Translator:
             return self._draw(term)
         if operator in TESTS and operator != "not" and (capped := self._capped(term)):
             return apply(TESTS[operator], *capped)
-        if unary(term):
-            return self._composed(term)
+        if composed := self._composed(term):
+            return composed
         parts = [self._draft(part) for part in term.parts]
         if operator == "lookup":
             return self._looked_up(term.tag, *parts)
@@ -143,9 +143,10 @@ class Translator:
             return self._fold(parts, *CHAINS[operator])
         return apply(function_of(term), *parts)
 
-    def _composed(self, term: Term) -> Draft:
+    def _composed(self, term: Term) -> Draft | None:
         """A function of a function ... of one term, in a single pass over that term's draft."""
-        steps, key = list[Function](), list[Any]()
+        steps: list[Function] = []
+        key = []
         while len(steps) < SHALLOW and not (steps and term.operator in TESTS) and (inner := unary(term)):
             key.append((term.operator, term.tag, *[None if x is inner[0] else x for x in term.parts]))
             term, step = inner
@@ -156,7 +157,7 @@ class Translator:
                 value = step(value)
             return value
 
-        return self.drafts.apply(compute, self._draft(term), key=tuple(key))
+        return self.drafts.apply(compute, self._draft(term), key=tuple(key)) if steps else None
 
     def _looked_up(self, keys: Sequence[Any], subject: Draft, *entries: Draft) -> Draft:
         index = {key: i for i, key in enumerate(keys)}
