@@ -58,13 +58,13 @@ def chances(system, best, policy=None):
     first = next(s for s in _assignments() if system.value(system.initial, s))
     states, choices = [first], {}
     for state in states:
-        goes_on = not any(system.value(system.labels[name], state) for name in ("goal", "terminal"))
+        goes_on = not any(system.value(term, state) for term in (system.goal, system.terminal))
         choices[state] = definition.choices(system, state) if goes_on else {}
         if policy and goes_on:
             taken = policy.actions.index(policy(state))
             choices[state] = {taken: choices[state][taken]}
         states += {each.state for own in choices[state].values() for each in own} - set(states)
-    values = {state: float(system.value(system.labels["goal"], state)) for state in states}
+    values = {state: float(system.value(system.goal, state)) for state in states}
     for _ in range(10_000):
         before = dict(values)
         for state, own in choices.items():

@@ -9,7 +9,7 @@ from typing import Any
 
 from madd.meta.numbers import Number
 from madd.model.checked.networks import Networks, initial_network
-from madd.model.commands.posing import GOAL, REWARD, TERMINAL, measuring, posed, uncounted
+from madd.model.commands.posing import REWARD, measuring, posed, uncounted
 from madd.model.commands.properties import Filter, Measure, Property, operators
 from madd.model.commands.system import System
 from madd.model.deferred import Deferred, later, replace, restating
@@ -54,23 +54,25 @@ class CommandModel(MDP):
         names = [each for each in system.rewards if not each.startswith("#")]
         labels: Any = {each: Deferred(networks.condition, term) for each, term in system.labels.items()}
         variables, initial = tuple(system.states.values()), initial_network(system)
-        rewards = {
-            x: Reward(later(networks.sum, system.rewards[x]), _ActionRewards(networks, x)) for x in names
-        }
+        earned = {x: Reward(later(networks.sum, system.rewards[x]), _ByAction(networks, x)) for x in names}
         shell = cls(
-            name, variables, (), initial=initial, labels=labels, rewards=rewards, provenance=provenance
+            name, variables, (), initial=initial, labels=labels, rewards=earned, provenance=provenance
         )
         source = Original(system, networks, verify, next(iter(names), None))
-        commands = posed(system, None, 0, source.reward)
-        model: CommandModel = shell._with(source, commands, parameters=dict(system.parameters))
+        model: CommandModel = shell._with(
+            source, posed(system, source.reward), parameters=dict(system.parameters)
+        )
         return model
 
     def _with(self, source: Original, commands: System, **changes: Any) -> "CommandModel":
         """The model whose diagrams are those of these posed commands."""
         networks = Networks(commands, cache(lambda: source.verify(model)))
         is_counting = len(commands.states) > len(source.system.states)
-        dynamics, goal = networks if is_counting else source.networks, commands.labels.get(GOAL)
-        terminal = commands.labels.get(TERMINAL, 0)
+        dynamics, goal, terminal = (
+            networks if is_counting else source.networks,
+            commands.goal,
+            commands.terminal,
+        )
         if tuple(commands.states.values()) != self.variables:
             changes |= {"variables": tuple(commands.states.values()), "initial": initial_network(commands)}
         changes |= {
@@ -86,8 +88,7 @@ class CommandModel(MDP):
     def plain(self) -> "CommandModel":
         """The model without any goal, reward or counter."""
         assert self.source
-        commands = posed(self.source.system, None, 0, None)
-        return self._with(self.source, commands, query=Query(objective="reward"))
+        return self._with(self.source, posed(self.source.system), query=Query(objective="reward"))
 
     def starting(self, states: Any) -> "CommandModel":
         """The model whose initial states are those that satisfy this term."""
@@ -175,14 +176,15 @@ class CommandModel(MDP):
         is_cost = asked.objective == "goal-cost"
         if asked.goal is None and asked.reward is None and is_cost == (self.objective == "goal-cost"):
             return self if changes["query"] == self.query else replace(self, **changes)
-        goal, terminal = commands.labels.get(GOAL), commands.labels.get(TERMINAL, 0)
+        goal, terminal = commands.goal, commands.terminal
         if asked.goal is not None:
             goal, terminal = self._condition(asked.goal), 0
         elif len(commands.states) > len(source.system.states):
             raise InputError(
                 "a property with a bound on a reward cannot be given another reward or objective"
             )
-        commands = posed(source.system, goal, terminal, source.reward, source.earning, -1 if is_cost else 1)
+        sign = -1 if is_cost else 1
+        commands = posed(source.system, source.reward, source.earning, sign, goal=goal, terminal=terminal)
         own = replace(changes["query"], property=None)
         return self._with(replace(source, measure=None), commands, goal_reward=0, query=own)
 
@@ -205,10 +207,8 @@ class CommandModel(MDP):
         assert self.source
         tag = found.term.tag if type(found.term) is Term else None
         if type(tag) is Filter and tag.states is self.source.system.initial and type(tag.values) is Term:
-            is_the_mean = tag.function == "avg" or (
-                self.initial_state is not None and tag.function != "count"
-            )
-            tag = tag.values.tag if is_the_mean else None
+            is_alone = self.initial_state is not None and tag.function != "count"
+            tag = tag.values.tag if is_alone or tag.function == "avg" else None
         return tag if type(tag) is Measure and not tag.operators else None
 
     def is_listable(self, budget: float) -> bool:
@@ -219,13 +219,13 @@ class CommandModel(MDP):
     def earning(self, step: int | None, goal_reward: Number) -> MDP:
         if not (self.source and self.commands):
             return super().earning(step, goal_reward)
-        commands = self.commands if step is None else _paying(self.commands, None, step, 1)
+        commands = self.commands if step is None else posed(self.commands, earning=step)
         return self._with(self.source, commands, goal_reward=goal_reward)
 
     def negated(self) -> MDP:
         if not (self.source and self.commands):
             return super().negated()
-        return self._with(self.source, _paying(self.commands, REWARD, 0, -1), goal_reward=-self.goal_reward)
+        return self._with(self.source, posed(self.commands, REWARD, sign=-1), goal_reward=-self.goal_reward)
 
     def closed(self, given: Mapping[str, Number]) -> MDP:
         if not (self.source and self.commands):
@@ -233,7 +233,7 @@ class CommandModel(MDP):
         return self._remade(self.source.system.closed(given), self.commands.closed(given))
 
 
-class _ActionRewards(UserDict[str, Sum]):
+class _ByAction(UserDict[str, Sum]):
     """What each action earns of a reward. It is made when it is first read."""
 
     def __init__(self, networks: Networks, name: str) -> None:
@@ -245,8 +245,3 @@ class _ActionRewards(UserDict[str, Sum]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return dict, (self.data,)
-
-
-def _paying(commands: System, reward: str | None, earning: Any, sign: int) -> System:
-    """A posed system with the same goal, and another reward."""
-    return posed(commands, commands.labels.get(GOAL), commands.labels.get(TERMINAL, 0), reward, earning, sign)

@@ -17,14 +17,17 @@ from madd.model.expressions.values import Undefined
 from madd.model.query import Query
 from madd.runtime.errors import InputError
 
-GOAL, TERMINAL, REWARD = "goal", "terminal", "reward"  # all that a posed system names
+REWARD = "reward"  # the only one that a posed system has
 _MOST_COUNTED = 2**31 - 2
 
 
 def posed(
-    system: System, goal: Any, terminal: Any, reward: str | None, earning: Any = 0, sign: int = 1
+    system: System, reward: str | None = None, earning: Any = 0, sign: int = 1, **endings: Any
 ) -> System:
-    """The system whose reward is `sign` times its own of this name, and the term `earning` in each state."""
+    """The system whose reward is `sign` times its own of this name, and the term `earning` in each state.
+
+    `endings` may give it another `goal` and `terminal`.
+    """
 
     def kept(rewards: Rewards) -> Rewards:
         return {REWARD: chain("*", [rewards[reward], sign])} if reward and reward in rewards else {}
@@ -35,8 +38,7 @@ def posed(
 
     changed = tuple(replace(x.map(command), rewards=kept(x.rewards)) for x in system.synchronisations)
     earned = chain("+", [*kept(system.rewards).values(), chain("*", [earning, sign])])
-    labels = {} if goal is None else {GOAL: goal, TERMINAL: terminal}
-    return replace(system, synchronisations=changed, labels=labels, rewards={REWARD: earned})
+    return replace(system, synchronisations=changed, rewards={REWARD: earned}, **endings)
 
 
 def measuring(system: System, measure: Measure) -> tuple[System, Query]:
@@ -51,18 +53,18 @@ def measuring(system: System, measure: Measure) -> tuple[System, Query]:
             system, is_enough, is_over = _bounded(system, name, [x for x in others if x.reward == name])
             goal = chain("and", [goal, is_enough, relation("not", is_over)])
             terminal = chain("or", [terminal, is_over])
-        system, objective = posed(system, goal, terminal, None), "goal-probability"
+        system, objective = posed(system, goal=goal, terminal=terminal), "goal-probability"
     elif measure.kind == "reach":
-        system, objective = posed(system, measure.goal, 0, reward, earning, -1), "goal-cost"
+        system, objective = posed(system, reward, earning, -1, goal=measure.goal), "goal-cost"
     elif measure.kind == "instant":
         earning = earning if reward is None else system.rewards[reward]
         system, steps = _counting(system, None, int(horizon), 1)
-        system = posed(system, None, 0, None, cases([relation("==", steps, horizon), earning, 0]))
+        system = posed(system, None, cases([relation("==", steps, horizon), earning, 0]))
         horizon += 1
     elif others:
         raise InputError("a cumulative reward takes a bound on its steps only, as in C<=10")
     else:
-        system = posed(system, None, 0, reward, earning)
+        system = posed(system, reward, earning)
     return system, Query(objective=objective, direction=measure.direction, horizon=horizon, discount=1)
 
 
@@ -93,7 +95,9 @@ def uncounted(system: System, measure: Measure) -> System | None:
     [(order, _, name)] = measure.bounds
     if name is None or order[0] == ">" or not _is_certain(system, name):
         return None
-    return posed(system, measure.goal, relation("not", measure.hold), name, 0, _scale(system, name))
+    return posed(
+        system, name, 0, _scale(system, name), goal=measure.goal, terminal=relation("not", measure.hold)
+    )
 
 
 def _is_certain(system: System, name: str) -> bool:

@@ -135,6 +135,8 @@ class System:
     rewards: Rewards = field(default_factory=dict)  # names every reward, with 0 if states earn none of it
     parameters: Mapping[str, Number] = field(default_factory=dict)  # open constants, with present values
     properties: Properties | None = None
+    goal: Any = None  # of the question that has been posed, if it has one
+    terminal: Any = 0  # where else the question's episodes end
 
     @cached_property
     def first_actions(self) -> tuple[int, ...]:
@@ -217,7 +219,9 @@ class System:
                     yield Fault(happens, f"the update sets '{self.states[atom]}' to ", term, ending)
 
     def check(self, state: Sequence[Any]) -> None:
-        """Raises InputError, with the place and the state, if a command or a reward is at fault there."""
+        """Raises InputError, with the place and the state, if something that a step needs is at fault there."""
+        if self.value(self.goal or 0, state) or self.value(self.terminal, state):
+            return
         rewards = list(self.rewards.values())
         for own in (each for each in self.synchronisations if self.value(each.enabled, state)):
             rewards += own.rewards.values()

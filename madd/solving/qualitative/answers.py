@@ -11,7 +11,6 @@ from madd.base.cudd.sets import BDD, DOING
 from madd.base.structure import Indices
 from madd.meta.circuit import Vector
 from madd.meta.diagram import Diagram
-from madd.model.commands.posing import GOAL, TERMINAL
 from madd.model.functions import NO_ACTION, DiagramFunction
 from madd.model.problem import Problem
 from madd.policies.policy import Policy, ValueFunction
@@ -33,8 +32,8 @@ def solve_qualitatively(problem: Problem) -> Solution:
     assert system
     space = SymbolicSpace(system)
     encoding, initial = space.encoding, space.initial
-    goal = encoding.where(system.labels[GOAL])
-    going = ~(goal | encoding.where(system.labels.get(TERMINAL, 0)))
+    goal = encoding.where(system.goal)
+    going = ~(goal | encoding.where(system.terminal))
     reached = space.reachable(going, prove_size)
     space.verify(reached, going)
     analysis = Analysis(space, reached, going, goal)

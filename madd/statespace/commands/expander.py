@@ -28,10 +28,10 @@ _PER_STATE, _PER_EDGE = 0.06, 0.03  # units of counted work
 def _helper() -> Iterator[Callable[..., Any]]:
     """Submits jobs to a thread under the caller's limits. One that still runs when the block ends is called off."""
     with limits.until((over := Event()).is_set):
-        context = copy_context()
+        run: Callable[..., Any] = copy_context().run
     with ThreadPoolExecutor(1) as pool:
         try:
-            yield lambda *job: pool.submit(context.run, *job)
+            yield lambda *job: pool.submit(run, *job)
         finally:
             over.set()
 

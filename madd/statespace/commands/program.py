@@ -12,7 +12,7 @@ from madd.base.structure import Indices
 from madd.meta.knowledge_base import cache
 from madd.meta.knowledge_base.validation import Fit, require
 from madd.meta.numbers import Number
-from madd.model.commands.posing import GOAL, REWARD, TERMINAL
+from madd.model.commands.posing import REWARD
 from madd.model.commands.system import System, ends
 from madd.model.states import state_of
 from madd.runtime import limits
@@ -66,7 +66,7 @@ class Program:
         self.rewards: Sequence[Number] = self._numbers.rewards
         entries = Entries(fields, layout.width, self._memo, self._numbers)
 
-        guards = [system.labels.get(name, 0) for name in (GOAL, TERMINAL)]
+        guards = [system.goal or 0, system.terminal]
         rows, most = [[NO_ENTRY, NO_ENTRY, label - LABELS, 0, 1, 0] for label in range(LABELS)], 1
         for number, (each, first) in enumerate(zip(system.synchronisations, system.first_actions)):
             stride, shared = 0 if system.is_chain else each.width, each.rewards.get(REWARD, 0)
@@ -126,11 +126,9 @@ class Program:
 
     def refuse(self, key: Keys) -> NoReturn:
         """Raise the error for the state in which the machine code has met a fault."""
-        system, state = self._system, list(state_of(self.variables, self.layout.unpack(key)[0]).values())
-        for label in system.labels.values():
-            system.value(label, state)
-        system.check(state)
-        raise system.error("a command has an undefined value", state)
+        state = list(state_of(self.variables, self.layout.unpack(key)[0]).values())
+        self._system.check(state)
+        raise self._system.error("a command has an undefined value", state)
 
     def successors(self, keys: Keys) -> Piece:
         """The piece of just these states, with the keys of their successors."""

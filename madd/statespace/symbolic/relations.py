@@ -174,9 +174,9 @@ class SymbolicSpace:
         return reached
 
     def verify(self, states: BDD, going: BDD) -> None:
-        """Raise the error for an undefined label, or for a command that is at fault in a state that goes on."""
+        """Raise the error for an undefined ending, or for a command that is at fault in a state that goes on."""
         encoding, system = self.encoding, self.system
-        for term in system.labels.values():
+        for term in system.goal, system.terminal:
             if culprits := states & encoding.undefined(term):
                 system.value(term, encoding.any_of(culprits))
         going, suspects = states & going, [encoding.undefined(command.guard) for command in system.commands]
