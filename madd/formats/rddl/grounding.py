@@ -12,6 +12,7 @@ from madd.model.expressions.terms import (
     Type,
     atom,
     auxiliary,
+    has_actions,
     is_random,
     operands,
     substitution,
@@ -66,7 +67,7 @@ class Grounding:
         self.actions = [x for x in self._atoms.values() if x.operator == "action"]
         self.ordered = self._order()
         self.states = [x for x in self.ordered if x.operator == "state"]
-        self._expressions = Expressions(instance, self._atom)
+        self.expressions = Expressions(instance, self._atom)
         self._definitions: dict[Fluent, tuple[Word, list[Word], Code, int]] = {}
         self._defined: dict[tuple[Fluent, Objects], Any] = {}
         self._depth = 0  # of the cpfs that are being ground, each for the one before
@@ -107,9 +108,9 @@ class Grounding:
                 raise word.error(arity_reason(fluent, len(variables)))
             if len(set(variables)) < len(variables):
                 raise word.error(f"the cpf of '{fluent.name}' binds a variable twice")
-            type_named = self._expressions.type_named
+            type_named = self.expressions.type_named
             scope = dict(zip(variables, map(type_named, fluent.parameters)))
-            code = self._expressions.expect(cpf.expr, scope, type_named(fluent.type))
+            code = self.expressions.expect(cpf.expr, scope, type_named(fluent.type))
             self._definitions[fluent] = word, variables, code, cpf.expr.depth + 1
         for fluent in self.instance.of_kind(*_DEFINED):
             if fluent not in self._definitions:
@@ -118,10 +119,6 @@ class Grounding:
             raise domain.name.error(f"domain '{domain.name}' has no reward")
         for root in (domain.sections["reward"], *(cpf.expr for cpf in domain.listed("cpfs"))):
             self._observed |= {node.word[:-1] for node in root.walk() if node.word[-1:] == "'"}
-
-    @property
-    def has_tails(self) -> bool:
-        return self._expressions.has_tails
 
     def _atom(self, fluent: Fluent, primed: bool, objects: Objects) -> Any:
         key = fluent, objects
@@ -153,16 +150,18 @@ class Grounding:
 
     def reward(self) -> Any:
         node = self.instance.domain.sections["reward"]
-        return self._expressions.expect(node, {}, "real")({})
+        return self.expressions.expect(node, {}, "real")({})
 
     def condition(self, node: Node, may_test_actions: bool = True) -> Any:
         for each in node.walk():
             if each.kind == "name" and each.word[-1] == "'":
                 raise each.word.error(f"a condition cannot mention the next value {each.word}")
-        term = self._expressions.expect(node, {}, "bool")({})
-        if is_random(term) or (self.has_tails and any(x.operator == "unbounded" for x in subterms(term))):
+        term = self.expressions.expect(node, {}, "bool")({})
+        if is_random(term) or (
+            self.expressions.has_tails and any(x.operator == "unbounded" for x in subterms(term))
+        ):
             raise node.word.error("a condition cannot be random")
-        if not may_test_actions and type(term) is Term and term.actions:
+        if not may_test_actions and has_actions(term):
             raise node.word.error("a condition on states cannot mention an action")
         return term
 

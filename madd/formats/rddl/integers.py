@@ -41,7 +41,7 @@ class Integers:
         on_states = [each for each in constraints if type(each) is Term and not each.actions]
         _tighten(self._bounds, (atom for atom in integers if not atom.actions), invariants + on_states)
         _tighten(self._bounds, (atom for atom in integers if atom.actions), constraints)
-        self.spilling = {*spilling, *(self._outgrown() if grounding.has_tails else ())}
+        self.spilling = {*spilling, *(self._outgrown() if grounding.expressions.has_tails else ())}
         for atom in self.spilling:
             self._bounds[atom] = self._bounds[atom][0] - 1, self._bounds[atom][1] + 1
         self.exceeded: set[Term] = set()  # the atoms that some CPT takes out of their bounds

@@ -4,7 +4,6 @@ import math
 from collections.abc import Set
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
 
 from madd.formats.rddl.grounding import Grounding
 from madd.formats.rddl.integers import Integers, Moves
@@ -16,7 +15,15 @@ from madd.model.expressions.drafts import Drafts
 from madd.model.expressions.joint_actions import JointActions, count_joint_actions
 from madd.model.expressions.rewards import summands
 from madd.model.expressions.tails import cut
-from madd.model.expressions.terms import Specialiser, Term, chain, draws, has_actions, relation, subterms
+from madd.model.expressions.terms import (
+    Specialiser,
+    Term,
+    chain,
+    draws,
+    has_actions,
+    relation,
+    users_in,
+)
 from madd.model.expressions.translator import Translator
 from madd.model.mdp import MDP
 from madd.model.provenance import Provenance
@@ -43,7 +50,7 @@ class GroundTask:
         self.integers = Integers(grounding, list(self.invariants), list(self.constraints), spilling)
         effects = {atom: self.integers.next_value(atom) for atom in grounding.states}
         reward = grounding.reward()
-        if grounding.has_tails:
+        if grounding.expressions.has_tails:
             values = [(term, f"the next value of '{atom.tag.name}'") for atom, term in effects.items()]
             finite = cut(values, [reward], self.integers.enclosing(), instance.parameters)
             effects, reward = {atom: finite(term) for atom, term in effects.items()}, finite(reward)
@@ -116,15 +123,10 @@ class GroundTask:
     @cached_property
     def steered(self) -> set[Term]:
         """The terms within the invariants and the cpfs that some action influences, now or in later steps."""
-        users: dict[Any, list[Term]] = {}
-        seen = set[Term]()
-        for atom in self.grounding.states:
-            users.setdefault(self.integers.next_value(atom), []).append(atom)
-        for root in (*users, *self.invariants):
-            for term in subterms(root, seen):
-                seen.add(term)
-                for part in term.parts:
-                    users.setdefault(part, []).append(term)
+        following = {atom: self.integers.next_value(atom) for atom in self.grounding.states}
+        users = users_in([*following.values(), *self.invariants])
+        for atom, term in following.items():
+            users.setdefault(term, []).append(atom)
         return reachable(self.grounding.actions, lambda term: users.get(term, ()))
 
     def moves(self, drafts: Drafts) -> Moves:

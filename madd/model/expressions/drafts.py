@@ -74,6 +74,9 @@ class Drafts:
         self._credit -= spare
         try:
             yield
+        except TooLarge:
+            self._computed, self._results = {}, 0  # which are mostly of parts that nobody will ask for again
+            raise
         finally:
             self._credit += spare
 

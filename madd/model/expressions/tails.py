@@ -7,7 +7,6 @@ thus replaced by its mean.
 
 import math
 from bisect import bisect_left
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -17,7 +16,15 @@ from typing import Any
 from madd.meta.numbers import Expression, Number, divide
 from madd.model.expressions.functions import named
 from madd.model.expressions.ranges import Range, enclosure, live_parts
-from madd.model.expressions.terms import Term, auxiliary, call, memoised, rebuilt, subterms, unbounded_draw
+from madd.model.expressions.terms import (
+    Term,
+    auxiliary,
+    call,
+    memoised,
+    rebuilt,
+    unbounded_draw,
+    users_in,
+)
 from madd.model.expressions.values import Function, mixture
 from madd.runtime import limits
 from madd.runtime.errors import InputError, Place
@@ -90,13 +97,8 @@ class _Analysis:
 
     def __init__(self, roots: Mapping[Any, tuple[int, str]], bounds: Callable[[Any], Range]) -> None:
         self._roots, self._bounds, self._means = roots, bounds, set[Term]()
-        self._users: dict[Any, list[Term]] = defaultdict(list)
-        self._order: dict[Term, int] = {}
-        for root in roots:
-            for term in subterms(root, self._order):
-                self._order[term] = len(self._order)
-                for part in term.parts:
-                    self._users[part].append(term)
+        self._users = users_in(roots)
+        self._order = {term: i for i, term in enumerate(self._users)}
         self.draws = [term for term in self._order if term.operator == "unbounded"]
 
     def ends(self, draw: Term) -> tuple[int, int, bool] | None:

@@ -236,6 +236,16 @@ def subterms(term: Any, known: Container[Term] = (), depth: int = 0) -> Iterator
             stack.extend((part, False) for part in reversed(term.parts))
 
 
+def users_in(roots: Iterable[Any]) -> dict[Term, list[Term]]:
+    """Every term within the roots, after its parts, with the terms that it is a part of."""
+    users: dict[Term, list[Term]] = {}
+    for term in (each for root in roots for each in subterms(root, users)):
+        users[term] = []
+        for part in filter(users.__contains__, term.parts):
+            users[part].append(term)
+    return users
+
+
 def draws(term: Any) -> list[Term]:
     """The auxiliary terms within a term."""
     return [each for each in subterms(term) if each.operator == "auxiliary"]
@@ -276,9 +286,10 @@ def rebuilt(term: Term, evaluate: Function) -> Any:
 
 
 def function_of(term: Term) -> Function:
-    """What a call or a test computes from its operands' values."""
-    function: Function = term.tag.function if term.operator == "call" else TESTS[term.operator]
-    return function
+    """What a call or a test computes from its operands' values, or a chain from two of them."""
+    return (
+        term.tag.function if term.operator == "call" else TESTS.get(term.operator) or CHAINS[term.operator][0]
+    )
 
 
 def unary(term: Term) -> tuple[Term, Function] | None:
@@ -295,7 +306,7 @@ def unary(term: Term) -> tuple[Term, Function] | None:
     if operator == "lookup":
         table = dict(zip(term.tag, after))
         return parts[0], lifted(lambda key: table.get(key, after[-1]))
-    function = CHAINS[operator][0] if operator in CHAINS else function_of(term)
+    function = function_of(term)
     if operator in CHAINS and len(parts) > 2:
         return parts[places[0]], lambda value: reduce(function, (*before, value, *after))
     return parts[places[0]], lambda value: function(*before, value, *after)

@@ -13,8 +13,8 @@ import numpy as np
 from madd.base.structure import Indices
 from madd.meta.circuit import Vector, offsets
 from madd.meta.operators import objects, operator_named
-from madd.model.expressions.terms import Term, memoised, unary
-from madd.model.expressions.values import CHAINS, TESTS, Function, Undefined
+from madd.model.expressions.terms import Term, function_of, memoised, unary
+from madd.model.expressions.values import Function, Undefined
 from madd.model.matrices import INDEX
 from madd.runtime import limits
 
@@ -99,18 +99,18 @@ def evaluator(count: int, atoms: Mapping[Term, Column]) -> Callable[[Any], Colum
                 result = _selected([1], test, then, result)
             return result
         if operator == "call":
-            return _computed(term.tag.function, *parts)
-        return reduce(partial(_binary, operator), parts)
+            return _computed(function_of(term), *parts)
+        return reduce(partial(_binary, term), parts)
 
     zeros = np.zeros(count, INDEX)
     evaluate = memoised(define, lambda constant: Column.of(zeros[:0], [constant])._replace(codes=zeros))
     return evaluate
 
 
-def _binary(operator: str, a: Column, b: Column) -> Column:
+def _binary(term: Term, a: Column, b: Column) -> Column:
     if object in (a.values.dtype, b.values.dtype):
-        return _computed(TESTS.get(operator) or CHAINS[operator][0], a, b)
-    ufunc = operator_named(operator).on_floats
+        return _computed(function_of(term), a, b)
+    ufunc = operator_named(term.operator).on_floats
     if len(a.values) * len(b.values) <= len(a.codes):
         return Column.of(a.codes * len(b.values) + b.codes, ufunc(a.values[:, None], b.values).ravel())
     return Column.of(np.arange(len(a.codes)), ufunc(a.values[a.codes], b.values[b.codes]))
