@@ -79,6 +79,20 @@ class _Block:
     goods: list[Any]  # the functions of the state that have a price
     amounts: Vector  # by row and good
 
+    def respond(self, prices: Vector, fees: Vector, bought: Vector, acted: Vector, discount: float) -> float:
+        """The most that it can earn at these `prices` by good and step, and `fees` by case and step.
+
+        It adds to `bought` and `acted` the expected goods and cases of a policy that earns this.
+        """
+        (cases, states, rows), steps = self.chances.shape, prices.shape[1]
+        values, mass = np.zeros((2, steps + 1, states))
+        mass[0] = self.start
+        scratch = values, mass, np.empty((cases + 1, rows)), np.empty((steps, states, 2), int)
+        tables = self.chances, self.rewards, self.amounts, prices.T @ self.amounts.T
+        arguments = *tables, fees, bought, acted, discount, *scratch
+        _BEST_RESPONSE.compiled(*arguments)(*arguments)  # type: ignore[misc]
+        return float(mass[0] @ values[0])
+
 
 def _totals(factors: Factors, start: DBN, steps: int, discount: float, budget: float) -> Iterator[float]:
     """What the blocks and the master earn in so many steps, at the prices of each round in turn.
@@ -113,9 +127,7 @@ def _totals(factors: Factors, start: DBN, steps: int, discount: float, budget: f
         slopes[cases[:, offers.argmax(axis=0)], np.arange(steps)] = -1
         total = float((offers.max(axis=0) * weights).sum())
         for b, own, acts in zip(blocks, places, places[len(blocks) :]):
-            arrays = b.chances, b.rewards, b.start, b.amounts, prices[own].T @ b.amounts.T
-            arguments = *arrays, prices[acts], slopes[own], slopes[acts], discount
-            total += _BEST_RESPONSE.compiled(*arguments)(*arguments)  # type: ignore[misc]
+            total += b.respond(prices[own], prices[acts], slopes[own], slopes[acts], discount)
         magnitude = np.abs(prices).sum() + steps * (len(blocks) * unit + np.abs(bonus).max())
         yield total + _ROUNDING * (abs(total) + float(magnitude))
         balance(slopes)
@@ -230,58 +242,53 @@ def _row_products(one: Vector, other: Vector) -> Vector:
 def _best_response(
     chances: Any,
     rewards: Any,
-    start: Any,
     amounts: Any,
     paid: Any,
     fees: Any,
     bought: Any,
     acted: Any,
     discount: float,
-) -> float:
-    """The most that a block can earn, if it is also `paid` by step and row, and gets `fees` by case and step.
-
-    It adds to `bought` and `acted` the expected goods and cases of a policy that earns this.
-    """
+    values: Any,
+    mass: Any,
+    worth: Any,
+    picks: Any,
+) -> None:
+    """Backward induction `picks` a row and a case for each step and state. Then the `mass` flows along those."""
     cases, states, rows = chances.shape
-    steps, width = len(paid), rows // states
-    values, worth, best = np.zeros(states), np.empty((cases, rows)), np.empty(rows)
-    picks = np.zeros((steps, states, 2), np.int64)
+    steps, width, best = len(paid), rows // states, worth[cases]
     for t in range(steps - 1, -1, -1):
         for case in range(cases):
             fee = fees[case, t]
             for row in range(rows):
                 worth[case, row] = rewards[case, row] + paid[t, row] + fee
             for state in range(states):
-                later = discount * values[state]
+                later = discount * values[t + 1, state]
                 for row in range(rows):
                     worth[case, row] += chances[case, state, row] * later
             for row in range(rows):
                 best[row] = max(best[row], worth[case, row]) if case else worth[case, row]
         for state in range(states):
-            top, own = -np.inf, best[state * width : (state + 1) * width]
-            for i in range(width):
-                if own[i] > top:
-                    top, picks[t, state, 0] = own[i], state * width + i
-            while worth[picks[t, state, 1], picks[t, state, 0]] < top:
-                picks[t, state, 1] += 1
-            values[state] = top
-    mass, total = start.copy(), 0.0
-    if not mass.any():
-        mass[values.argmax()] = 1
-    for state in range(states):
-        total += mass[state] * values[state]
-    for t in range(steps):
-        following = np.zeros(states)
+            top, row, case = -np.inf, 0, 0
+            for i in range(state * width, (state + 1) * width):
+                if best[i] > top:
+                    top, row = best[i], i
+            while worth[case, row] < top:
+                case += 1
+            values[t, state], picks[t, state, 0], picks[t, state, 1] = top, row, case
+    if not mass[0].any():
+        finest = 0
         for state in range(states):
-            if mass[state] > 0:
-                row, case = picks[t, state, 0], picks[t, state, 1]
-                acted[case, t] += mass[state]
+            finest = state if values[0, state] > values[0, finest] else finest
+        mass[0, finest] = 1
+    for t in range(steps):
+        for state in range(states):
+            if mass[t, state] > 0:
+                row, case, share = picks[t, state, 0], picks[t, state, 1], mass[t, state]
+                acted[case, t] += share
                 for good in range(len(bought)):
-                    bought[good, t] += mass[state] * amounts[row, good]
+                    bought[good, t] += share * amounts[row, good]
                 for other in range(states):
-                    following[other] += mass[state] * chances[case, other, row]
-        mass = following
-    return total
+                    mass[t + 1, other] += share * chances[case, other, row]
 
 
 _BEST_RESPONSE = Loop(_best_response)
