@@ -134,7 +134,7 @@ class Layers:
         for turn in range(_RELAXATIONS):
             limits.check("laying out a figure")
             for row, packed in list(zip(self.rows, offsets))[:: -1 if turn % 2 else 1]:
-                pulls = [_pull(item, straighten=turn >= _RELAXATIONS // 2) for item in row]
+                pulls = map(_pull, row)
                 slack = _rising([(x - offset, weight) for (x, weight), offset in zip(pulls, packed)])
                 for item, offset, shift in zip(row, packed, slack):
                     item.position = offset + shift
@@ -206,13 +206,11 @@ def _swap(row: list[Item]) -> int:
     return swaps
 
 
-def _pull(item: Item, straighten: bool) -> tuple[float, float]:
+def _pull(item: Item) -> tuple[float, float]:
     """Where its links would have an item, and how hard they pull."""
     total, moment = 1e-6, 1e-6 * item.position
     for other in item.above + item.below:
         weight = 1.0 + item.passing + other.passing
-        if straighten and item.passing and other.passing:  # nearly straight pieces snap into line
-            weight += 60 / (0.5 + abs(item.position - other.position))
         total += weight
         moment += weight * other.position
     return moment / total, total
