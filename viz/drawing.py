@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from itertools import repeat
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -66,12 +67,8 @@ def picture_of(thing: Any, options: Mapping[str, Any], accepted: set[str]) -> Sc
             f"cannot draw this {type(thing).__name__}; expected a diagram, an ABR, a model, a solution, "
             "a sweep, a long run, a comparison, a trace, a plan's result, or a list of these"
         )
-    named = (
-        [(str(x), y) for x, y in thing.items()] if isinstance(thing, Mapping) else [(None, y) for y in thing]
-    )
-    return canvas.side_by_side(
-        [picture_of(part, options, accepted) for _, part in named], [x for x, _ in named]
-    )
+    titles, parts = (map(str, thing), thing.values()) if isinstance(thing, Mapping) else (repeat(None), thing)
+    return canvas.side_by_side([picture_of(part, options, accepted) for part in parts], titles)
 
 
 def _is_split(thing: Any) -> bool:

@@ -102,9 +102,8 @@ def explore(
         with suppress(_TooLarge):
             return System(model, actions, max_states, omission).reach(first, others)
     if steps is not None and (plan := [step.action for step in steps[1:]]):
-        system = System(
-            model, list(dict.fromkeys(plan)), max_states, "Only the states and arrows that the plan can take."
-        )
+        omission = "Only the states and arrows that the plan can take."
+        system = System(model, list(dict.fromkeys(plan)), max_states, omission)
         system.start(here)
         with suppress(_TooLarge):
             for before, action in zip(steps, plan):

@@ -52,26 +52,22 @@ class Board:
     def __init__(self, system: System, beliefs: Sequence[Masses], losses: Sequence[Masses]) -> None:
         self._model, self._beliefs, self._losses = (model := system.model), beliefs, losses
         labels = {state: model.vocabulary.labels(state) for state in system.depths}
-        common = (
-            set() if model.is_explicit or len(labels) == 1 else set.intersection(*map(set, labels.values()))
-        )
+        common = set.intersection(*map(set, labels.values())) if len(labels) > 1 else set()
+        common, nothing = (set(), []) if model.is_explicit else (common, ["∅"])
         self._names: dict[State, list[Label]] = {}
         for state, own in labels.items():
-            atoms = text.wrap((p for p in own if p not in common), 20, 8) or ["∅"] * (not model.is_explicit)
-            name = (
-                [Label(text.shorten(model.vocabulary.state(state)), 0, 0, bold=True)]
-                if model.is_explicit
-                else []
-            )
-            self._names[state] = name + [Label(line, 0, 0, text.SMALL) for line in atoms]
+            atoms = text.wrap((p for p in own if p not in common), 20, 8) or nothing
+            self._names[state] = [Label(line, 0, 0, text.SMALL) for line in atoms]
+            if model.is_explicit:
+                self._names[state].insert(
+                    0, Label(text.shorten(model.vocabulary.state(state)), 0, 0, bold=True)
+                )
         self.notes = text.wrap(sorted(common), 70)
         self.notes[:1] = [f"True everywhere: {line}" for line in self.notes[:1]]
         self.notes += [system.omission] if system.omission else []
         if set(system.actions) < set(model.actions):
             self.notes.append(f"Arrows for {len(system.actions):,} of {len(model.actions):,} actions.")
-        self._arrows = [
-            arrow for pair, moves in system.moves.items() for arrow in _arrows(system, pair, moves)
-        ]
+        self._arrows = [arrow for pair in system.moves for arrow in _arrows(system, pair)]
         self._boxes: dict[State, Box] = {}
         self._extents: dict[State, Box] = {}  # each box together with its self-loops
         self._lay_out(system.depths)
@@ -86,10 +82,8 @@ class Board:
 
     def _lay_out(self, depths: Mapping[State, int]) -> None:
         between = [arrow for arrow in self._arrows if arrow.source != arrow.target]
-        columns, degrees = (
-            _columns(depths, between),
-            Counter(s for each in between for s in (each.source, each.target)),
-        )
+        columns = _columns(depths, between)
+        degrees = Counter(state for arrow in between for state in (arrow.source, arrow.target))
         layers, items, shapes = Layers(2 * max(columns.values()) + 2), {}, {}
         for state, column in columns.items():
             loops = [arrow for arrow in self._arrows if arrow.source == arrow.target == state]
@@ -100,9 +94,7 @@ class Board:
             widths = [line.box.width + 10 for lines in versions for line in lines]
             width = max(widths + [sum(arrow.width + 8 for arrow in side) for side in sides if side[1:]])
             height = max(max(map(len, versions)) * text.SMALL_LINE + 11, 3.5 * degrees[state] + 12)
-            over, under = (
-                max((_LOOP + 2 + x.height for x in side), default=0) + height / 2 for side in sides
-            )
+            over, under = (height / 2 + max((_LOOP + 2 + x.height for x in own), default=0) for own in sides)
             span = max([width, *(arrow.width for arrow in loops)])
             items[state] = layers.add(2 * column, over + _CLEARANCE, under + _CLEARANCE, span, height - 14)
             shapes[state] = width, height, sides
@@ -111,9 +103,8 @@ class Board:
         for state, (width, height, sides) in shapes.items():
             x, y, half = (item := items[state]).middle, item.position, item.depth / 2
             self._boxes[state] = box = Box.around(x, y, width, height)
-            self._extents[state] = Box(
-                x - half, y - item.before + _CLEARANCE, x + half, y + item.after - _CLEARANCE
-            )
+            top, bottom = y - item.before + _CLEARANCE, y + item.after - _CLEARANCE
+            self._extents[state] = Box(x - half, top, x + half, bottom)
             _route_loops(sides[0], x, box.top, -1)
             _route_loops(sides[1], x, box.bottom, 1)
         for arrow, edge in zip(between, edges):
@@ -149,12 +140,11 @@ class Board:
         return scene
 
 
-def _arrows(system: System, pair: tuple[State, State], moves: dict[str, Number]) -> list[_Arrow]:
+def _arrows(system: System, pair: tuple[State, State]) -> list[_Arrow]:
     """An arrow for each action between two states, or one for all if they are many."""
+    moves, is_coloured = system.moves[pair], len(system.actions) <= len(_COLOURED)
     if len(moves) <= (_MOST_LOOPS if pair[0] == pair[1] else _MOST_PARALLEL):
-        colours = (
-            dict(zip(sorted(system.actions), _COLOURED)) if len(system.actions) <= len(_COLOURED) else {}
-        )
+        colours = dict(zip(sorted(system.actions), _COLOURED)) if is_coloured else {}
         captions = {action: f"{text.shorten(action)}: {text.probability(p)}" for action, p in moves.items()}
         return [_Arrow(*pair, {x: moves[x]}, colours.get(x, INK), [captions[x]]) for x in moves]
     alike: dict[Number, list[str]] = {}
@@ -206,11 +196,8 @@ def _route(arrow: _Arrow, edge: Edge, source: Box, target: Box) -> None:
         reach, out, back = side + 0.6 * (left - side), 0.55 * (turn - start), 0.55 * (end - turn)
         if out * back <= 0:  # the label is not between the ends, so the turn is a hairpin
             out = back = 4.0 if end > start else -4.0
-        pen = (
-            Pen((source.right, start))
-            .line((side, start))
-            .curve((reach, start), (left, turn - out), (left, turn))
-        )
+        pen = Pen((source.right, start)).line((side, start))
+        pen.curve((reach, start), (left, turn - out), (left, turn))
         pen.curve((left, turn + back), (reach, end), (side + ARROW, end)).line((target.right + ARROW, end))
         arrow.shaft, arrow.tip = pen.path(), (target.right, end)
         arrow.labels = paragraph(arrow.caption, left + 3 + arrow.width / 2, turn)
@@ -228,7 +215,5 @@ def _route_loops(loops: list[_Arrow], centre: float, side: float, way: int) -> N
         x, left, far = left + arrow.width / 2 + 4, left + arrow.width + 8, side + way * _LOOP
         pen = Pen((x - 5, side)).curve((x - 11, far - way * 5), (x - 6, far), (x, far))
         arrow.shaft = pen.curve((x + 5, far), (x + 9, far - way * 4), (x + 7, side + way * 5)).path()
-        arrow.tip, arrow.labels = (
-            (x + 5, side),
-            paragraph(arrow.caption, x, far + way * (2 + arrow.height / 2)),
-        )
+        arrow.tip = x + 5, side
+        arrow.labels = paragraph(arrow.caption, x, far + way * (2 + arrow.height / 2))

@@ -37,15 +37,13 @@ def diagram(
     """
     shape, vector = (named(thing), None) if isinstance(thing, MADD | MMADD) else thing.split()
     values = None if vector is None else vector.tolist()
-    if reason := too_large(shape, max_nodes):
-        return profile(shape, values, fills or {}, reason)
-    leaves = _slots(shape, letter) if values is None else _leaves(values, fills or {})
-    scene = structure(shape, leaves) if recurring is None else _recurrences(shape, leaves, recurring)
-    if max_nodes <= MAX_NODES and max(scene.box.width, scene.box.height) > LARGEST:
-        return profile(
-            shape, values, fills or {}, f"Too large to read; max_nodes above {MAX_NODES} draws it."
-        )
-    return above([scene, note("Branches without a value are left out.")]) if None in leaves else scene
+    if not (reason := too_large(shape, max_nodes)):
+        leaves = _slots(shape, letter) if values is None else _leaves(values, fills or {})
+        scene = structure(shape, leaves) if recurring is None else _recurrences(shape, leaves, recurring)
+        if max_nodes > MAX_NODES or max(scene.box.width, scene.box.height) <= LARGEST:
+            return above([scene, note("Branches without a value are left out.")]) if None in leaves else scene
+        reason = f"Too large to read; max_nodes above {MAX_NODES} draws it."
+    return profile(shape, values, fills or {}, reason)
 
 
 def pair(split: tuple[MADD | MMADD, Sequence[Any]], *, max_nodes: int = MAX_NODES) -> Scene:

@@ -36,9 +36,8 @@ class _Layout:
         # A variable with a finite domain has a second row, for its edges' labels.
         self.first_rows = [0, *accumulate(1 if x.is_boolean else 2 for x in shape.variables)]
         counts = Counter(level for level, _ in self.tests)
-        self.named = all(
-            n * (text.width(self.names[level]) + 24) <= _NAMED_ROW for level, n in counts.items()
-        )
+        widths = (count * (text.width(self.names[level]) + 24) for level, count in counts.items())
+        self.named = max(widths, default=0) <= _NAMED_ROW
         self.layers = Layers(self.first_rows[-1] + 1)
         self.nodes: dict[int, Item] = {}
         self.captions: dict[Item, list[str]] = {}

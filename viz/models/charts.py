@@ -141,11 +141,8 @@ def arrows(
                 turned: Any = MarkerStyle("$→$").rotated(rad=np.arctan2(dy, dx))
                 legend[names[action]] = Line2D([], [], color=INK, marker=turned, ms=9, mew=0, linestyle="")
         else:
-            inks, marker = (
-                np.where(is_own, category(count), tint(category(count), 0.4)),
-                plain.MARKERS[count % 8],
-            )
-            ax.scatter(xs, ys, size**2, inks, marker=marker, linewidths=0, zorder=4)
+            inks = np.where(is_own, category(count), tint(category(count), 0.4))
+            ax.scatter(xs, ys, size**2, inks, marker=plain.MARKERS[count % 8], linewidths=0, zorder=4)
             if len(legend) < _MOST_NAMES:
                 legend[names[action]] = Line2D([], [], color=category(count), **plain.dots(1, count))
     if ties[~is_idle].any():

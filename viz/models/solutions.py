@@ -206,26 +206,20 @@ def policies(found: Policies, *, step: int = 0, over: Any = None, at: Any = None
     if first is None or len(first.axes) > 1 or len(varying) != 1:
         rows = _spread(np.arange(len(found)), 2 if first is None else _MOST_PANELS)
         places = [", ".join(f"{x} = {text.value(v)}" for x, v in sweep.parameters(i).items()) for i in rows]
-        return canvas.side_by_side(
-            [solution(found[row], step=step, over=over, at=at) for row in rows], places
-        )
-    settings, rows = (
-        _spread(x, _MOST_POINTS) for x in np.unique(sweep.points[:, varying[0]], return_index=True)
-    )
+        pictures = [solution(found[row], step=step, over=over, at=at) for row in rows]
+        return canvas.side_by_side(pictures, places)
+    settings, rows = np.unique(sweep.points[:, varying[0]], return_index=True)
+    settings, each = _spread(settings, _MOST_POINTS), [found[row] for row in _spread(rows, _MOST_POINTS)]
     line = Slicer(found[0], step, at).plane(over, True)  # whole, as other points may reach other states
     assert line is not None
-    axes, each = (
-        (Axis(sweep.names[varying[0]], settings, True, True), *line.axes),
-        [found[row] for row in rows],
-    )
+    axes = Axis(sweep.names[varying[0]], settings, True, True), *line.axes
     numbers = np.array([line.numbers(policy, step) for policy in each])
     best = np.array([_best(policy, line, own, step) for policy, own in zip(each, numbers)])
+    title = ", ".join([f"{sweep.model}: policy", *_time_left(each[0], step), *line.fixed])
 
     def paint(ax: Axes) -> None:
         finish(ax, axes, charts.regions(ax, axes, numbers, best, each[0].actions) | _unreached(numbers))
-        canvas.name_axes(
-            ax, title=", ".join([f"{sweep.model}: policy", *_time_left(each[0], step), *line.fixed])
-        )
+        canvas.name_axes(ax, title=title)
 
     return Chart([paint], 6.0, 4.0)
 

@@ -51,9 +51,8 @@ class _Points:
         self.found, self.others = found, [name for name in varying if name not in names]
         self.places = [found.points[:, found.names.index(name)] for name in names]
         self.axes = [Axis(name, np.unique(own), True, True) for name, own in zip(names, self.places)]
-        self.names, self.chosen = np.unique(
-            [action or "none" for action in found.actions], return_inverse=True
-        )
+        actions = [action or "none" for action in found.actions]
+        self.names, self.chosen = np.unique(actions, return_inverse=True)
 
     def values(self, ax: Axes) -> None:
         found, legend = self.found, Legend()
@@ -65,9 +64,8 @@ class _Points:
             canvas.name_axes(ax, y=quantity)
         elif found.axes is None:
             look: Any = {"edgecolors": MUTED, "linewidths": 0.3, "rasterized": len(found) > MOST_MARKS}
-            colour_bar(
-                ax, ax.scatter(self.places[0], self.places[1], 24, found.values, cmap=SCALE, **look), quantity
-            )
+            x, y = self.places
+            colour_bar(ax, ax.scatter(x, y, 24, found.values, cmap=SCALE, **look), quantity)
         else:
             charts.heat_map(ax, self.axes, self._means(found.values), "mean " * bool(self.others) + quantity)
         heading = "best first action" if legend else None
@@ -107,9 +105,8 @@ class _Points:
     def _means(self, data: np.ndarray) -> np.ndarray:
         """The mean of the points' data in each cell of the grid."""
         shape = [len(axis.values) for axis in self.axes]
-        cells = np.ravel_multi_index(
-            [x.values.searchsorted(own) for x, own in zip(self.axes, self.places)], shape
-        )
+        indices = [axis.values.searchsorted(own) for axis, own in zip(self.axes, self.places)]
+        cells = np.ravel_multi_index(indices, shape)
         return (np.bincount(cells, data) / np.bincount(cells)).reshape(shape)
 
 
@@ -118,9 +115,8 @@ def sensitivities(found: Sensitivities, *, top: int = MAX_ROWS // 2) -> Scene:
     ranking, rows = found.ranking(), []
     for row in ranking[:top]:
         caption = f"{text.value(row.effect / 100, 3)}  (derivative {text.value(row.derivative)})"
-        rows.append(
-            (f"{row.name} = {text.value(row.at)}", row.effect if math.isfinite(row.effect) else 0, caption)
-        )
+        length = row.effect if math.isfinite(row.effect) else 0
+        rows.append((f"{row.name} = {text.value(row.at)}", length, caption))
     scene = bars(rows, [tint(BLUE if effect > 0 else VERMILION, 0.8) for _, effect, _ in rows])
     legend = note("Bars: what raising the parameter by 1% adds to the value, to first order.")
     scene = above([with_rest(scene, len(ranking) - len(rows)), legend])

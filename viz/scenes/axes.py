@@ -107,13 +107,13 @@ def finish(ax: Axes, axes: Sequence[Axis], legend: Legend, heading: str | None =
     canvas.name_axes(ax, *(axis.name for axis in axes))
     if legend:
         names = [text.shorten(name, 56) for name in legend]
+        below = ScaledTranslation(0, -0.45 - 0.4 * is_turned, ax.figure.dpi_scale_trans)
         made = ax.legend(
             [mark or Patch(visible=False) for mark in legend.values()],
             ["-"] * len(legend),  # as matplotlib would drop a name that starts with an underscore
             loc="upper center",
             bbox_to_anchor=(0.5, 0),
-            bbox_transform=ax.transAxes
-            + ScaledTranslation(0, -0.45 - 0.4 * is_turned, ax.figure.dpi_scale_trans),
+            bbox_transform=ax.transAxes + below,
             ncols=max(1, 80 // (5 + max(map(len, names)))),
             columnspacing=1,
             handletextpad=0.4,

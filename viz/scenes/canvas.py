@@ -20,6 +20,7 @@ from viz.scenes.scene import Box, Role, Scene, strip, titled
 MARGIN = 6.0  # points around a scene
 
 _SHAPES = 500  # in one collection, which no limit can stop once it is being rendered
+_UPRIGHT: Any = {"ha": "left", "rotation": 90, "rotation_mode": "anchor"}
 _MOST_ZOOM = 1.25  # of a scene on axes that are larger than it needs
 
 
@@ -86,12 +87,10 @@ def _places(chart: Chart, ax: Axes | None) -> list[Axes]:
     return places
 
 
-def side_by_side(pictures: Sequence[Scene | Chart], titles: Sequence[str | None]) -> Scene | Chart:
+def side_by_side(pictures: Sequence[Scene | Chart], titles: Iterable[str | None]) -> Scene | Chart:
     """One scene if all are scenes, and else a chart with a panel for each."""
     if len(scenes := [each for each in pictures if isinstance(each, Scene)]) == len(pictures):
-        return strip(
-            [scene if title is None else titled(scene, title) for scene, title in zip(scenes, titles)]
-        )
+        return strip([scene if name is None else titled(scene, name) for scene, name in zip(scenes, titles)])
     panels = [partial(show, picture, title=title) for picture, title in zip(pictures, titles)]
     return Chart(panels, 4.4, 3.9, 2 if len(panels) == 4 else min(len(panels), 3))
 
@@ -147,18 +146,10 @@ def paint(scene: Scene, ax: Axes, box: Box) -> None:
             scaler.strokes.append((collection, widths))
     for label in scene.labels:
         drop = 0.35 * label.size  # from the middle of a line to its baseline
-        artist = inscribe(
-            ax,
-            label.x + drop if label.upright else label.x,
-            label.y if label.upright else label.y + drop,
-            label.text,
-            color=label.colour,
-            ha="left" if label.upright else label.align,
-            va="baseline",
-            rotation=90 if label.upright else 0,
-            rotation_mode="anchor",
-            **text.style(label.text, label.size, label.bold),
-        )
+        x, y = (label.x + drop, label.y) if label.upright else (label.x, label.y + drop)
+        look = text.style(label.text, label.size, label.bold)
+        look |= _UPRIGHT if label.upright else {"ha": label.align}
+        artist = inscribe(ax, x, y, label.text, color=label.colour, va="baseline", **look)
         scaler.texts.append((artist, label.size))
     ax.add_artist(scaler)
     ax.apply_aspect()

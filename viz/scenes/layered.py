@@ -169,9 +169,8 @@ class Layers:
         for (item, _), ends in sides.items():
             pitch, least = min(_PITCH, item.room / max(1, len(ends) - 1)), item.position - item.room / 2
             for i, (wanted, edge, end) in enumerate(sorted(ends, key=lambda each: each[0]), 1):
-                edge.ports[end] = max(
-                    least, min(wanted, item.position + item.room / 2 - (len(ends) - i) * pitch)
-                )
+                most = item.position + item.room / 2 - (len(ends) - i) * pitch
+                edge.ports[end] = max(least, min(wanted, most))
                 least = edge.ports[end] + pitch
 
 

@@ -24,6 +24,9 @@ Linear = dict[Atom, Number]  # the weight of each quantity; the constant is the 
 
 ONE: Atom = ()
 TIME: Atom = ("total-time",)
+_DOMAIN = (":requirements", ":types", ":constants", ":predicates", ":functions", ":derived", ":action")
+_PROBLEM = (":requirements", ":objects", ":init", ":length")
+_PROBLEM_ONCE = (":domain", ":goal", ":goal-reward", ":metric", ":horizon", ":discount")
 _ACHIEVED = ("goal-achieved", "goal-probability")
 
 
@@ -43,16 +46,7 @@ class Task:
 
 def read_task(domain: List, problem: List, notes: Notes) -> Task:
     """The task of two `define` forms."""
-    general = sections(
-        domain,
-        (),
-        (":requirements", ":types", ":constants", ":predicates", ":functions", ":derived", ":action"),
-    )
-    specific = sections(
-        problem,
-        (":domain", ":goal", ":goal-reward", ":metric", ":horizon", ":discount"),
-        (":requirements", ":objects", ":init", ":length"),
-    )
+    general, specific = sections(domain, (), _DOMAIN), sections(problem, _PROBLEM_ONCE, _PROBLEM)
     single = {keyword: found[0] for keyword, found in specific.items() if found}
     symbols = declare(general, specific, notes)
     accounts = {
@@ -86,12 +80,9 @@ def read_task(domain: List, problem: List, notes: Notes) -> Task:
             notes.add("the goal gives no threshold, so the default for a conformant plan is 1")
     if ":length" in single:
         notes.add("the :length section is ignored", single[":length"])
-    query = Query(
-        objective=objective,
-        threshold=threshold,
-        horizon=_horizon(single[":horizon"]) if ":horizon" in single else None,
-        discount=_discount(single[":discount"]) if ":discount" in single else 1,
-    )
+    horizon = _horizon(single[":horizon"]) if ":horizon" in single else None
+    discount = _discount(single[":discount"]) if ":discount" in single else 1
+    query = Query(objective=objective, threshold=threshold, horizon=horizon, discount=discount)
     prize *= parser.worth.get(REWARD, 1)
     step_reward = 0 if TIME[0] in parser.accounts else parser.worth.get(TIME, 0)
     return Task(problem[1][1], symbols, schemas, axioms, start, goal, prize, step_reward, query, notes)

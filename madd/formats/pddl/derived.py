@@ -9,7 +9,6 @@ from typing import Any
 from madd.base.variables import Variable
 from madd.formats.pddl.definitions import Task
 from madd.formats.pddl.grounding import Grounder
-from madd.formats.pddl.joins import Relations
 from madd.formats.pddl.syntax import Atom, Axiom, literals
 from madd.meta.diagram import Diagram
 from madd.model.expressions.terms import Term, atom, chain, subterms
@@ -34,13 +33,9 @@ def stratify(axioms: Sequence[Axiom]) -> dict[str, int]:
 
 
 def derive(
-    task: Task,
-    atoms: Sequence[Atom],
-    truths: Mapping[Atom, Any],
-    relations: Relations,
-    variables: Mapping[Term, Variable],
+    task: Task, atoms: Sequence[Atom], grounder: Grounder, variables: Mapping[Term, Variable]
 ) -> dict[Atom, Diagram]:
-    """Where each of these derived atoms holds, given the `truths` of the others.
+    """Where each of these derived atoms holds, over the `variables` of the others.
 
     The diagrams on the way can be far larger than the result, so CUDD makes them.
     """
@@ -48,27 +43,24 @@ def derive(
         from madd.base.cudd.manager import Manager
 
     unknowns = {each: atom("state", each, "bool") for each in atoms}
-    grounder = Grounder(task, {**truths, **unknowns}, relations)
+    grounder.define(unknowns)
     bodies = {x: chain("or", _bodies(task, each, grounder)) for each, x in unknowns.items()}
     users = defaultdict(list)
     for x, body in bodies.items():
         for used in subterms(body):
             users[used].append(x)
     manager = Manager()
-    found: dict[Term, Any] = {
-        x: manager.variable(variable.name) for x, variable in variables.items() if x in users
-    }
+    found: dict[Term, Any] = {x: manager.variable(variables[x].name) for x in variables if x in users}
     found |= dict.fromkeys(bodies, manager.constant(0))
 
     def holds(term: Any) -> Any:
         if type(term) is not Term:
             return manager.constant(term)
-        if term.operator == "not":
-            return ~holds(term.parts[0])
+        if not term.parts:
+            return found[term]
+        parts = map(holds, term.parts)
         return (
-            reduce(and_ if term.operator == "and" else or_, map(holds, term.parts))
-            if term.parts
-            else found[term]
+            ~next(parts) if term.operator == "not" else reduce(and_ if term.operator == "and" else or_, parts)
         )
 
     strata = stratify(task.axioms)

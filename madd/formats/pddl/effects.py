@@ -50,23 +50,23 @@ class ActionCompiler:
         if not term.parts:
             return Diagram.indicator(self._variables[term])
         parts = list(map(self._indicator, term.parts))
-        return (
-            ~parts[0]
-            if term.operator == "not"
-            else reduce("&" if term.operator == "and" else "|", parts, None)
-        )
+        if term.operator == "not":
+            return ~parts[0]
+        return reduce("&" if term.operator == "and" else "|", parts, None)
 
     def conjunction(self, condition: Condition | None) -> tuple[Diagram, ...]:
         """An indicator for each conjunct that can fail; NEVER if they plainly cannot all hold."""
-        parts = dict.fromkeys(condition or ())
-        tests = []
-        for part in parts:
-            test = self._test(part)
-            if test.variables and not (part.operator == "not" and part.parts[0] in parts):
-                tests.append(test)
-            elif test.variables or not test.values[0]:
+        if condition is None:
+            return NEVER
+        tests = dict(zip(condition, map(self._test, condition)))
+        for part in condition:
+            if part.parts and not (test := self._test(part)).variables:
+                if not test.values[0]:
+                    return NEVER
+                tests.pop(part, None)
+            elif part.operator == "not" and part.parts[0] in tests:
                 return NEVER
-        return NEVER if condition is None else tuple(tests)
+        return tuple(tests.values())
 
     def outcome(self, rules: Iterable[Rule]) -> tuple[DBN, tuple[Diagram, ...]]:
         """The transition that the rules describe, and the terms of its expected reward."""
@@ -99,9 +99,8 @@ class ActionCompiler:
         return DBN(effects, draws), tuple([self._gain(*each) for each in gains.items() if each[1]])
 
     def _make_draw_cpt(self, variable: Variable, condition: Condition, chances: Any, idle: int) -> Diagram:
-        return self._translator.cpt(
-            variable, self._translator(_when(condition, mixture(enumerate(chances)), idle))
-        )
+        drawn = _when(condition, mixture(enumerate(chances)), idle)
+        return self._translator.cpt(variable, self._translator(drawn))
 
     def _make_cpt(self, x: Term, rules: Rules) -> Diagram | None:
         translator, variable = self._translator, self._variables[x]
@@ -116,10 +115,11 @@ class ActionCompiler:
         met = [self._variables[x] for x in atoms]
         key = make, shape, tuple([seen[x] for x in sorted(atoms, key=self._number)])
         if key not in self._shapes:
-            self._shapes[key] = make(*arguments), met
+            made = make(*arguments)
+            self._shapes[key] = None if made is None else self._translator.intern(made), met
         first, old = self._shapes[key]
-        if first is None:
-            return None
+        if first is None or not first.variables:
+            return first
         names = dict(zip(old, met))
         variables = tuple([names.get(x, x) for x in first.variables])
         return self._translator.intern(Diagram(MADD(first.shape.meta, variables), first.values))

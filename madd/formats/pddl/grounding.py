@@ -46,8 +46,13 @@ class Grounder:
 
     def __init__(self, task: Task, truths: Mapping[Atom, Any], relations: Relations) -> None:
         self.binding, self._notes, self._relations = task.symbols.binding(), task.notes, relations
-        self._literals = {atom: (relation("not", truth), truth) for atom, truth in truths.items()}
+        self._literals: dict[Atom, tuple[Any, Any]] = {}
         self._joins: dict[Junction | When, tuple[Row, Join]] = {}
+        self.define(truths)
+
+    def define(self, truths: Mapping[Atom, Any]) -> None:
+        """From now on, these atoms have these terms or constants."""
+        self._literals |= {atom: (relation("not", truth), truth) for atom, truth in truths.items()}
 
     def condition(self, formula: Formula) -> Condition | None:
         found: list[Term] = []
@@ -91,11 +96,9 @@ class Grounder:
 
     def _parts(self, junction: Junction) -> Iterable[Formula]:
         """Its parts, again for each binding of its parameters."""
-        return (
-            (x for _ in self._instances(junction) for x in junction.parts)
-            if junction.parameters
-            else junction.parts
-        )
+        if not junction.parameters:
+            return junction.parts
+        return (part for _ in self._instances(junction) for part in junction.parts)
 
     def _instances(self, quantifier: Junction | When) -> Iterator[None]:
         """Bind the quantified variables in every way that can matter."""
@@ -119,9 +122,8 @@ class Grounder:
         for condition, members in alternatives.values():
             chances, forms, outcomes = zip(*members)
             slack = rounding_slack(form[1] for form in forms)
-            found += _choose(
-                condition, zip(with_rest(chances, slack, slack, forms[-1], self._notes), (*outcomes, []))
-            )
+            odds = with_rest(chances, slack, slack, forms[-1], self._notes)
+            found += _choose(condition, zip(odds, (*outcomes, [])))
         return found
 
     def _gather(
@@ -178,7 +180,6 @@ def _choose(guard: Condition, outcomes: Iterable[tuple[Number, list[Rule]]]) -> 
             elif not (common and rule in common):
                 own.append(rule)
         masses[tuple(own)] = masses.get(tuple(own), 0) + probability
-    certain += (
-        next(iter(masses)) if len(masses) == 1 else [((), Chance(tuple(masses.values()), tuple(masses)))]
-    )
+    chance = Chance(tuple(masses.values()), tuple(masses))
+    certain += chance.outcomes[0] if len(masses) == 1 else [((), chance)]
     return [(guard + condition, consequence) for condition, consequence in certain]

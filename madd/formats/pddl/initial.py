@@ -100,9 +100,8 @@ class _Entries:
             if len(form) not in (3, 4):
                 raise form.expected("(cpt ATOM PROBABILITY) or (cpt ATOM PROBABILITY CONDITION)")
             condition = self._formula(form.form(3, "a condition")) if len(form) == 4 else TRUE
-            self.rows.setdefault(self._atom(form, 1), []).append(
-                _Row(probability_at(form, 2), condition, form)
-            )
+            rows = self.rows.setdefault(self._atom(form, 1), [])
+            rows.append(_Row(probability_at(form, 2), condition, form))
         elif head == "multi":
             self.multis.append(([self._atom(form, i) for i in range(1, max(len(form), 2))], form))
         elif head in ("oneof", "or", "unknown"):
@@ -238,10 +237,8 @@ class _Network:
 
     def _chain(self, variables: dict[Atom, Variable], allowed: Diagram) -> None:
         network, _ = DBN.from_weights(list(variables.values()), [allowed])
-        names = {
-            old: auxiliary_variable(len(self.start.draws) + i, old.arity)
-            for i, old in enumerate(network.draws)
-        }
+        numbered = enumerate(network.draws, len(self.start.draws))
+        names = {old: auxiliary_variable(number, old.arity) for number, old in numbered}
         self.start.draws.update({names[old]: table.rename(names) for old, table in network.draws.items()})
         for atom, variable in variables.items():
             self._choose([World(), World([atom])], network.effects[variable].rename(names))
@@ -288,9 +285,8 @@ class _Network:
         if len(places) == 1:
             ((atom, own),) = places.items()
             if atom not in self._parents and self._sources[atom] <= 1:
-                self._settle(
-                    atom, odds.map(lambda each: Distribution.bernoulli(sum(map(each.probability, own))))
-                )
+                chance = odds.map(lambda each: Distribution.bernoulli(sum(map(each.probability, own))))
+                self._settle(atom, chance)
                 return
         if places:
             limits.reserve(4 * len(worlds) * len(places), "reading the initial state")

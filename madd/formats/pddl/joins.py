@@ -97,18 +97,15 @@ class Join:
             new = [i for i in range(1, len(atom)) if i not in known]
             firsts = {width + i: self.columns.setdefault(atom[i], width + i) for i in new}
             repeats = [(place, first) for place, first in firsts.items() if place != first]
-            self._steps.append(
-                (atom[0], known, picker([self.columns[atom[i]] for i in known]), bool(new), repeats)
-            )
+            key = picker([self.columns[atom[i]] for i in known])
+            self._steps.append((atom[0], known, key, bool(new), repeats))
             width += len(atom) if new else 0  # a row takes on the whole atom
 
     def run(self, row: Row, leaders: list[Atom] | None = None) -> list[Row]:
         """Every extension of the row; with `leaders`, those in which the leading atom is one of these."""
         rows = [row]
         for predicate, known, key, widens, repeats in self._steps:
-            index = (
-                self._relations.index(predicate, known) if leaders is None else _indexed(leaders, known, {})
-            )
+            index = _indexed(leaders, known, {}) if leaders else self._relations.index(predicate, known)
             leaders = None
             if widens:
                 matches = [index.get(key(row), ()) for row in rows]

@@ -117,11 +117,9 @@ class Parser:
         return self.atom(form, scope)
 
     def account(self, form: List, scope: Scope) -> Atom:
-        if form.head in self.accounts:
-            return self.application(form, scope, "function", self.accounts)
-        raise unknown(
-            "function", form.word(0, "a function"), self.accounts | self.symbols.functions, form.place(0)
-        )
+        if (name := form.word(0, "a function")) not in self.accounts:
+            raise unknown("function", name, self.accounts | self.symbols.functions, form.place(0))
+        return self.application(form, scope, "function", self.accounts)
 
     def application(self, form: List, scope: Scope, what: str, known: Mapping[str, tuple[Type, ...]]) -> Atom:
         """A predicate or function with its arguments."""
@@ -230,9 +228,8 @@ class Parser:
             chances = [found[i] if i in found else numerals[i] for i in positions]
             # A shortfall means "no change" in PPDDL, so only an excess can be put down to rounding.
             written = (show(found[i]) if i in found else form[i] for i in positions)
-            return with_rest(
-                chances, rounding_slack(written) if sum(chances) > 1 else 0, FLOAT_SLACK, form, self.notes
-            )
+            over = rounding_slack(written) if sum(chances) > 1 else 0
+            return with_rest(chances, over, FLOAT_SLACK, form, self.notes)
 
         if computed:
             return (Probabilistic(branches, odds),)

@@ -5,6 +5,7 @@ The task becomes a Datalog program that errs on the side of "may", and is evalua
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from madd.formats.pddl.definitions import Task
@@ -138,9 +139,7 @@ def _program(task: Task) -> Iterator[tuple[_Body, list[Atom]]]:
             if isinstance(effect, Literal):
                 heads.append(effect.atom if effect.positive else deleted(effect.atom))
             elif isinstance(effect, Probabilistic):
-                yield from consequences(
-                    bodies, tuple(each for outcome in effect.outcomes for each in outcome)
-                )
+                yield from consequences(bodies, tuple(chain.from_iterable(effect.outcomes)))
             elif isinstance(effect, When):
                 inner = narrow(_ranging(bodies, effect.parameters), effect.condition)
                 match effect.effects:
@@ -160,8 +159,4 @@ def _program(task: Task) -> Iterator[tuple[_Body, list[Atom]]]:
 
 def _ranging(bodies: list[_Body], parameters: Parameters) -> list[_Body]:
     """The bodies with these parameters too."""
-    return (
-        [_Body({**body.parameters, **parameters}, body.atoms, body.absent) for body in bodies]
-        if parameters
-        else bodies
-    )
+    return [_Body({**body.parameters, **parameters}, body.atoms, body.absent) for body in bodies]

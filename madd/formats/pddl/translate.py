@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
-from typing import Any
 
 from madd.base.variables import Variable
 from madd.formats.pddl.definitions import Task
@@ -38,49 +37,44 @@ def translate(task: Task) -> MDP:
     require_few(len(atoms) + len(derivable), "ground atoms that can change")
     if misfit := next((x for x in atoms if not symbols.fits(x[1:], symbols.predicates[x[0]])), None):
         task.notes.add(f"an effect may add '{spell(misfit)}', against the types of '{misfit[0]}'; it is kept")
-    atoms = _by_object(atoms, task)
-    truths: dict[Atom, Any] = always | {atom: terms.atom("state", atom, "bool") for atom in atoms}
-    if task.goal is not None:
-        rough = Grounder(task, truths | dict.fromkeys(derivable, 1), relations)
-        atoms = _nested_first(atoms, rough.condition(task.goal) or ())
-    variables = {atom: Variable(spell(atom), number=number) for number, atom in enumerate(atoms)}
-    subjects = {truths[atom]: x for atom, x in variables.items()}
-    compiler = ActionCompiler(subjects)
-    found = derive(task, derivable, truths, relations, subjects) if heads else {}
-    truths |= {atom: compiler.term_of(diagram) for atom, diagram in found.items()}
-    derived = {atom: diagram for atom, diagram in found.items() if not diagram.is_constant}
-    constant += (atom for atom in found if truths[atom] == 1)
-    grounder, goal = Grounder(task, truths, relations), None
-    if task.goal is not None:
-        condition = grounder.condition(task.goal)
-        is_long = any(part.size > _LONG_GOAL for part in condition or ())
-        goal = later(compiler.conjunction, condition) if is_long else compiler.conjunction(condition)
+    truths = {atom: terms.atom("state", atom, "bool") for atom in atoms}
+    # Derived atoms need the order of the variables, so they count as true until the goal has decided that.
+    grounder = Grounder(task, always | truths | dict.fromkeys(derivable, 1), relations)
+    condition = grounder.condition(task.goal or TRUE)
+    atoms = _nested_first(_by_object(atoms, task), condition or ())
+    variables = {truths[atom]: Variable(spell(atom), number=number) for number, atom in enumerate(atoms)}
+    compiler, derived = ActionCompiler(variables), {}
+    if heads:
+        found = derive(task, derivable, grounder, variables)
+        grounder.define({atom: compiler.term_of(diagram) for atom, diagram in found.items()})
+        condition = grounder.condition(task.goal or TRUE)
+        derived = {spell(atom): diagram for atom, diagram in found.items() if not diagram.is_constant}
+        constant += (atom for atom, diagram in found.items() if all(diagram.values))
+    is_long = any(part.size > _LONG_GOAL for part in condition or ())
+    goal = later(compiler.conjunction, condition) if is_long else compiler.conjunction(condition)
     if task.goal is not None and goal is NEVER:
         reasons = "; ".join(dict.fromkeys(islice(grounder.obstacles(task.goal), 5)))
         task.notes.add(f"the goal cannot be reached: {reasons or 'no state meets it'}")
     actions = tuple(_actions(task, relations, grounder, compiler))
     known = [Diagram.constant(Distribution.certain(value)) for value in (0, 1)]
-    initial = {x: start.uncertain.get(atom, known[atom in start.certain]) for atom, x in variables.items()}
+    initial = {
+        x: start.uncertain.get(atom, known[atom in start.certain])
+        for atom, x in zip(atoms, variables.values())
+    }
     signatures = [(schema.name, tuple(schema.parameters.values())) for schema in task.schemas]
-    changing = {*initial, *map(spell, derived)}
+    impossible = LeftOut(symbols, signatures, {action.name for action in actions})
+    unchanging = LeftOut(symbols, list(symbols.predicates.items()), {*initial, *derived})
+    facts = Facts(list(map(spell, constant)), unchanging)
     return MDP(
         task.name,
         tuple(variables.values()),
         actions,
         reward=(Diagram.constant(task.step_reward),) if task.step_reward else (),
-        goal=goal,
+        goal=None if task.goal is None else goal,
         goal_reward=task.goal_reward,
         initial=DBN(initial, start.draws),
         query=task.query,
-        provenance=Provenance(
-            notes=tuple(task.notes),
-            facts=Facts(
-                list(map(spell, constant)),
-                LeftOut(symbols, list(symbols.predicates.items()), changing),
-            ),
-            derived={spell(atom): truth for atom, truth in derived.items()},
-            impossible_actions=LeftOut(symbols, signatures, {action.name for action in actions}),
-        ),
+        provenance=Provenance(tuple(task.notes), facts, derived, impossible),
     )
 
 

@@ -67,11 +67,9 @@ class Scanner:
         index = self._brackets.searchsorted(self.start)
         candidates = self._returns_to(int(self._depths[index]) - 1)
         partner = candidates.searchsorted(index)
-        return (
-            self.text[self.start : self._brackets[candidates[partner]] + 1]
-            if partner < len(candidates)
-            else None
-        )
+        if partner == len(candidates):
+            return None
+        return self.text[self.start : self._brackets[candidates[partner]] + 1]
 
     def place(self, offset: int | None = None) -> Place:
         offset = min(self.start if offset is None else offset, len(self.text.rstrip()))
