@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import cache, partial
+from itertools import starmap
+from operator import itemgetter
 from typing import Any
 
 from madd.base.structure import MADD
@@ -10,6 +12,7 @@ from madd.formats.pddl.grounding import Chance, Condition, Rule, Rules
 from madd.meta.diagram import Diagram, reduce
 from madd.meta.numbers import Number
 from madd.model.dbn import DBN, auxiliary_variable, is_unchanged
+from madd.model.distribution import Distribution
 from madd.model.expressions.drafts import UNLIMITED, Drafts
 from madd.model.expressions.terms import SHALLOW, Term, atom, cases, chain, embedded, lookup, relation
 from madd.model.expressions.translator import Translator
@@ -29,13 +32,14 @@ class ActionCompiler:
         self._variables, self._atoms = variables, {variable: x for x, variable in variables.items()}
         self._embedded: dict[Term, Diagram] = {}
         self._number = {x: variable.number for x, variable in self._variables.items()}.__getitem__
+        self._certain = [translator.intern(Diagram.constant(Distribution.certain(i))) for i in (0, 1)]
         self._shapes: dict[Hashable, tuple[Diagram | None, list[Variable]]] = {}
         self._indicator = cache(self._make_indicator)
         self._test = cache(partial(self._by_shape, self._indicator))
         self._gain = cache(partial(self._by_shape, lambda when, amount: translator(_when(when, amount, 0))))
         self._cpt = cache(partial(self._by_shape, self._make_cpt))
         self._draw_cpt = cache(partial(self._by_shape, self._make_draw_cpt))
-        self._drawn = cache(_drawn)
+        self._drawn, self._atom_in = cache(_drawn), cache(atom_in)
 
     def term_of(self, diagram: Diagram) -> Any:
         """The term, or the constant, by which conditions test a derived atom with this indicator."""
@@ -58,15 +62,16 @@ class ActionCompiler:
         """An indicator for each conjunct that can fail; NEVER if they plainly cannot all hold."""
         if condition is None:
             return NEVER
-        tests = dict(zip(condition, map(self._test, condition)))
-        for part in condition:
-            if part.parts and not (test := self._test(part)).variables:
-                if not test.values[0]:
-                    return NEVER
-                tests.pop(part, None)
-            elif part.operator == "not" and part.parts[0] in tests:
+        tests, parts = [], dict.fromkeys(condition)
+        for part in parts:
+            test = self._test(part)
+            if part.operator == "not" and part.parts[0] in parts:
                 return NEVER
-        return tuple(tests.values())
+            if not part.parts or test.shape.variables:
+                tests.append(test)
+            elif not test.values[0]:
+                return NEVER
+        return tuple(tests)
 
     def outcome(self, rules: Iterable[Rule]) -> tuple[DBN, tuple[Diagram, ...]]:
         """The transition that the rules describe, and the terms of its expected reward."""
@@ -75,13 +80,14 @@ class ActionCompiler:
         gains: dict[Condition, Number] = {}
 
         waiting = list(rules)
-        for condition, consequence in waiting:
+        for rule in waiting:
+            condition, consequence = rule
             if type(consequence) is Term:
-                changes.setdefault(atom_in(consequence), []).append((condition, consequence))
+                changes.setdefault(self._atom_in(consequence), []).append(rule)
             elif type(consequence) is not Chance:
                 gains[condition] = gains.get(condition, 0) + consequence
             elif len(touched := _touched(consequence)) == 1:
-                changes.setdefault(touched.pop(), []).append((condition, consequence))
+                changes.setdefault(touched.pop(), []).append(rule)
             else:
                 # A chance that changes several atoms gets an auxiliary variable. Where the condition fails, that
                 # takes a value that does nothing, so only its own CPT tests the condition: CPTs that tested k
@@ -94,9 +100,12 @@ class ActionCompiler:
                     waiting += [(drawn + inner, change) for inner, change in own]
         effects = {}
         for x in sorted(changes, key=self._number):
-            if (cpt := self._cpt(x, tuple(changes[x]))) is not None:
+            (condition, first), *rest = own = changes[x]
+            if not (condition or rest) and type(first) is Term:  # a plain add or delete, as most are
+                effects[self._variables[x]] = self._certain[first is x]
+            elif (cpt := self._cpt(x, tuple(own))) is not None:
                 effects[self._variables[x]] = cpt
-        return DBN(effects, draws), tuple([self._gain(*each) for each in gains.items() if each[1]])
+        return DBN(effects, draws), tuple(starmap(self._gain, filter(itemgetter(1), gains.items())))
 
     def _make_draw_cpt(self, variable: Variable, condition: Condition, chances: Any, idle: int) -> Diagram:
         drawn = _when(condition, mixture(enumerate(chances)), idle)

@@ -56,9 +56,11 @@ class Grounder:
 
     def condition(self, formula: Formula) -> Condition | None:
         found: list[Term] = []
-        parts = self._parts(formula) if type(formula) is Junction and formula.is_conjunction else (formula,)
+        parts: Any = (formula,)
+        if type(formula) is Junction and formula.is_conjunction:
+            parts = self._parts(formula) if formula.parameters else formula.parts
         for part in parts:
-            if isinstance(part, Literal):
+            if type(part) is Literal:
                 term = self._literals.get(part.ground(self.binding), _NEVER_TRUE)[part.positive]
                 if type(term) is Term:
                     found.append(term)
@@ -175,7 +177,7 @@ def _choose(guard: Condition, outcomes: Iterable[tuple[Number, list[Rule]]]) -> 
     for probability, rules in possible:
         own = []
         for rule in rules:
-            if not isinstance(rule[1], Term | Chance):
+            if type(rule[1]) not in (Term, Chance):
                 certain.append((rule[0], probability * rule[1]))
             elif not (common and rule in common):
                 own.append(rule)

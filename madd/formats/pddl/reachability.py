@@ -65,6 +65,8 @@ class _Rule:
         if not self.joined:
             return list(self._heads) if certain.isdisjoint(self._absent) else []
         if leading not in self._joins:
+            if not all(self._relations.of[atom[0]] for atom in self.joined):
+                return []  # nothing matches yet, and a plan made now would rest on no sizes
             terms = (term for atom in (*self.joined, *self._absent, *self._heads) for term in atom)
             self._names = self._names or tuple(dict.fromkeys(x for x in terms if not is_variable(x)))
             self._joins[leading] = Join(self._relations, self.joined, self._names, leading)
