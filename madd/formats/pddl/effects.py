@@ -2,8 +2,6 @@
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import cache, partial
-from itertools import starmap
-from operator import itemgetter
 from typing import Any
 
 from madd.base.structure import MADD
@@ -100,12 +98,12 @@ class ActionCompiler:
                     waiting += [(drawn + inner, change) for inner, change in own]
         effects = {}
         for x in sorted(changes, key=self._number):
-            (condition, first), *rest = own = changes[x]
+            (condition, first), *rest = changes[x]
             if not (condition or rest) and type(first) is Term:  # a plain add or delete, as most are
                 effects[self._variables[x]] = self._certain[first is x]
-            elif (cpt := self._cpt(x, tuple(own))) is not None:
+            elif (cpt := self._cpt(x, tuple(changes[x]))) is not None:
                 effects[self._variables[x]] = cpt
-        return DBN(effects, draws), tuple(starmap(self._gain, filter(itemgetter(1), gains.items())))
+        return DBN(effects, draws), tuple([self._gain(when, gain) for when, gain in gains.items() if gain])
 
     def _make_draw_cpt(self, variable: Variable, condition: Condition, chances: Any, idle: int) -> Diagram:
         drawn = _when(condition, mixture(enumerate(chances)), idle)
