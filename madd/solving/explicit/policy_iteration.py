@@ -3,7 +3,7 @@
 That only guesses the next values. The bounds come from the backups, as in value iteration.
 """
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -68,14 +68,16 @@ class PolicyIteration:
             size > self._size + states and not self._is_dense
         ):  # states share long rows, so a backup costs less
             return value
-        chain, change, span = self._matrix[self._picks], value - self._old, high - low
-        chain *= self._discount
+        chain, picks = self._matrix, cast(Any, self._picks)
+        if not self._is_dense or len(self._widths) >= 2 * states:  # else copying the rows would not pay
+            chain, picks = chain[picks], slice(None)
+        change, span, discount = value - self._old, high - low, self._discount
         # A dense matrix gets sweeps until they have cost as much as solving the linear system would.
         total, most = change, states // 6 * (states >= _DIRECT) if self._is_dense else _MOST
         for sweeps in range(2, 0 if self._mixes_slowly else most + 1, 2):
             spend(10 + size / 256, DOING)
-            before = change + chain @ total
-            total = change + chain @ before
+            before = change + discount * (chain @ total)[picks]
+            total = change + discount * (chain @ before)[picks]
             if (now := np.ptp(total - before)) <= target:
                 return self._old + total
             if sweeps % _FEW == 0 and not self._is_dense:
@@ -84,9 +86,9 @@ class PolicyIteration:
                 span = now
         self._mixes_slowly = True
         if not self._is_dense:
-            return self._old + _by_krylov(chain, change, total, target)
+            return self._old + _by_krylov(discount * chain, change, total, target)
         spend(states**3 / 2**15, DOING)
-        return self._old + np.linalg.solve(np.eye(states) - chain, change)
+        return self._old + np.linalg.solve(np.eye(states) - discount * chain[picks], change)
 
 
 def _by_krylov(chain: Any, rewards: Vector, total: Vector, target: float) -> Vector:
