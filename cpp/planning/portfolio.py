@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import suppress
 from functools import cached_property
 
 from gmpy2 import mpq
@@ -20,13 +19,14 @@ from cpp.planning.symmetry import Symmetry
 from cpp.planning.task import Task
 from madd.meta.numbers import Number
 from madd.runtime import progress, work
-from madd.statespace.packed.effort import MAX_STATES, TooManyStates
+from madd.statespace.packed.effort import MAX_STATES
 from madd.statespace.packed.operators import Operator
 
 TINY = mpq(1, 10**9)
 FIRST_CAP = 512  # states of a factor, beyond which greedy search goes on with a sample
 HEAD_START = 15_000  # for the exact search, which settles small tasks before a heuristic is even built
 MANY_LEAVES, LATE_START = 60, 500_000  # with fewer, a decoupled search waits, as others find shorter plans
+FEW_PARTS = 10  # independent ones, whose beams soon find the best plan
 AGENDA_SHARE = 4
 POLISHING = 100_000  # the least effort for shorter plans, once there is one
 MOST_SHORTENING = 3_000_000
@@ -88,8 +88,9 @@ class Portfolio:
                 len(decoupled.leaves) > MANY_LEAVES
             ):  # the other searches would take time quadratic in their number
                 self._schedule.add(self._by_leaves(decoupled, self._threshold, not self._shortest), math.inf)
-            elif decoupled.leaves[2:] and len(self._beams) == 1:
-                self._schedule.add(self._by_leaves(decoupled, self._threshold, False), 1, delay=LATE_START)
+            elif decoupled.leaves[2:] and not 1 < len(self._beams) <= FEW_PARTS:
+                delay = LATE_START / len(self._beams)
+                self._schedule.add(self._by_leaves(decoupled, self._threshold, False), 1, delay)
         for beam in self._beams:
             beam.join(self._schedule, 0.25 / len(self._beams))
         self._start_greedy()
@@ -214,14 +215,10 @@ class Portfolio:
             space, wanted = Space(self._task, cap, self._start_agenda), threshold
             search = Greedy(space, bound.heuristic, symmetry, style, strict, threshold)
             while path := (yield from search.find(wanted, self.best)):
-                if not space.is_exact and self._threshold and self.answer and path.length > self._useful():
-                    return  # the checker is too dear for a plan that is no shorter than the answer
-                judge = self._judge(space, plan := path.operators())
-                probability = self._offer(judge, plan)
+                # The search has fitted its plan to its sample, so a new and larger one judges it.
+                judge = space if space.is_exact else Space(self._task, 4 * cap, self._start_agenda)
+                probability = self._improve(judge, path.operators(), threshold)
                 if probability >= threshold:
-                    shorter = self._shorten(judge, plan, probability, threshold)
-                    if self._threshold is None and judge.is_exact:  # on down, for the shorter horizons
-                        self._shorten(judge, shorter, probability, TINY)
                     return
                 if wanted == 1 or 2 * probability < threshold:
                     break
@@ -230,48 +227,46 @@ class Portfolio:
                 return
             cap *= 4
 
-    def _judge(self, space: Space, plan: Sequence[Operator]) -> Space:
-        """Where to weigh and shorten a plan. One plan can afford larger exact beliefs than a search can."""
-        if not space.is_exact:
-            with suppress(TooManyStates):
-                (exact := Space(self._task, 4 * space.room)).follow(plan)
-                return exact
-        return space
-
     def _polish(self, answer: Entry) -> Search:
         """Shorten a plan that the beam has found."""
         if self._threshold is not None and not self._has_shortened:
             plan = [operator for path in answer.parts for operator in path.operators()]
-            self._shorten(self._guides[0].space, plan, answer.probability, self._threshold)
+            self._shorten(self._guides[0].space, plan, self._threshold)
         yield
 
-    def _offer(self, space: Space, plan: Sequence[Operator]) -> Number:
+    def _improve(self, space: Space, plan: list[Operator], threshold: Number) -> Number:
+        """Offer the plan, shortened if it reaches the threshold, and return its probability as far as that is known."""
+        probability = space.chance(belief) if (belief := space.follow(plan)) else 0
         if space.is_exact:
-            belief = space.follow(plan)
-            probability = space.chance(belief) if belief else 0
-        else:
-            probability = self._verify(plan)
-        self.best.offer(probability, Path.of(plan))
+            self.best.offer(probability, Path.of(plan))
+        if probability < threshold:
+            return probability
+        if space.is_exact:
+            shortest = self._shorten(space, plan, threshold)[-1]
+            if self._threshold is None:  # on down, for the shorter horizons
+                self._shorten(space, shortest, TINY)
+            return probability
+        # Shortening fits the plan to this sample too, so it keeps a margin. The checker is dear, and sees few drafts.
+        drafts = self._shorten(space, plan, min(probability, threshold + mpq(1, math.isqrt(space.room))))
+        for i in dict.fromkeys([len(drafts) - 1, len(drafts) // 2, 0]):
+            if len(drafts[i]) > self._useful():
+                break
+            self.best.offer(probability := self._verify(drafts[i]), Path.of(drafts[i]))
+            if probability >= threshold:
+                break
         return probability
 
-    def _shorten(
-        self, space: Space, plan: Sequence[Operator], probability: Number, threshold: Number
-    ) -> Sequence[Operator]:
+    def _shorten(self, space: Space, plan: list[Operator], threshold: Number) -> list[list[Operator]]:
+        """The plan, and ever shorter ones that reach the threshold in this space. Exact ones are offered."""
         self._has_shortened = True
-        wanted = threshold
-        if not space.is_exact and (belief := space.follow(plan)):
-            # Shortening fits the plan to the sample, so it may spend only half of what the checker found to spare.
-            wanted = max(TINY, space.chance(belief) - (probability - threshold) / 2)
-        shortener, drafts = Shortener(space, plan, wanted), []
+        shortener, drafts = Shortener(space, plan, threshold), [plan]
         deadline = self._meter.done + min(max(self._meter.done, 3 * POLISHING), MOST_SHORTENING)
-        for shorter in shortener.run():
+        for is_shorter in shortener.run():
             progress.report("shortening a plan", len(plan) - len(shortener), len(plan))
-            if shorter and space.is_exact:
-                self.best.offer(shortener.probability, Path.of(shortener.plan))
-            elif shorter:
+            if is_shorter:
                 drafts.append(shortener.plan)
+                if space.is_exact:
+                    self.best.offer(shortener.probability, Path.of(drafts[-1]))
             if self._meter.done > min(deadline, self._deadline):
                 break
-        while drafts and self._offer(space, drafts[-1]) < threshold:
-            del drafts[len(drafts) // 2 :]
-        return shortener.plan
+        return drafts
