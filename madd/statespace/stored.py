@@ -41,12 +41,12 @@ def of_backup(generator: NextStateGenerator, first: Keys | None = None, horizon:
 
 
 def _check_states(keys: Keys, layout: Layout) -> None:
-    """Keys of the layout's width, whose fields all hold positions."""
+    """Keys of the layout's width, whose fields all hold value indices."""
     require(keys.dtype == np.uint64 and keys.ndim == 2 and len(keys) == layout.width and keys.size, "states")
     bits = np.array([2 ** (arity - 1).bit_length() - 1 for arity in layout.arities.tolist()], np.int64)
     require(
         not (np.bitwise_or.reduce(keys, axis=1, keepdims=True) & ~layout.pack(bits[None])).any(), "states"
     )
     for x in np.flatnonzero(bits >= layout.arities):  # its bits can spell more than its values
-        positions = (keys[layout.words[x]] >> layout.shifts[x]) & layout.masks[x]
-        require(positions.max() < layout.arities[x], "states")
+        indices = (keys[layout.words[x]] >> layout.shifts[x]) & layout.masks[x]
+        require(indices.max() < layout.arities[x], "states")

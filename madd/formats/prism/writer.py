@@ -1,7 +1,8 @@
 """A model in the PRISM language, with the property whose result is its value.
 
 Each variable is a module, and the modules synchronise on actions, so independent effects are never
-multiplied out. An action with draws takes a stage for each. A discount is a chance that the episode goes on.
+multiplied out. An action takes a stage for each auxiliary variable.
+A discount is a chance that the episode goes on.
 """
 
 import math
