@@ -22,6 +22,9 @@ def main() -> None:
         app(prog_name="madd")
     except SystemExit as end:
         # A mistake in the arguments ends the run before any command could answer.
-        if "--json" in sys.argv and (describe := getattr(end.__context__, "format_message", None)):
-            print(json.dumps({"error": describe(), "notes": []}))
+        if describe := getattr(end.__context__, "format_message", None):
+            if "extra argument" in describe() and any(x.endswith((".pctl", ".props")) for x in sys.argv):
+                print("A property file goes after --properties.", file=sys.stderr)
+            if "--json" in sys.argv:
+                print(json.dumps({"error": describe(), "notes": []}))
         raise

@@ -59,6 +59,7 @@ def solve(
     mdp = reading.load(model)
     read = watch.seconds
     stopped = Answer({}, "")
+    hidden = {"first action": None} if mdp.commands and mdp.commands.is_chain else {}  # a chain has no choice
     try:
         with knowledge_base(kb) as known:
             found = madd.solve(mdp, query=query, all_states=all_states, method=method, seed=seed, kb=known)
@@ -71,7 +72,7 @@ def solve(
             raise InputError(
                 "--rules and --csv need a policy, so give one --property that asks for an optimum"
             )
-        return _checks(found, policy) if hasattr(found, "refused") else _check(found, read, policy)
+        return _checks(found, policy) if hasattr(found, "refused") else _check(found, read, policy, hidden)
     data: dict[str, Any] = (
         stopped.data | found.to_json() | {"seconds": {"read": read, "solve": found.seconds}}
     )
@@ -89,21 +90,21 @@ def solve(
         and f"{counted(found.abr.reused, 'result')} reused, {found.abr.computed:,} computed",
         "seconds": f"{read:.3f} to read, {found.seconds:.3f} to solve",
     }
-    text = table(rows | head | work)
+    text = table(rows | head | work | hidden)
     if rules:
         data["rules"] = found.policy.rules()
         text += f"\n\n{data['rules'].rstrip()}"
     return Answer(data, text, stopped.status, then=lambda: _save(found, policy, csv_file))
 
 
-def _check(found: Any, read: float, policy: Path | None) -> Answer:
+def _check(found: Any, read: float, policy: Path | None, hidden: dict[str, None]) -> Answer:
     """The answer for one property of a PRISM or JANI model."""
     value, error = _verdict(found)
     rows = {"value": value, "first action": found.action, "error bound": error}
     rows |= {"model": found.model, "property": found.property}
     rows["seconds"] = f"{read:.3f} to read, {found.seconds:.3f} to solve"
     data = found.to_json() | {"seconds": {"read": read, "solve": found.seconds}}
-    return Answer(data, table(rows), then=lambda: policy and found.policy.save(policy))
+    return Answer(data, table(rows | hidden), then=lambda: policy and found.policy.save(policy))
 
 
 def _checks(found: Any, policy: Path | None) -> Answer:

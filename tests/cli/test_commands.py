@@ -7,8 +7,10 @@ import sys
 import time
 
 import pytest
+from typer.testing import CliRunner
 
 import madd
+from madd.cli.app import app
 from madd.formats.examples import locate
 from tests.support import answer, run
 
@@ -186,3 +188,10 @@ def test_a_memory_limit_that_is_passed_from_the_start_says_so():
 
 def test_a_formula_that_starts_with_a_minus_is_no_option():
     assert answer("cpp", "decide", "-B(heads) >= -1")["verdict"] == "valid"
+
+
+def test_a_markov_chain_has_no_first_action(tmp_path):
+    chain = "dtmc module coin x : [0..2]; [] x=0 -> 0.25 : (x'=1) + 0.75 : (x'=2); endmodule"
+    (path := tmp_path / "coin.pm").write_text(chain)
+    printed = CliRunner().invoke(app, ["solve", str(path), "--property", "P=? [F x=1]"]).stdout
+    assert printed.split()[:2] == ["value", "0.25"] and "first action" not in printed

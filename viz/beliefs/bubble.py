@@ -1,7 +1,7 @@
 """One smooth outline around some boxes that leaves all others outside.
 
-A tree of corridors joins them, going around the others. That region is rounded off on a grid, the others are cut
-out with a margin, and its contour is taken.
+It is their convex hull if that is free. Otherwise a tree of corridors joins them, going around the
+others; that region is rounded off on a grid, the others are cut out with a margin, and its contour is taken.
 """
 
 import math
@@ -10,8 +10,10 @@ from collections.abc import Sequence
 import numpy as np
 from contourpy import contour_generator
 from matplotlib.path import Path
+from matplotlib.transforms import Bbox
 from scipy import ndimage, sparse
 from scipy.sparse.csgraph import dijkstra
+from scipy.spatial import ConvexHull
 
 from madd.runtime import limits
 from viz.scenes.scene import Box
@@ -27,6 +29,33 @@ _BLUR = 5.0
 
 def bubble(members: Sequence[Box], others: Sequence[Box], labels: Sequence[Box] = ()) -> Path:
     """Boxes must be 28 points apart. Where it can, the outline avoids crossing the labels too."""
+    held, loose = list(members), list(labels)
+    while True:
+        hull = _hull(held)
+        if any(hull.intersects_bbox(Bbox.from_extents(*box.grown(_MARGIN))) for box in others):
+            return _winding(members, others, labels)
+        met = [box for box in loose if hull.intersects_bbox(Bbox.from_extents(*box))]
+        if not met:
+            return hull
+        held += [box.grown(4 - PADDING) for box in met]
+        loose = [box for box in loose if box not in met]
+
+
+def _hull(boxes: Sequence[Box]) -> Path:
+    """The convex hull of the padded boxes, whose corners are round."""
+    angles = np.linspace(0, 2 * np.pi, 48, endpoint=False)
+    circle = np.column_stack((np.cos(angles), np.sin(angles)))
+    rims = []
+    for box in (each.grown(PADDING) for each in boxes):
+        radius = min(1.7 * PADDING, box.width / 2, box.height / 2)
+        centres = np.where(circle > 0, box.grown(-radius)[2:], box.grown(-radius)[:2])
+        rims.append(centres + radius * circle)
+    points = np.concatenate(rims)
+    corners = ConvexHull(points).vertices
+    return Path(points[[*corners, corners[0]]], closed=True)
+
+
+def _winding(members: Sequence[Box], others: Sequence[Box], labels: Sequence[Box]) -> Path:
     grid = _Grid(members)
     inside, clearance = grid.distance(members) <= PADDING, grid.distance(others)
     costs = 1 + 1000.0 * (clearance < _MARGIN + 4) + 2 * (clearance < 2 * _MARGIN + _CORRIDOR)
