@@ -311,3 +311,13 @@ def test_a_variable_of_a_type_without_objects_gets_a_note(tmp_path):
     for objects, is_noted in (("a b", True), ("a b - car", False)):
         (tmp_path / "p.pddl").write_text(text.format(objects))
         assert any("type 'car' has no objects" in x for x in load(tmp_path / "p.pddl").notes) == is_noted
+
+
+def test_a_derived_atom_within_another_is_not_taken_for_a_constant(read):
+    mdp = read("""(define (domain d) (:predicates (a) (b) (p) (is-a) (is-b) (both))
+      (:derived (is-a) (a)) (:derived (is-b) (b)) (:derived (both) (and (a) (b)))
+      (:action one :effect (and (when (is-b) (not (p))) (when (both) (p))))
+      (:action two :effect (and (when (is-b) (not (p))) (when (is-a) (p)))))
+    (define (problem t) (:domain d) (:init (unknown (a)) (unknown (b))))""")
+    cpts = [mdp.action(name).transition.effects["p"] for name in ("one", "two")]
+    assert [cpt(a=True, b=False, p=False).probability(1) for cpt in cpts] == [0, 1]

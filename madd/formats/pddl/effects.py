@@ -138,7 +138,7 @@ def _shape(item: Any, seen: dict[Term, int]) -> Hashable:
         return tuple([_shape(part, seen) for part in item]) if isinstance(item, tuple) else item
     if item in seen or item.operator == "==":  # which tests an auxiliary variable, and so keeps its name
         return seen.get(item, item)
-    seen[item] = len(seen)
+    seen[item] = ~len(seen)  # negative, unlike the constants within terms
     if not item.parts:
         return None
     return (item.operator, _shape(item.parts, seen)) if item.depth < SHALLOW else object()  # equals no other
