@@ -154,6 +154,7 @@ class Episodes:
         for step in range(self.max_steps + 1):
             progress.report(DOING, first + count * step / (self.max_steps + 1), total)
             work.spend(step_cost(simulator, len(live)), DOING)
+            limits.reserve(64 * states.size, DOING)  # for what the simulator works out on the way
             weight = problem.discount**step
             has_faded = problem.horizon is None and problem.discount < 1 and is_negligible(problem, weight)
             is_last = has_faded or step in (problem.horizon, self.max_steps)
@@ -202,7 +203,6 @@ class Episodes:
 
     def _note(self, numbers: Indices, states: Indices, rewards: Vector, actions: Indices | None) -> None:
         if count := numbers.searchsorted(self._record):
-            limits.reserve(4 * states.nbytes, "recording episodes")
             names = np.full(count, None)
             if actions is not None:
                 names[:] = [
