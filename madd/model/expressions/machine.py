@@ -42,9 +42,7 @@ class Op(IntEnum):
     MAX = 16
     LESS = 17
     EQUAL = 18
-    DRAW = (
-        19  # the outcome for the uniform a of the lottery at table[b]: its size, its bounds, and its values
-    )
+    DRAW = 19  # the outcome for the uniform a of the lottery at table[b]: its size, bounds and values
     # So is c.
     SELECT = 20  # b if a, else c
 

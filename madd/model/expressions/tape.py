@@ -1,4 +1,4 @@
-"""The one evaluator of terms on batches of states: it lowers them to code for the register machine."""
+"""Sampling terms on batches of states, in floats: they are lowered to code for the register machine."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
