@@ -17,7 +17,7 @@ from madd.meta import traversal
 from madd.meta.circuit import Circuit
 from madd.runtime import limits, work
 from madd.runtime.errors import InputError
-from madd.runtime.kernels import Loop, piece
+from madd.runtime.kernels import Loop
 
 _DOING = "expanding a diagram"
 _PER_RUN, _PER_CELL = 100, 1 / 32  # units of counted work; a power of two adds up alike in any pieces
@@ -134,7 +134,7 @@ def _run(loop: Loop, guess: int, cells_per_bucket: int, *arguments: Any) -> Indi
         status = traversal.PAUSED
         while status == traversal.PAUSED:
             before = int(heap[traversal.USED])
-            status = loop(guess // 8, piece(), heap, buckets, *arguments)
+            status = loop(guess // 8, loop.piece(), heap, buckets, *arguments)
             work.spend(_PER_CELL * (int(heap[traversal.USED]) - before), _DOING)
         if status == traversal.DONE:
             return heap

@@ -125,7 +125,6 @@ def run(
     lanes = out.shape[1:]
     arguments = (lanes, *(each.reshape(-1) for each in (out, *arrays)))
     function = _loop(loop).compiled(0, 0, *arguments)
-    assert function
     work = terms * math.prod(lanes)
     if work < 2 * _WORTH_A_THREAD:
         function(0, count, *arguments)

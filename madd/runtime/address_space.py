@@ -19,7 +19,15 @@ _MEGABYTE = 2**20
 _SPARE = 48 * _MEGABYTE  # for what is mapped unasked: a small library, a thread's stack, a buffer of OpenBLAS
 
 # The megabytes that an import maps, measured on x86-64, apart from OpenBLAS.
-_MAPPED = {"numpy": 20, "scipy.linalg": 20, "scipy.special": 20, "numba": 220, "z3": 50, "matplotlib": 40}
+_MAPPED = {
+    "numpy": 20,
+    "scipy.linalg": 20,
+    "scipy.special": 20,
+    "llvmlite": 180,
+    "numba": 40,
+    "z3": 50,
+    "matplotlib": 40,
+}
 _BLAS, _BLAS_THREAD = 25, 40
 _WITH_SCIPYS_BLAS = ("scipy.linalg", "scipy.special", "numba")  # NumPy has one of its own
 
@@ -39,6 +47,8 @@ def exhausted(when: str) -> MemoryLimit:
 
 def has_room_for(module: str) -> bool:
     megabytes = _MAPPED[module]
+    if module == "numba" and "llvmlite" not in sys.modules:
+        megabytes += _MAPPED["llvmlite"]
     if module == "numpy" or (module in _WITH_SCIPYS_BLAS and "scipy.linalg" not in sys.modules):
         megabytes += _BLAS + _BLAS_THREAD * _blas_threads()
     return megabytes * _MEGABYTE <= bytes_left()

@@ -1,4 +1,4 @@
-"""Loops that are written once, in numba's subset, and run in the interpreter until numba is worth its start-up.
+"""Loops that are written once, in numba's subset, and run in the interpreter until machine code is worth its start-up.
 
 Loading numba takes longer than a small job does. So loops are interpreted until they have used `PATIENCE` seconds
 in all, and compiled from then on, if the memory limit has room for numba. The machine code is stored, and later
@@ -62,7 +62,7 @@ def expect_heavy_use() -> None:
     _interpreted_seconds = max(_interpreted_seconds, PATIENCE)
 
 
-def numba_is_loaded() -> bool:
+def has_machine_code() -> bool:
     """Whether compiled loops are in use, so that one more costs little."""
     return _has_loaded or _numba.cache_info().currsize > 0
 
@@ -73,17 +73,14 @@ def has_room_for_numba() -> bool:
     return limits.bytes_left() >= _NUMBA_BYTES and address_space.has_room_for("numba")
 
 
-def piece() -> int:
-    """The units of work that a loop which can be resumed should do in its next call."""
-    return 2**12 if _interprets(0) and not _has_loaded else 2**21
-
-
-def _interprets(size: int, share: float = 1) -> bool:
-    return _interpreted_seconds + size * _STEP < share * PATIENCE or not has_room_for_numba()
+def _interprets(size: int) -> bool:
+    return _interpreted_seconds + size * _STEP < PATIENCE or not has_room_for_numba()
 
 
 class Loop:
-    """A function of numbers, arrays and named tuples of arrays. It may change the arrays.
+    """A function of numbers, arrays and tuples of those. It may change the arrays, and gives only numbers.
+
+    It must not raise, and is stored only if it allocates nothing, so callers pass its work space.
 
     Callers put the `size` of the job first. Arrays of objects, such as rationals, are always interpreted.
     """
@@ -93,26 +90,28 @@ class Loop:
         self._compiled: dict[tuple[Any, ...], Callable[..., Any]] = {}
         self._stored = cache(self._read)
 
+    def piece(self) -> int:
+        """The units of work that a loop which can be resumed should do in its next call."""
+        return 2**21 if self._compiled or not _interprets(0) else 2**12
+
     def __call__(self, size: int, *arguments: Any) -> Any:
         global _interpreted_seconds
-        if _has_loaded or not _interprets(size, 0.1):
+        if _has_loaded or (_interpreted_seconds + size * _STEP >= PATIENCE / 10 and machine_code.has_room()):
             kinds = _kinds(arguments)
-            code = b"" if object in kinds else self._stored(kinds)
-            # Once pieces are large, only a loop that needs numba to run may still be interpreted.
-            is_due = code or (_has_loaded and code is None and has_room_for_numba()) or not _interprets(size)
-            if is_due and (function := self._compiled.get(kinds) or self.compiled(*arguments)):
-                return _natively(function, arguments)
+            if function := self._compiled.get(kinds):
+                return function(*arguments)
+            if object not in kinds and (self._stored(kinds) or not _interprets(size)):
+                return self.compiled(*arguments)(*arguments)
         start = thread_time()
         try:
             return self._function(*map(self._interpreted, arguments))
         finally:
             _interpreted_seconds += thread_time() - start
 
-    def compiled(self, *arguments: Any) -> Callable[..., Any] | None:
-        """The machine code for arguments like these, which releases the GIL. None if they hold objects."""
+    def compiled(self, *arguments: Any) -> Callable[..., Any]:
+        """The machine code for arguments like these, which releases the GIL."""
         global _has_loaded
-        kinds = _kinds(arguments)
-        if (function := self._compiled.get(kinds)) or object in kinds:
+        if function := self._compiled.get(kinds := _kinds(arguments)):
             return function
         with setting_up():
             if code := self._stored(kinds):
@@ -126,7 +125,7 @@ class Loop:
         return function
 
     def _read(self, kinds: tuple[Any, ...]) -> bytes | None:
-        """The stored code, if there is any. It is empty for a loop that needs numba to run."""
+        """The stored code, if there is any."""
         with suppress(OSError):
             if path := _path(self._function, kinds):
                 stored = path.read_bytes()
@@ -138,16 +137,11 @@ class Loop:
             numba = _numba()
             while _unregistered:
                 numba.extending.register_jitable(forceinline=True, error_model="numpy")(_unregistered.pop())
-        path = _path(self._function, kinds)
-        if self._stored(kinds) is None:
-            code = standalone.object_code(numba, self._function, arguments)
-            if path:
-                with suppress(InputError), replacing(path) as draft:
-                    draft.write_bytes(_sealed(code))
-            if code:
-                return standalone.NativeLoop(code)
-        options = {"nogil": True, "error_model": "numpy", "cache": bool(path)}
-        return numba.njit(tuple(map(numba.typeof, arguments)), **options)(self._function)
+        code, is_self_contained = standalone.object_code(numba, self._function, arguments)
+        if is_self_contained and (path := _path(self._function, kinds)):
+            with suppress(InputError), replacing(path) as draft:
+                draft.write_bytes(_sealed(code))
+        return standalone.NativeLoop(code)
 
     def _interpreted(self, given: Any) -> Any:
         """Arrays as memory views, whose items are Python's own numbers."""
@@ -156,40 +150,16 @@ class Loop:
         return given._make(map(self._interpreted, given)) if hasattr(given, "_make") else given
 
 
-class Kernel(Loop):
-    """A loop that changes no argument. The interpreter can then have lists, which it indexes faster."""
-
-    def _interpreted(self, given: Any) -> Any:
-        return given.tolist() if isinstance(given, np.ndarray) else given
-
-
 def _kinds(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
     kinds: list[Any] = []
     for each in arguments:
-        if type(each) is np.ndarray:
-            flags = each.flags
-            kinds += (
-                object if each.dtype.hasobject else each.dtype.str,
-                each.ndim,
-                "C" if flags.c_contiguous else flags.f_contiguous,
-                flags.writeable,
-            )
+        if isinstance(each, np.ndarray):
+            kinds += (object if each.dtype.hasobject else each.dtype.str, each.ndim, each.flags.c_contiguous)
         elif isinstance(each, tuple):
             kinds += (getattr(each, "_fields", len(each)), *_kinds(each))
         else:
             kinds.append(_ALIKE.get(type(each), type(each)))
     return tuple(kinds)
-
-
-def _natively(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
-    try:
-        return function(*arguments)
-    except SystemError as error:
-        # Results are boxed by Python code, and what a pending signal raises there comes wrapped.
-        cause: BaseException = error
-        while isinstance(cause, SystemError) and cause.__cause__:
-            cause = cause.__cause__
-        raise cause from None
 
 
 def _sealed(code: bytes) -> bytes:
@@ -224,7 +194,7 @@ def _fingerprint(function: Any) -> str:
                 functions.append(value)
             elif isinstance(value, int | float | tuple | np.generic):
                 parts.append(value)
-    return repr(parts)
+    return repr((parts, object.__basicsize__))
 
 
 @cache

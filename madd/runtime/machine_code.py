@@ -4,7 +4,7 @@ import ctypes
 from functools import cache
 from typing import Any
 
-from madd.runtime import limits
+from madd.runtime import address_space, limits
 from madd.runtime.clock import setting_up
 from madd.runtime.worker_thread import WorkerThread
 
@@ -24,8 +24,8 @@ class MachineCode:
         self.address: int = self._engine.get_function_address(function)
 
 
-def self_contained(text: str, function: str) -> bytes:
-    """Object code for one function of a module, or nothing if it needs a symbol that another process may lack."""
+def extracted(text: str, function: str) -> tuple[bytes, bool]:
+    """Object code for one function of a module, and whether every process has the symbols that it needs."""
     llvm, machine = _llvm(), _machine(optimised=True)
     module = llvm.parse_assembly(text)
     for each in (*module.functions, *module.global_variables):
@@ -40,8 +40,8 @@ def self_contained(text: str, function: str) -> bytes:
         passes.add_instruction_combine_pass()
     passes.add_global_dead_code_eliminate_pass()
     passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
-    needed = (each.name for each in (*module.functions, *module.global_variables) if each.is_declaration)
-    return machine.emit_object(module) if all(map(_is_at_hand, needed)) else b""
+    needed = [each.name for each in (*module.functions, *module.global_variables) if each.is_declaration]
+    return machine.emit_object(module), all(map(_is_at_hand, needed))
 
 
 def _is_at_hand(symbol: str) -> bool:
@@ -49,6 +49,13 @@ def _is_at_hand(symbol: str) -> bool:
     if symbol.startswith(("llvm.", "Py", "_Py")):
         return symbol.startswith("llvm.") and not symbol.startswith("llvm.powi")  # which calls libgcc
     return hasattr(ctypes.pythonapi, symbol)
+
+
+def has_room() -> bool:
+    """Whether LLVM is loaded, or would fit within the limits on memory."""
+    if _llvm.cache_info().currsize:
+        return True
+    return limits.bytes_left() >= _LLVM_BYTES and address_space.has_room_for("llvmlite")
 
 
 @cache

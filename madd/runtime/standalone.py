@@ -1,39 +1,37 @@
 """A loop as a C function in object code, which runs in a process that has not imported numba.
 
-The function is a numba `cfunc` whose parameters are the numbers, addresses and extents within the loop's arguments,
-and an address for each result. It puts the arguments together again and calls the loop. Its arrays have no owner,
-so LLVM drops all counting of references, and with it the need for numba's run-time library.
+The function is a numba `cfunc` whose parameters are the numbers and arrays within the loop's arguments, and an
+address for each result. It puts the arguments together again and calls the loop. The arrays that it makes have no
+owner, so LLVM drops all counting of references, and with it the need for numba's run-time library.
 """
 
 import ctypes
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from madd.runtime import machine_code
 
+# The words of NumPy's C structure `PyArrayObject` that point to an array's items, its shape and its strides.
+_DATA, _SHAPE, _STRIDES = (object.__basicsize__ // np.intp().itemsize + i for i in (0, 2, 3))
 
-def object_code(numba: Any, loop: Callable[..., Any], arguments: tuple[Any, ...]) -> bytes:
-    """The code of a `NativeLoop` for arguments like these. Empty if the loop needs numba to run, as to allocate."""
+
+def object_code(numba: Any, loop: Callable[..., Any], arguments: tuple[Any, ...]) -> tuple[bytes, bool]:
+    """The code of a `NativeLoop` for arguments like these, and whether it runs without numba."""
     types, parameters = numba.types, dict[str, Any]()
-    names: dict[str, Any] = {"carray": numba.carray, "strided": np.lib.stride_tricks.as_strided}
+    names: dict[str, Any] = {"carray": numba.carray, "np": np}
 
     def parameter(kind: Any) -> str:
         parameters[name := f"x{len(parameters)}"] = kind
         return name
 
-    def extents(count: int) -> str:
-        return f"({''.join(parameter(types.int64) + ', ' for _ in range(count))})"
-
     def rebuilt(given: Any) -> tuple[str, Any]:
         """The source that undoes `_flattened`, and the type that it gives."""
-        if type(given) is np.ndarray:
-            item, axes = numba.from_dtype(given.dtype), given.ndim
-            start, shape = parameter(types.CPointer(item)), extents(axes)
-            if given.flags.c_contiguous:
-                return f"carray({start}, {shape})", types.Array(item, axes, "C")
-            return f"strided(carray({start}, 1), {shape}, {extents(axes)})", types.Array(item, axes, "A")
+        if isinstance(given, np.ndarray):
+            layout = "C" if given.flags.c_contiguous else "A"
+            kind = types.Array(numba.from_dtype(given.dtype), given.ndim, layout)
+            return _view(parameter(types.CPointer(types.voidptr)), given), kind
         if not isinstance(given, tuple):
             return parameter(numba.typeof(given)), numba.typeof(given)
         items, maker = list(map(rebuilt, given)), ""
@@ -47,17 +45,31 @@ def object_code(numba: Any, loop: Callable[..., Any], arguments: tuple[Any, ...]
     gives = names["loop"].nopython_signatures[0].return_type
     results = [] if gives == types.none else list(gives) if isinstance(gives, types.BaseTuple) else [gives]
     takes = list(parameters.values())
-    if not all(isinstance(x, types.Number | types.Boolean | types.CPointer) for x in takes + results):
-        return b""
     targets = ", ".join(f"carray({parameter(types.CPointer(each))}, 1)[0]" for each in results)
     exec(f"def entry({', '.join(parameters)}): {targets or '_'} = loop{source}", names)
     entry = numba.cfunc(types.void(*parameters.values()), error_model="numpy")(names["entry"])
-    code = machine_code.self_contained(entry.inspect_llvm(), entry.native_name)
+    code, is_self_contained = machine_code.extracted(entry.inspect_llvm(), entry.native_name)
     letters = (
-        "".join("P" if isinstance(x, types.CPointer) else np.dtype(x.name).char for x in side)
+        "".join("O" if isinstance(x, types.CPointer) else np.dtype(x.name).char for x in side)
         for side in (takes, results)
     )
-    return code and f"{' '.join(letters)} {entry.native_name}\n".encode() + code
+    return f"{' '.join(letters)} {entry.native_name}\n".encode() + code, is_self_contained
+
+
+def _view(name: str, like: np.ndarray) -> str:
+    """Source for an array without an owner, from the parameter that points to a NumPy array like this one."""
+
+    def extents(word: int) -> str:
+        return (
+            f"({''.join(f'carray({name}[{word}], {like.ndim}, np.intp)[{i}], ' for i in range(like.ndim))})"
+        )
+
+    start, item = f"{name}[{_DATA}]", "np.bool_" if like.dtype == bool else f"np.{like.dtype.name}"
+    if like.flags.c_contiguous:
+        return f"carray({start}, {extents(_SHAPE)}, {item})"
+    return (
+        f"np.lib.stride_tricks.as_strided(carray({start}, 1, {item}), {extents(_SHAPE)}, {extents(_STRIDES)})"
+    )
 
 
 class NativeLoop:
@@ -78,14 +90,11 @@ class NativeLoop:
 
 
 def _c_type(letter: str) -> Any:
-    return ctypes.c_void_p if letter == "P" else np.ctypeslib.as_ctypes_type(np.dtype(letter))
+    return ctypes.py_object if letter == "O" else np.ctypeslib.as_ctypes_type(np.dtype(letter))
 
 
-def _flattened(arguments: tuple[Any, ...]) -> Iterator[Any]:
+def _flattened(arguments: tuple[Any, ...]) -> list[Any]:
+    flat: list[Any] = []
     for each in arguments:
-        if type(each) is np.ndarray:
-            yield from (each.ctypes.data, *each.shape, *(() if each.flags.c_contiguous else each.strides))
-        elif isinstance(each, tuple):
-            yield from _flattened(each)
-        else:
-            yield each.item() if isinstance(each, np.generic) else each
+        flat += _flattened(each) if isinstance(each, tuple) else (each,)
+    return flat

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from madd.base.structure import Indices
 from madd.runtime import limits
 from madd.runtime.intrinsics import prefetch, wrapped
-from madd.runtime.kernels import Loop, helper, numba_is_loaded, signed, unsigned
+from madd.runtime.kernels import Loop, has_machine_code, helper, signed, unsigned
 
 Keys = NDArray[np.uint64]  # a row for each word, a column for each key
 
@@ -175,7 +175,7 @@ class Numbering:
         for start in range(0, known.shape[1], _BATCH):
             limits.check(self._doing)
             batch = known[:, start : start + _BATCH]
-            if known.shape[1] < (_BATCH // 64 if numba_is_loaded() else _COMPILED_FROM):
+            if known.shape[1] < (_BATCH // 64 if has_machine_code() else _COMPILED_FROM):
                 self._place(batch)
             else:
                 self._compiled(batch, True)

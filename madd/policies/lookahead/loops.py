@@ -57,7 +57,6 @@ def look_ahead(
     scratch = _cells(step, count), _cells(last, count), pulls, trail
     arguments = step, last, ending.weights.astype(_f), _f(discount), inputs, values, slopes, *scratch
     function = _LOOK_AHEAD.compiled(0, 0, *arguments)  # never interpreted, which would round otherwise
-    assert function
     size = (1 + 3 * derive) * depth * step.size + (1 + 2 * derive) * (last.size + len(last.outputs))
     for first, stop in _pieces(size, count):
         function(first, stop, *arguments)

@@ -90,7 +90,7 @@ class _Block:
         scratch = values, mass, np.empty((cases + 1, rows)), np.empty((steps, states, 2), int)
         tables = self.chances, self.rewards, self.amounts, prices.T @ self.amounts.T
         arguments = *tables, fees, bought, acted, discount, *scratch
-        _BEST_RESPONSE.compiled(*arguments)(*arguments)  # type: ignore[misc]
+        _BEST_RESPONSE.compiled(*arguments)(*arguments)
         return float(mass[0] @ values[0])
 
 

@@ -20,7 +20,7 @@ from madd.model.functions import NO_ACTION, DiagramFunction
 from madd.model.problem import Problem
 from madd.model.states import initial_states
 from madd.runtime import limits
-from madd.runtime.kernels import has_room_for_numba, numba_is_loaded
+from madd.runtime.kernels import has_machine_code, has_room_for_numba
 from madd.runtime.work import spend
 from madd.solving.bellman import Bellman
 from madd.solving.explicit.repeating import repeated
@@ -85,7 +85,7 @@ class Explicit(Bellman):
             backup_size(self.explored) * min(self.problem.horizon or 100, 1000),
             self.weights.ndim > 1,
         )
-        fused = is_batch or (work > _FUSED_FROM / (100 if numba_is_loaded() else 1) and has_room_for_numba())
+        fused = is_batch or (work > _FUSED_FROM / (100 if has_machine_code() else 1) and has_room_for_numba())
         return self.explored.circuit.bind(self.weights, fused and self.weights.dtype == float)
 
     def converged(self) -> Outcome:

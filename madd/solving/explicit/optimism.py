@@ -10,7 +10,6 @@ import numpy as np
 from madd.base.structure import Indices
 from madd.model.functions import NO_ACTION
 from madd.runtime import limits, progress
-from madd.runtime.kernels import piece
 from madd.runtime.work import spend
 from madd.solving.explicit.backups import Explicit, backup_size
 from madd.solving.optimistic import loops
@@ -73,7 +72,7 @@ def optimistically(bellman: Explicit) -> Bounds | None:
     patience = _PATIENCE * size
     while work.cursor[PHASE] < FINISHED and patience > 0:
         progress.report(DOING, int(work.cursor[PLACE]), len(order))
-        done = loops.advance(10 * size, graph, task, work, part, 8 * piece())
+        done = loops.advance(10 * size, graph, task, work, part, 8 * loops.advance.piece())
         spend(PER_EDGE * done, DOING)
         patience -= done
     error = 1.001 * (work.gauges[ERROR] + rounding)

@@ -7,7 +7,7 @@ import numpy as np
 from madd.base.structure import Indices
 from madd.runtime import limits
 from madd.runtime.clock import setting_up
-from madd.runtime.kernels import Loop, helper, piece, signed, unsigned
+from madd.runtime.kernels import Loop, helper, signed, unsigned
 from madd.solving.topological.sparse import (
     DOING,
     INDEX,
@@ -110,7 +110,7 @@ def end_components(mdp: SparseMDP, choices: Mask) -> tuple[Indices, Mask]:
     search, credit = _Search.of(mdp.vertices), 0
     while (queues >= 0).any():
         limits.check(DOING)
-        credit = _refine(mdp.size, mdp.rows, mdp.predecessors, inside, search, parts, credit, piece())
+        credit = _refine(mdp.size, mdp.rows, mdp.predecessors, inside, search, parts, credit, _refine.piece())
     return _numbered(parts.labels[:-1]), inside
 
 

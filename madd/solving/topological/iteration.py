@@ -11,7 +11,7 @@ import numpy as np
 from madd.base.structure import Indices
 from madd.meta.circuit import Vector
 from madd.runtime import limits, progress
-from madd.runtime.kernels import Loop, piece
+from madd.runtime.kernels import Loop
 from madd.runtime.work import spend
 from madd.solving.topological import components, krylov
 from madd.solving.topological.arithmetic import DOUBLES, EXACT, Arithmetic, Numbers
@@ -158,7 +158,9 @@ class Iteration(Matrix):
         while k < len(methods):
             progress.report(DOING, int(bounds[k]), mdp.vertices)
             arrays = task, self._factors, bounds, methods
-            k, is_hard, work = components.solve_easy(mdp.size, *arrays, k, is_fresh, piece())
+            k, is_hard, work = components.solve_easy(
+                mdp.size, *arrays, k, is_fresh, components.solve_easy.piece()
+            )
             spend(PER_EDGE * work, DOING)
             if is_hard and not self._solve_hard(task, k):
                 return task.values, policy, False
@@ -198,7 +200,9 @@ class Iteration(Matrix):
         while status in (NO_ROOM, UNFINISHED) and budget > 0:
             if status == NO_ROOM:
                 components.load(edges, task, self._factors, first, last)
-            status, work = components.factor(edges, self._factors, last, piece(), task.values[0])
+            status, work = components.factor(
+                edges, self._factors, last, components.factor.piece(), task.values[0]
+            )
             spend(PER_EDGE * work, DOING)
             budget -= work
             if status == NO_ROOM and not self._make_room(last - first, effort):
