@@ -26,7 +26,7 @@ def save(
     format: str | None = None,
     **asked: Unpack[Asked],
 ) -> Export:
-    """Write the problem that `solve` would solve to `path`, and return what another tool must be asked about it.
+    """Write `mdp` to `path`, as `solve` would pose it, and return what another tool must be asked about it.
 
     The `format` is "spudd" or "prism", by default as the suffix says.
     """

@@ -83,7 +83,7 @@ def simulate(
     The policy is any that `evaluate` takes; or "random" or None, which picks among the actions that apply.
     The same `seed` gives the same episodes. They are cut off after `max_steps`, which is by default the horizon, and
     10,000 without one. The first `record` of them, or with True all, are kept step by step in `recorded`.
-    Other options are as for `solve`. A model without an initial state starts uniformly at random.
+    What is `asked` is as for `solve`. A model without an initial state starts uniformly at random.
     """
     for name, number, least in (
         ("episodes", episodes, 1),
