@@ -21,9 +21,12 @@ class Bellman(Scoring, Protocol):
     def backup(self, value: Any, steps: int | None = None) -> Any:
         """The value with `steps` to go, if `value` is what follows."""
 
-    def leap(self, value: Any, count: int) -> tuple[Any, list[float]]:
-        """If there is a quick way: the value after so many like backups, and the largest change that each made."""
-        return value, []
+    def leap(self, value: Any, count: int) -> tuple[Any, list[float], float] | None:
+        """So many like backups, if there is a quick way.
+
+        Gives the value after them, the largest change that each made, and by how much a value on the way was larger.
+        """
+        return None
 
     def extremes(self, value: Any) -> tuple[float, float]: ...
 

@@ -50,8 +50,8 @@ def to_horizon(bellman: Bellman, horizon: int, history: bool = True) -> Outcome:
     room = min(_KEPT_IN_FULL, _KEPT_BYTES // getattr(value, "nbytes", 1))
     previous, changes, skipped = value, outcome.changes, 0.0
 
-    def account_for(more: list[float]) -> float:
-        slip = bellman.rounding(value, sum(more))
+    def account_for(more: list[float], excess: float) -> float:
+        slip = bellman.rounding(value, excess)
         outcome.error = problem.discount ** len(more) * outcome.error + problem.weight_of(len(more)) * slip
         changes.extend(more)
         return slip
@@ -59,13 +59,13 @@ def to_horizon(bellman: Bellman, horizon: int, history: bool = True) -> Outcome:
     with _reporting(bellman) as bounds:
         while len(changes) < horizon:
             progress.report(DOING, len(changes), horizon)
-            if (count := min(stride - len(changes) % stride, horizon - len(changes)) - 1) > 0:
-                value, more = bellman.leap(value, count)  # to just before the next value that is kept
-                if more:
-                    account_for(more)
+            count = min(stride - len(changes) % stride, horizon - len(changes)) - 1
+            if count and (leapt := bellman.leap(value, count)):  # to just before the next value that is kept
+                value, more, excess = leapt
+                account_for(more, excess)
             previous, value = value, bellman.backup(value, steps := len(changes) + 1)
             low, high = bellman.change(previous, value)
-            slip = account_for([max(-low, high)])
+            slip = account_for([max(-low, high)], max(-low, high))
             if history and steps % stride == 0:
                 outcome.kept[steps] = value
                 if len(outcome.kept) > max(room, stride):

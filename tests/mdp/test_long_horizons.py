@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import madd
+from madd.solving.explicit import backups
 
 HORIZON = 12_345
 
@@ -33,3 +34,16 @@ def test_values_of_all_steps_are_within_the_bound(kind, discount):
         values = [found.values((state,), step) for state in range(4)]
         assert np.abs(values - right[HORIZON - step]).max() <= found.global_error_bound
         assert found.q_values((3,), step)[found.policy((3,), step)] == pytest.approx(values[3], abs=1e-6)
+
+
+def test_values_that_swing_do_not_widen_the_bound():
+    swing = madd.from_arrays([[[0, 1], [1, 0]]], [1000, -1000], initial=0)
+    found = madd.solve(swing, horizon=HORIZON, method="matrix")
+    assert found.value == 1000 and found.error_bound < 2e-7
+
+
+def test_without_room_to_compile_backups_stay_in_numpy(monkeypatch):
+    monkeypatch.setattr(backups, "has_room_for_numba", lambda: False)
+    monkeypatch.delattr(backups, "repeated")
+    swing = madd.from_arrays([[[0, 1], [1, 0]]], [1, -1], 0.875, initial=0)
+    assert madd.solve(swing, horizon=HORIZON).value == pytest.approx(8 / 15)

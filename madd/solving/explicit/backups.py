@@ -37,10 +37,7 @@ TOO_COARSE = "the model's matrices hold doubles, which are too coarse for the to
 _PIECE = 15_000  # states whose temporaries fit the processor's cache
 _PATIENCE = 500  # discounted backups before the topological solver takes over
 _FUSED_FROM = 3e7  # operations in all; from here on compiled loops repay loading numba
-_LONG, _SMALL = (
-    10_000,
-    20_000,
-)  # the horizon from which, and the operations up to which, backups are `repeated`
+_LONG, _SMALL = 10_000, 20_000  # backups are `repeated` from this horizon on, up to so many operations
 _DOUBLES = partial(np.array, dtype=float)
 
 
@@ -220,10 +217,12 @@ class Explicit(Bellman):
     def backup(self, value: Vector, steps: int | None = None) -> Vector:
         return self._best(self.cells(value), self.state_rewards, value, self.narrowing.open(steps))
 
-    def leap(self, value: Vector, count: int) -> tuple[Vector, list[float]]:
+    def leap(self, value: Vector, count: int) -> tuple[Vector, list[float], float] | None:
         size, is_plain = backup_size(self.explored), value.ndim == 1 and value.dtype == float
         if not is_plain or (self.problem.horizon or 0) < _LONG or size > _SMALL or self.narrowing.depth:
-            return value, []
+            return None
+        if not has_room_for_numba():  # NumPy is far quicker than the interpreted loop
+            return None
         spend(50 + count * size / 512, "backing up values")
         return repeated(self.explored, self.weights, self.choice_rewards(), self.discount, value, count)
 

@@ -23,22 +23,23 @@ class _Bound(NamedTuple):
 
 def repeated(
     backup: Backup, weights: Vector, rewards: Vector, discount: float, value: Vector, count: int
-) -> Any:
-    """The value after so many backups with these rewards of the choices, and the largest change that each made."""
+) -> tuple[Vector, list[float], float]:
+    """What `Bellman.leap` gives, for these rewards of the choices."""
     stage, value, changes = sums_of(backup.circuit), value.copy(), np.zeros(count)
     indices = backup.starts, backup.circuit.outputs, stage.starts, stage.sources
     bound = _Bound._make([*(each.astype(int) for each in indices), weights[stage.weights], rewards])
     size = count * (len(rewards) + len(stage.sources))
-    _repeat(size, bound, discount, value, np.empty(backup.circuit.cells), changes)
-    return value, changes.tolist()
+    largest = _repeat(size, bound, discount, value, np.empty(backup.circuit.cells), changes)
+    return value, changes.tolist(), max(largest - float(abs(value).max()), 0)
 
 
 @Loop
-def _repeat(bound: _Bound, discount: float, value: Any, cells: Any, changes: Any) -> None:
-    starts, outputs, firsts, sources, chances, rewards = bound
+def _repeat(bound: _Bound, discount: float, value: Any, cells: Any, changes: Any) -> float:
+    """Gives the largest size of a value that it backed up."""
+    largest, (starts, outputs, firsts, sources, chances, rewards) = 0.0, bound
     for step in range(len(changes)):
         for s in range(len(value)):
-            cells[s] = discount * value[s]
+            cells[s], largest = discount * value[s], max(largest, abs(value[s]))
         for i in range(len(firsts) - 1):
             total = 0.0
             for t in range(firsts[i], firsts[i + 1]):
@@ -49,3 +50,4 @@ def _repeat(bound: _Bound, discount: float, value: Any, cells: Any, changes: Any
             for c in range(starts[s], starts[s + 1]):
                 best = max(best, rewards[c] + cells[outputs[c]])
             changes[step], value[s] = max(changes[step], abs(best - value[s])), best
+    return largest
