@@ -8,7 +8,7 @@ from madd.base.structure import Indices
 from madd.meta.circuit import Vector
 from madd.model.problem import Problem
 from madd.runtime import work
-from madd.solving.explicit.backups import Explicit
+from madd.solving.explicit.backups import Explicit, backup_size
 from madd.solving.explicit.compiling import compile_backup
 from madd.solving.explicit.flattening import Flattened
 from madd.solving.explicit.total_reward import optimum
@@ -24,7 +24,7 @@ DOING = "solving in exact arithmetic"
 def exact_values(problem: Problem, states: Indices) -> Vector | None:
     """The optimal values of these first states, or None if the model is too large for that."""
     bellman = Explicit(problem, *compile_backup(problem))
-    size, horizon = bellman.explored.circuit.terms + len(bellman.explored.actions), problem.horizon
+    size, horizon = backup_size(bellman.explored), problem.horizon
     if size > MAX_TRANSITIONS if horizon is None else size * horizon > MAX_BACKED_UP:
         return None
     flat = Flattened(bellman)
@@ -54,8 +54,7 @@ def _induction(
     bellman: Explicit, values: Vector, worth: Callable[[Vector], Vector], best: np.ufunc
 ) -> Vector:
     """Backward induction, given the worth of each choice under the next values, and how to pick among them."""
-    explored = bellman.explored
-    size = explored.circuit.terms + len(explored.actions)
+    explored, size = bellman.explored, backup_size(bellman.explored)
     for _ in range(bellman.problem.horizon or 0 if size else 0):
         work.spend(size if values.dtype == object else size / 200, DOING)
         previous, values = values, values.copy()
