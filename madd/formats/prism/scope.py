@@ -11,7 +11,7 @@ from madd.formats.prism.program import Constant, Declaration, Function
 from madd.formats.prism.syntax import END, MAX_NESTING, TOO_DEEP, Phrase, Text, Tokens
 from madd.formats.request import Request
 from madd.meta.numbers import TOO_LONG, Expression, Number, exact, is_too_long, mpq, show, substitute
-from madd.model.expressions.functions import FUNCTIONS, named
+from madd.model.expressions.functions import FUNCTIONS, SMOOTH, named
 from madd.model.expressions.terms import FAN_OUT, Term, atom, call, cases, chain, relation
 from madd.model.expressions.values import Undefined
 from madd.model.mdp import require_few
@@ -22,7 +22,6 @@ MAX_WORK = 20_000_000  # operators, once modules are copied and functions are ex
 MAX_VALUES = 2**31  # of a variable, so that their indices have 32 bits
 
 _WORDS = {"bool": "true or false", "int": "an integer", "real": "a number"}
-_SMOOTH = ("/", "pow", "abs", "exp", "ln", "log", "sqrt")  # the functions that may take an open constant
 _NEGATIVE_POWER = "an integer is raised to a negative power; write the base as 2.0, say"
 _NONE: frozenset[str] = frozenset()
 
@@ -173,7 +172,7 @@ class Scope:
             raise node.error(
                 f"{operator} takes {('one argument', 'two arguments')[arity - 1]}, found {len(terms)}"
             )
-        if operator not in _SMOOTH or is_whole_power:
+        if operator not in SMOOTH or is_whole_power:
             self._fix(found, node)
         if operator == "round":
             term = apply("floor", chain("+", [terms[0], mpq(1, 2)]))

@@ -6,8 +6,8 @@ from itertools import filterfalse
 
 from madd.formats.rddl.instance import Instance, ground_name
 from madd.formats.rddl.syntax import COMPARISONS, Node
+from madd.model.expressions.functions import SMOOTH
 
-_SMOOTH = {"abs", "pow", "exp", "sqrt", "ln", "log"}  # functions that an Expression can hold
 _SHAPED = {"Weibull": 1, "Gompertz": 1, "Kumaraswamy": 2}  # parameters that pass through special functions
 
 
@@ -34,7 +34,7 @@ def adjustable(instance: Instance) -> tuple[str, ...]:
 def _deciding(node: Node) -> list[Node]:
     if node.kind == "distribution":
         return node.parts[: _SHAPED.get(node.word, 0)]
-    is_stepped = node.kind == "function" and node.word not in _SMOOTH
+    is_stepped = node.kind == "function" and node.word not in SMOOTH
     return node.parts if is_stepped or node.kind in COMPARISONS or node.word in ("argmin", "argmax") else []
 
 

@@ -47,7 +47,7 @@ from madd.runtime.grouping import several
 from madd.runtime.interpreter import rare_collections
 
 _NUMBERS = (float, Real, Decimal, np.bool_)
-_POW = named("pow")
+_POW = named("pow", symbol="**")
 _NO_ENTRY = Undefined("the table given to map has no entry for the value")
 
 
@@ -219,8 +219,8 @@ class Quantity:
     __mul__ = __rmul__ = _arithmetic("*", partial(_joined, "*"))
     __sub__, __rsub__ = _both_ways("-", lambda a, b: _joined("+", a, chain("*", [b, -1])))
     __truediv__, __rtruediv__ = _both_ways("/", partial(divided, named("/")))
-    __floordiv__, __rfloordiv__ = _both_ways("//", partial(call, named("div")))
-    __mod__, __rmod__ = _both_ways("%", partial(call, named("mod")))
+    __floordiv__, __rfloordiv__ = _both_ways("//", partial(call, named("div", symbol="//")))
+    __mod__, __rmod__ = _both_ways("%", partial(call, named("mod", symbol="%")))
     __pow__, __rpow__ = _both_ways("**", _power)
     __lt__, __le__, __gt__, __ge__ = (_arithmetic(x, partial(relation, x)) for x in ("<", "<=", ">", ">="))
     __abs__ = _arithmetic("abs", partial(call, named("abs")))

@@ -103,13 +103,6 @@ def _is_rational(x: Number) -> bool:
     return isinstance(x, int | mpq)
 
 
-def _closed(function: Function) -> Function:
-    """An exact function with steps, which an open parameter cannot pass through."""
-    return lambda *xs: (
-        in_floats(function)(*xs) if any(isinstance(x, Expression) for x in xs) else function(*xs)
-    )
-
-
 class Signature(NamedTuple):
     """What a function computes, from how many operands. A `result` of None is as whole as the operands are."""
 
@@ -123,13 +116,13 @@ _ln = in_floats(math.log, "ln")
 FUNCTIONS = {
     "/": Signature(quotient, 2, "real"),
     "abs": Signature(abs, 1, None),
-    "sgn": Signature(_closed(lambda x: (x > 0) - (x < 0)), 1, "int"),
-    "round": Signature(_closed(lambda x: int(round(x))), 1, "int"),  # noqa: RUF046 (gmpy2 has its own integers)
-    "floor": Signature(_closed(lambda x: int(x // 1)), 1, "int"),
-    "ceil": Signature(_closed(lambda x: -int(-x // 1)), 1, "int"),
-    "div": Signature(_closed(lambda a, b: int(a // b)), 2, "int"),
-    "mod": Signature(_closed(operator.mod), 2, "int"),
-    "fmod": Signature(_closed(operator.mod), 2, "real"),
+    "sgn": Signature(lambda x: (x > 0) - (x < 0), 1, "int"),
+    "round": Signature(lambda x: int(round(x)), 1, "int"),  # noqa: RUF046 (gmpy2 has its own integers)
+    "floor": Signature(lambda x: int(x // 1), 1, "int"),
+    "ceil": Signature(lambda x: -int(-x // 1), 1, "int"),
+    "div": Signature(lambda a, b: int(a // b), 2, "int"),
+    "mod": Signature(operator.mod, 2, "int"),
+    "fmod": Signature(operator.mod, 2, "real"),
     "pow": Signature(_power, 2, None),
     "exp": Signature(_exp, 1, "real"),
     "sqrt": Signature(_root, 1, "real"),
@@ -151,6 +144,7 @@ PICKS: dict[str, Function] = {
     "Discrete": discrete,
     "UnnormDiscrete": unnormalised,
 }
+SMOOTH = ("/", "abs", "pow", "exp", "sqrt", "ln", "log")  # these may take an open parameter, as draws may
 _RANDOM = ("Bernoulli", "Binomial", "Discrete", "UnnormDiscrete")
 
 
@@ -161,21 +155,28 @@ def named(
     labels: Iterable[Any] = (),
     function: Function | None = None,
     is_random: bool = False,
+    symbol: str | None = None,
 ) -> Call:
     """The Call of one of FUNCTIONS, or of one of PICKS among these labels.
 
     Where it fails, with open `parameters` at their present values, its value is Undefined at `place`.
     A `function` takes the place of the table's, or computes something under a name that is in neither table.
+    Messages have the `symbol`, if that is how the user writes it.
     """
     labels = tuple(labels)
     compute = function or (partial(PICKS[name], labels) if name in PICKS else FUNCTIONS[name].function)
     where = cache(place) if callable(place) else lambda: place
+    symbol, is_closed = symbol or name, name in FUNCTIONS and name not in (*SMOOTH, *_RANDOM)
 
     def guarded(*operands: Any) -> Any:
         if parameters and Expression in map(type, operands):
             closed = guarded(*numbers.substitute(operands, parameters))
             if type(closed) is Undefined:
                 return closed
+        if is_closed and Expression in map(type, operands):
+            raise InputError(
+                f"'{symbol}' cannot take an open parameter; give that parameter a value", where()
+            )
         try:
             return compute(*operands)
         except UndefinedValue as error:
@@ -185,7 +186,9 @@ def named(
             raise
         except (ArithmeticError, ValueError, TypeError):
             shown = [show(operand) for operand in operands]
-            written = f"{name}[{', '.join(shown)}]" if name.isalpha() else f" {name} ".join(shown)
+            if symbol == "**" and shown[0].startswith("-"):
+                shown[0] = f"({shown[0]})"
+            written = f"{symbol}[{', '.join(shown)}]" if symbol.isalpha() else f" {symbol} ".join(shown)
             return Undefined(f"{written} is undefined", where())
 
     kind: Type = "any" if name in PICKS else "bool" if name == "Bernoulli" else "number"
