@@ -6,6 +6,8 @@ import re
 from functools import cached_property
 from typing import Any
 
+from gmpy2 import mpfr
+
 from madd.formats.prism.grammar import STEPS
 from madd.formats.prism.program import refusal
 from madd.formats.prism.syntax import MAX_NESTING, Limit, Phrase, Text
@@ -51,7 +53,9 @@ class Object(dict[str, Any]):
                 raise self.error(f'"{key}" is missing here')
             return default
         if kind and type(self[key]) is not kind:
-            raise self.error(f'expected {_KINDS.get(kind, "an object")} as "{key}", found {self[key]!r:.40}')
+            raise self.error(
+                f'expected {_KINDS.get(kind, "an object")} as "{key}", found {_shown(self[key])}'
+            )
         return self[key]
 
     def items_of(self, key: str, kind: type | None = None) -> list[Any]:
@@ -59,7 +63,7 @@ class Object(dict[str, Any]):
         found: list[Any] = self.field(key, list, [])
         for each in found:
             if type(each) is not (kind := kind or Object):
-                raise self.error(f'expected {_KINDS.get(kind, "an object")} in "{key}", found {each!r:.40}')
+                raise self.error(f'expected {_KINDS.get(kind, "an object")} in "{key}", found {_shown(each)}')
         return found
 
     def name(self, key: str = "name") -> Phrase:
@@ -86,7 +90,7 @@ class Object(dict[str, Any]):
         if given in ("clock", "continuous"):
             raise self.error(refusal(given))
         if given not in ("bool", "int", "real"):
-            raise self.error(f"expected the type bool, int, real or a bounded one, found {given!r:.40}")
+            raise self.error(f"expected the type bool, int, real or a bounded one, found {_shown(given)}")
         return given, low, high
 
 
@@ -129,13 +133,17 @@ class Document:
         return self._text.place(self._starts[position])
 
 
+def _shown(value: Any) -> str:
+    return json.dumps(value, default=lambda number: float(mpfr(number)))[:40]
+
+
 def _syntax(value: Any, parent: Object) -> Phrase:
     kind = type(value)
     if kind is str:
         return parent.node("name", value)
     if kind is not Object:
         if value is None or kind in (list, float):  # the floats are NaN and the infinities
-            raise parent.error(f"expected an expression, found {value!r:.40}")
+            raise parent.error(f"expected an expression, found {_shown(value)}")
         return parent.node("literal", int(value) if kind is bool else value, _TYPES.get(kind, "real"))
     operator = value.get("op")
     if type(operator) is not str:
