@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import wraps
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any, Literal, TypedDict, get_args
 
 from madd.meta.numbers import exact, show
@@ -27,7 +27,7 @@ class Query:
     Every function that takes `query=` also takes these fields as keywords. What is left as None comes from the
     model's own query.
 
-    - `property`: of a PRISM or JANI model: its name, or a text such as 'Pmax=? [ F "done" ]'
+    - `property`: of a PRISM or JANI model: its name, its number from 1, or a text such as 'Pmax=? [ F "done" ]'
     - `objective`: "reward", "average-reward", "goal-probability", "goal-steps" or "goal-cost"
     - `direction`: "least" or "greatest"; by default the one that is better
     - `goal`: a label of the model, a Boolean variable, or "VARIABLE=VALUE"
@@ -53,6 +53,8 @@ class Query:
         for kind, known in (("objective", OBJECTIVES), ("direction", DIRECTIONS)):
             if vars(self)[kind] not in (None, *known):
                 raise unknown(kind, vars(self)[kind], known)
+        if isinstance(self.property, Integral) and not isinstance(self.property, bool):
+            vars(self).update(property=str(self.property))
         for kind, name in (("goal", self.goal), ("reward", self.reward), ("property", self.property)):
             if not isinstance(name, str | None):
                 raise InputError(f"expected a name as the {kind}, found {name!r:.40}")
@@ -114,7 +116,7 @@ class Asked(TypedDict, total=False):
     """The keywords of every function that takes a query: a whole one, or fields that go before its own."""
 
     query: Query | None
-    property: str | None
+    property: str | int | None
     objective: str | None
     direction: str | None
     goal: str | None

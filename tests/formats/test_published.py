@@ -53,5 +53,5 @@ def test_bold_play_is_optimal_in_an_unfair_casino(tmp_path):
     )
     path.with_suffix(".props").write_text('Pmin=? [ F x=8 ]\n"best": Pmax=? [ F x=8 ]')
     for fortune, chance in (2, 0.16), (4, 0.4), (6, 0.64):
-        best = madd.solve(madd.load(path, parameters={"X": fortune}), property="2")
+        best = madd.solve(madd.load(path, parameters={"X": fortune}), property=2)
         assert (best.property, best.value) == ("best", pytest.approx(chance))

@@ -153,6 +153,7 @@ def test_the_policy_of_a_failed_comparison_shows_how_it_fails(read):
         ("A [ F x=3 ]", "CTL"),
         ("E [ G x<3 ]", "CTL"),
         ("filter(range, x)", "several values"),
+        ("Pmax=? [ F x=3 {x>0}{min}{max} ]", "several values"),
         ("2", "unknown property"),
         ("multi(Pmax=? [ F x=3 ], R<=2 [ C ])", "multi-objective"),
         ("<<1,2>> Pmax=? [ F x=3 ]", "games"),

@@ -259,6 +259,4 @@ class PropertyParser(ExpressionParser):
         values = self.expression()
         states = self.expression() if tokens.accept(",") else start.like("literal", 1, "bool")
         tokens.expect(")")
-        if function in ("print", "printall", "range", "argmin", "argmax"):
-            return start.like("unsupported", f"filters that give several values, such as {function},")
         return start.like("filter", _FILTERS.get(function, function), values, states)

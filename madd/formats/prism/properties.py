@@ -98,6 +98,8 @@ class PropertyScope(Scope):
 
     def _filter(self, node: Phrase) -> Typed:
         function, values, states = node.parts
+        if function in ("print", "printall", "range", "argmin", "argmax"):
+            raise node.error(f"filters that give several values, such as {function}, are not supported")
         if function not in FILTERS:
             raise unknown("filter", function, FILTERS, node.place())
         kind = "bool" if function in ("count", "forall", "exists") else "real"
