@@ -149,8 +149,9 @@ def _run(
             try:
                 if answer.then:
                     answer.then()
-            except InputError as error:
-                answer = Answer(answer.data | failure(str(error), {}, BAD_INPUT).data, answer.text, BAD_INPUT)
+            except (InputError, LimitReached) as error:
+                status = BAD_INPUT if isinstance(error, InputError) else LIMIT_REACHED
+                answer = Answer(answer.data | failure(str(error), {}, status).data, answer.text, status)
     except InputError as error:
         place = vars(error.place) if error.place else {}
         answer = failure(str(error), place, BAD_INPUT)

@@ -123,6 +123,16 @@ def test_a_result_is_printed_though_its_file_cannot_be_written(tmp_path):
     assert done.returncode == 2 and "cannot write" in done.stderr and "derivative" in done.stdout
 
 
+def test_a_result_is_printed_though_a_limit_is_reached_while_writing(tmp_path, monkeypatch):
+    def too_slow(*_):
+        raise madd.TimeLimit("too slow")
+
+    monkeypatch.setattr(madd.Solution, "to_csv", too_slow)
+    done = CliRunner().invoke(app, ["solve", "example:pumps", "--csv", str(tmp_path / "out.csv"), "--json"])
+    printed = json.loads(done.stdout)
+    assert (done.exit_code, printed["error"], printed["action"]) == (3, "too slow", "repair_west")
+
+
 @pytest.mark.parametrize("axis", ["R=1e999", "R=0:1e999:3"])
 def test_a_sweep_refuses_a_value_that_floats_cannot_hold(axis):
     done = run("sweep", "example:kettle", "--vary", axis)
