@@ -75,7 +75,7 @@ class Exploration:
             raise
 
     def _search(self) -> Iterator[tuple[int, float]]:
-        done, piece = 0, 64
+        done, piece, dearest = 0, 64, 1.0  # the most work that a state has taken, on average in its piece
         for done, work in () if self._choose else self._expander.rush(self.layers, self._depth):
             yield done, _PER_PIECE + work
         while done < self.states:
@@ -83,10 +83,11 @@ class Exploration:
                 self._states.add(self._layout.pack(all_states(self._layout.arities.tolist())))
                 self._depth, self.has_spilled = None, True
             self.layers.append(self.states)
+            piece = min(piece, 1 + int(4 * _PIECE / dearest))  # a new layer may branch far more than the last
             while done < self.layers[-1]:
                 keys = self._states.keys[:, done : min(done + piece, self.layers[-1])]
                 work = self._expander.expand(keys, self._choose, self._is_last_layer)
-                done += keys.shape[1]
+                done, dearest = done + keys.shape[1], max(dearest, work / keys.shape[1])
                 piece = max(1, int(min(8 * piece, _PIECE * keys.shape[1] / work, _MOST_STATES)))
                 yield done, _PER_PIECE + work
             yield from ((done, _PER_PIECE / 4 + work) for work in self._expander.settle())

@@ -16,6 +16,8 @@ from madd.runtime.work import spend
 from madd.statespace.generator import Pairs
 from madd.statespace.layout import Layout
 
+_FEW = 8  # conjuncts of a goal, which rule out most states
+
 
 @dataclass(frozen=True, eq=False)
 class Lists:
@@ -107,7 +109,11 @@ class Dynamics:
         return int(self.auxiliaries.sizes.max(initial=0))
 
     def is_goal(self, matrix: Indices) -> Vector:
-        return self.forest.grid(matrix, self.endings.at(0)).all(axis=0) & self.has_goal[0]
+        conjuncts = self.endings.at(0)
+        holds = self.forest.grid(matrix, conjuncts[:_FEW]).all(axis=0) & self.has_goal[0]
+        if len(conjuncts) > _FEW:
+            holds[holds] = self.forest.grid(matrix[holds], conjuncts[_FEW:]).all(axis=0)
+        return holds
 
     def is_terminal(self, matrix: Indices) -> Vector:
         return self.forest.grid(matrix, self.endings.at(1)).sum(axis=0) > 0

@@ -23,6 +23,7 @@ from madd.statespace.numbering import Keys, Numbering
 
 _BYTES_PER_STATE = 60  # at the very least
 _PER_PAIR, _PER_SUM = 0.03, 0.15  # units of counted work
+_BYTES_PER_PAIR, _FIELDS_PER_PAIR = 64, 8  # that are copied, or unpacked, in the same time
 _SUMS = 1 << 15  # in one piece of work
 _LEVEL = 32  # until all are counted, a cell is (level << _LEVEL) + its number within the level
 
@@ -79,7 +80,7 @@ class DiagramExpander(Expander):
         self._keep(self._kinds + 1, kinds=kinds)
         self._keep(model.actions + 1, counts=np.bincount(states, minlength=len(matrix)), actions=actions)
         self._parts["outputs"].append(cells)
-        return _PER_PAIR * (work + len(matrix) * (len(model.base) + 1))
+        return _PER_PAIR * (work + len(matrix) * (len(model.base) + 1) + matrix.size / _FIELDS_PER_PAIR)
 
     def _add_kinds(self, matrix: Indices, states: Indices, actions: Indices) -> int:
         """Give each pair a kind of reward of its own, and return the work that took."""
@@ -159,7 +160,7 @@ class DiagramExpander(Expander):
             cells = cells[offsets(sizes)[:-1]]
             cells[split] = (level << _LEVEL) + self._done[level] + np.arange(split.sum())
             self._done[level] += int(split.sum())
-        return cells, len(items) + len(actions)
+        return cells, len(items) + len(actions) + (keys.nbytes + matrix.nbytes) // _BYTES_PER_PAIR
 
     def _cells(self, keys: Keys) -> Indices:
         levels = self._layout.uncertain(keys)
