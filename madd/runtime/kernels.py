@@ -42,6 +42,7 @@ _has_loaded = False  # whether some stored code is in use
 
 def helper(function: F) -> F:
     """Mark a function that loops call."""
+    _source(function.__code__.co_filename)
     _helpers.add(function)
     _unregistered.append(function)
     return function
@@ -86,6 +87,7 @@ class Loop:
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:
+        _source(function.__code__.co_filename)
         self._function = function
         self._compiled: dict[tuple[Any, ...], Callable[..., Any]] = {}
         self._stored = cache(self._read)
@@ -183,10 +185,7 @@ def _path(function: Any, kinds: tuple[Any, ...]) -> Path | None:
 @cache
 def _fingerprint(function: Any) -> str:
     """Of all that a loop's code follows from: the functions and constants that it names, and the compiler."""
-    functions, parts = (
-        [function, _numba.__wrapped__, intrinsics.register, standalone.object_code, machine_code.loaded],
-        list[Any](),
-    )
+    functions, parts = [function], list[Any](_COMPILER)
     for each in functions:
         parts.append((each.__qualname__, _source(each.__code__.co_filename)))
         for name in each.__code__.co_names if each is function or each in _helpers else ():
@@ -198,8 +197,17 @@ def _fingerprint(function: Any) -> str:
 
 
 @cache
-def _source(file: str) -> str:
-    return hashlib.sha256(Path(file).read_bytes()).hexdigest()
+def _source(file: str) -> bytes:
+    """A file's digest. It is first asked for on import, since an upgrade may change the file under a process."""
+    try:
+        return hashlib.sha256(Path(file).read_bytes()).digest()
+    except OSError:  # as for a loop in a notebook, whose code then serves no other process
+        return os.urandom(32)
+
+
+_COMPILER = [
+    _source(str(x)) for x in (__file__, intrinsics.__file__, standalone.__file__, machine_code.__file__)
+]
 
 
 @cache

@@ -138,6 +138,15 @@ def test_a_loop_survives_ctrl_c_while_numba_loads_and_is_then_stored_until_it_ch
     assert printed("20") == "(21, True, 0.25) -7 True\n"
 
 
+def test_a_loop_whose_file_changes_under_a_process_is_not_stored_as_the_new_one(tmp_path, monkeypatch):
+    monkeypatch.delenv("NUMBA_CACHE_DIR", raising=False)
+    (tmp_path / "new.py").write_text(LOOPS.replace("+ STEP", "+ STEP + 100"))
+    upgrade = "import shutil; shutil.copy('new.py', __file__)\n"
+    (tmp_path / "loops.py").write_text(LOOPS.replace("if sys.argv[2:]", upgrade + "if sys.argv[2:]"))
+    printed = [subprocess.check_output([sys.executable, "loops.py", "10"], cwd=tmp_path) for _ in range(2)]
+    assert [each.split(b",")[0] for each in printed] == [b"(11", b"(111"]
+
+
 def test_threads_and_processes_give_the_answers_of_one():
     turns = range(6)
     expected = list(map(answer, turns))
