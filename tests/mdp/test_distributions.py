@@ -55,6 +55,31 @@ def test_a_tail_with_one_effect_and_a_linear_cost_is_exact(law):
     assert outcomes == totals((4 - OUTCOMES).clip(0, 6), chances)
 
 
+@pytest.mark.parametrize(
+    "demand",
+    [
+        lambda where, x, a, b: where(x > 3, a, b),
+        lambda where, x, a, b: where(x > 3, a, where(x == 1, 2, 0)) + b,
+        lambda where, x, a, b: (x > 3) * a + (x <= 3) * b,
+        lambda where, x, a, b: x * a,
+        lambda where, x, a, b: where(where(x > 3, a, 0) > 20, 0, where(x > 3, b, 1)),
+    ],
+)
+@pytest.mark.parametrize("stock", [0, 1, 5])
+def test_a_draw_may_count_in_some_states_only(demand, stock):
+    laws = stats.poisson(7), stats.poisson(3)
+
+    def declare(model, x):
+        wanted = demand(madd.where, x, *map(model.choice, laws))
+        return x - x.minimum(wanted), 2 * (wanted - x).maximum(0)
+
+    a, b = np.indices((80, 80)).reshape(2, -1)
+    wanted, chances = demand(np.where, stock, a, b), laws[0].pmf(a) * laws[1].pmf(b)
+    earned, outcomes = one_step(declare, stock)
+    assert earned == pytest.approx(chances @ (2 * (wanted - stock).clip(0)), rel=1e-11)
+    assert outcomes == totals((stock - wanted).clip(0), chances)
+
+
 def test_a_family_takes_expressions_and_a_function_takes_a_bounded_draw():
     def declare(model, x):
         sold = model.choice(stats.poisson, 1 + x / 2).minimum(x)

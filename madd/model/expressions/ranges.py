@@ -85,9 +85,14 @@ def enclosure(term: Term, parts: Sequence[Range]) -> Range:
         signs = [(-1, a.low < b.high), (0, a.low <= b.high and b.low <= a.high), (1, a.high > b.low)]
         results = [test(sign, 0) for sign, is_possible in signs if is_possible]
         return Range(min(results), max(results), True)
-    taken = [i for i in live_parts(term, parts) if i == len(parts) - 1 or (i % 2 if operator == "if" else i)]
-    lows, highs, wholes, opens, _ = zip(*(parts[i] for i in taken))
+    lows, highs, wholes, opens, _ = zip(*(parts[i] for i in branches(term, parts)))
     return Range(min(lows), max(highs), all(wholes), any(opens))
+
+
+def branches(term: Term, parts: Sequence[Range]) -> list[int]:
+    """The operands whose value a conditional or a lookup can take."""
+    last = len(parts) - 1
+    return [i for i in live_parts(term, parts) if i == last or (i % 2 if term.operator == "if" else i)]
 
 
 def live_parts(term: Term, parts: Sequence[Range]) -> Sequence[int]:

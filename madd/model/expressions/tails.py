@@ -15,7 +15,7 @@ from typing import Any
 
 from madd.meta.numbers import Expression, Number, divide
 from madd.model.expressions.functions import named
-from madd.model.expressions.ranges import Range, enclosure, live_parts
+from madd.model.expressions.ranges import Range, branches, enclosure, live_parts
 from madd.model.expressions.terms import (
     Term,
     auxiliary,
@@ -30,7 +30,7 @@ from madd.runtime import limits
 from madd.runtime.errors import InputError, Place
 from madd.runtime.grouping import reachable
 
-MAX_OUTCOMES = 10_000  # on either side of 0
+MAX_OUTCOMES = 100_000  # on either side of 0
 
 _CONSTANT, _LINEAR, _CURVED = range(3)  # how a term depends on a draw
 _SMALL = 1e-4  # a tail of less than this is added up, since 1 minus the rest would lose its digits
@@ -127,8 +127,8 @@ class _Analysis:
             if fault := fault_at(MAX_OUTCOMES):
                 raise InputError(
                     f"the distribution '{law.name}' has infinitely many outcomes, and {fault} may tell them apart "
-                    f"beyond {first + sign * MAX_OUTCOMES:,}; bound it with min or max, or bound the variables that "
-                    "it is compared with",
+                    f"beyond {first + sign * MAX_OUTCOMES:,}; bound it by a minimum or maximum where it is drawn, or "
+                    "bound the variables that it is compared with",
                     draw.tag.place(),
                 )
             return first + sign * bisect_left(range(MAX_OUTCOMES), True, key=lambda each: not fault_at(each))
@@ -145,14 +145,34 @@ class _Analysis:
         return next((self._roots[x][1] for x in faults), None)
 
     def _dependence(self, above: Sequence[Term], tail: Range) -> dict[Term, int]:
-        """How each of these terms depends on the first of them, while that lies in the tail."""
+        """How each of these terms depends on the first of them, while that lies in the tail.
+
+        A term may follow the draw in some states only, as `if (busy) then draw else 0` does. So besides its
+        `bounds`, it has narrower ones for where it is `moving`, and each moving operand is a case of its own.
+        """
         limits.check("bounding a distribution")
-        bounds, degrees = {above[0]: tail}, {above[0]: _LINEAR}
+        bounds, moving, degrees = {above[0]: tail}, {above[0]: tail}, {above[0]: _LINEAR}
         for term in above[1:]:
             parts = [bounds.get(x) or self._bounds(x) for x in term.parts]
-            bounds[term] = own = enclosure(term, parts)
-            live = {i: degrees.get(term.parts[i], _CONSTANT) for i in live_parts(term, parts)}
-            degrees[term] = _CONSTANT if own.low == own.high else self._degree(term, live, parts)
+            bounds[term], degrees[term], reached = enclosure(term, parts), _CONSTANT, []
+            if term.operator == "*":  # which does not move where another factor is 0
+                parts = [p if x in moving else _nonzero(p) for x, p in zip(term.parts, parts)]
+            for case in {
+                tuple(moving[x] if x is mover else p for x, p in zip(term.parts, parts))
+                for mover in moving.keys() & term.parts
+            }:
+                live = {i: degrees.get(term.parts[i], _CONSTANT) for i in live_parts(term, case)}
+                own = enclosure(term, case)
+                if own.low != own.high and (degree := self._degree(term, live, case)):
+                    degrees[term] = max(degrees[term], degree)
+                    is_picked = term.operator in ("if", "lookup") and not any(
+                        live[i] for i in live.keys() - branches(term, case)
+                    )
+                    reached += [moving[term.parts[i]] for i in live if live[i]] if is_picked else [own]
+            if reached:
+                moving[term] = bounds[term]._replace(
+                    low=min(x.low for x in reached), high=max(x.high for x in reached)
+                )
         return degrees
 
     def _degree(self, term: Term, live: dict[int, int], parts: Sequence[Range]) -> int:
@@ -175,6 +195,12 @@ class _Analysis:
                 or (name == "/" and 1 not in varying)
             )
         return max(live.values(), default=_CONSTANT) if is_linear or not varying else _CURVED
+
+
+def _nonzero(factor: Range) -> Range:
+    if not factor.is_whole or factor.low == factor.high:
+        return factor
+    return factor._replace(low=factor.low or 1, high=factor.high or -1)
 
 
 def _mean(law: Law, *parameters: Number) -> Number:
