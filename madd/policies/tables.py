@@ -56,9 +56,9 @@ class Stepwise(Tabular):
     def _number(self, state: State, step: int) -> float:
         found = float(self.at_step(step).at(row_of(self.variables, state)[None, :])[0])
         if np.isnan(found):
+            when = "be reached" if self.horizon is None else f"occur at step {step}"
             raise InputError(
-                f"that state cannot occur at step {step} from the initial one, so it was not solved; "
-                "solve with all_states=True"
+                f"that state cannot {when} from the initial one, so it was not solved; solve with all_states=True"
             )
         return found
 

@@ -146,9 +146,9 @@ def _require(size: float, doing: str) -> None:
     if size > address_space.bytes_left():
         raise address_space.exhausted(_while(doing))
     if size > (left := bytes_left()):
-        ceiling = (resident() + left) / MEGABYTE
+        ceiling, verb = (resident() + left) / MEGABYTE, "would be" if size else "was"
         raise MemoryLimit(
-            f"the memory limit of {ceiling:,.0f} MB for this process was reached{_while(doing)}"
+            f"the memory limit of {ceiling:,.0f} MB for this process {verb} reached{_while(doing)}"
         )
 
 

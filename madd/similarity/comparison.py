@@ -94,7 +94,7 @@ class Comparison(Result, Tabular):
             found = f"{self._sharing()}. {found}"
         elif self.verdict in SAME_PROBLEM:
             unlike = [_SPOKEN.get(name, name) for name, each in self.settings.items() if each.same is False]
-            found += f", but differ in the {' and the '.join(unlike)}" if unlike else ""
+            found += f". They still differ in the {' and the '.join(unlike)}" if unlike else ""
         return f"{self.a.name} (A) and {self.b.name} (B) {found}."
 
     def _sharing(self) -> str:
@@ -134,7 +134,7 @@ class Comparison(Result, Tabular):
             a, b = self._profiles
             parts.insert(0, next(why_no_renaming(a.graph, b.graph, self._classes)))
         is_refuted = self.verdict == "different"
-        link = "; and no reduction makes them one, as " if is_refuted else "; so no renaming fits, but "
+        link = "; merging states cannot make them equal, as " if is_refuted else "; so no renaming fits, but "
         text = link.join(filter(None, parts))
         return f"{text[0].upper()}{text[1:]}." if text else None
 

@@ -78,12 +78,18 @@ def answer(problem: Problem, method: Method = DEFAULT, first: str | None = None)
             return _solved_by(inexact[0], problem)
         return _exactly(problem if inexact else replace(problem, patience=None), exact, first)
     except LimitReached as error:
-        reason, failure = str(error), _with_bounds(error, problem)
+        failure = _with_bounds(error, problem)
     if exact and inexact:
-        tell([f"exact solving was given up, as {reason}; looking for a good policy instead"])
+        tell(["exact solving was given up; looking for a good policy instead"])
         _fall_back(failure, inexact[0], problem)
         if failure.solution and failure.solution.exact:
             return failure.solution
+    if failure.solution:
+        failure.args = (
+            f"{failure}. So the answer is approximate; the method '{inexact[0].name}' goes straight to it",
+        )
+    elif isinstance(failure, TimeLimit | MemoryLimit):
+        failure.args = (f"{failure}. Try a higher limit, a smaller instance, or a short horizon",)
     raise failure
 
 
@@ -189,8 +195,6 @@ def _with_bounds(error: LimitReached, problem: Problem) -> LimitReached:
     """Complete what the engines knew of the greatest reward, and restate it in the objective's terms."""
     best = error.best = _tighter(error.best, dict(zip(("lower", "upper"), problem.first_bounds())))
     best["lower"], best["upper"] = sorted(problem.sign * best[key] + 0.0 for key in ("lower", "upper"))
-    if isinstance(error, TimeLimit | MemoryLimit):
-        error.args = (f"{error}. Try a higher limit, a smaller instance, or a short horizon",)
     return _detached(error)
 
 

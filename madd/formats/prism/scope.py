@@ -263,6 +263,7 @@ class Scope:
         elif node is None:
             missing = (x for x, each in self.declared(Constant).items() if not (each.value or x in settings))
             advice = "give it a value with --set " + ",".join(f"{x}=VALUE" for x in missing)
+            advice += ", or with parameters= in Python"
             raise constant.name.error(f"the constant '{name}' is undefined; {advice}")
         found = self.defined(name, constant.name, node)
         if (found.type == "bool") != (constant.type == "bool"):

@@ -143,13 +143,13 @@ class MotifTransfer(Result):
     @property
     def summary(self) -> str:
         """A sentence that says whether the transfer helps, and by how much."""
-        returns = f"The weights of A return {self.value:.5g} in B"
+        returns = f"The policy from A earns about {self.value:.5g} in simulations of B"
         rivals = (
             f"{self._mean(self._rival):.5g} for {self._rival} and {self.optimum:.5g} for {self.yardstick}"
         )
         if not self.helps:
             return f"Transfer does not help. {returns}, against {rivals}."
-        share = "" if self.share is None else f": {self.share:.0%} of the gain"
+        share = "" if self.share is None else f": {self.share:.0%} of the gain from the one to the other"
         return f"Transfer helps. {returns}, against {rivals}{share}."
 
     def __repr__(self) -> str:
