@@ -84,12 +84,12 @@ def answer(problem: Problem, method: Method = DEFAULT, first: str | None = None)
         _fall_back(failure, inexact[0], problem)
         if failure.solution and failure.solution.exact:
             return failure.solution
+    if isinstance(failure, TimeLimit | MemoryLimit):
+        failure.args = (f"{failure}. Try a higher limit, a smaller instance, or a short horizon",)
     if failure.solution:
         failure.args = (
-            f"{failure}. So the answer is approximate; the method '{inexact[0].name}' goes straight to it",
+            f"{failure}. The method '{inexact[0].name}' goes straight to an inexact answer like this one",
         )
-    elif isinstance(failure, TimeLimit | MemoryLimit):
-        failure.args = (f"{failure}. Try a higher limit, a smaller instance, or a short horizon",)
     raise failure
 
 
