@@ -10,8 +10,10 @@ from benchmarks.reuse import with_action_replaced
 from madd.meta.knowledge_base import encoding
 from madd.meta.knowledge_base.database import Database
 from madd.model.dbn import DBN
+from madd.model.deferred import is_deferred
 from madd.runtime import limits
 from tests import flat
+from tests.cases import models
 from tests.knowledge.support import entries, names_in, solve, sql
 from tests.mdp import generate
 from tests.similarity.models import disguised, grid, rings
@@ -184,3 +186,14 @@ def slow_disk(monkeypatch):
 def test_a_slow_file_counts_against_the_time_limit(slow_disk, tmp_path):
     with pytest.raises(madd.TimeLimit), madd.limits(seconds=60):
         solve(rings(2, 3), tmp_path / "kb")
+
+
+def test_a_knowledge_base_makes_no_diagrams_for_a_model_that_its_matrices_solve():
+    mdp, kb = models.inventory(30), madd.KnowledgeBase()
+    assert [madd.solve(mdp, kb=kb).route for _ in range(2)] == ["matrix", "matrix"]
+    assert all(is_deferred(action, "transition") for action in mdp.actions)
+
+
+def test_a_knowledge_base_does_not_refuse_a_model_whose_actions_are_too_many_to_list():
+    mdp, quickly = madd.load("ippc2018:AcademicAdvising:20"), madd.ApproximateEngine(seconds=0.01)
+    assert madd.solve(mdp, method=quickly, kb=madd.KnowledgeBase()).route == "approximate"

@@ -25,10 +25,11 @@ from madd.similarity.matching.graph import Graph
 from madd.similarity.reducing.maps import Renamed
 from madd.similarity.reuse.aligning import align
 from madd.similarity.reuse.skeleton import Skeleton
-from madd.solving.portfolio import DEFAULT, Method, answer
+from madd.solving.portfolio import DEFAULT, ENGINES, Method, answer
 from madd.solving.solution import Solution
 
-_PATIENCE = 2.0  # seconds of counted work for a fingerprint, and for aligning unless the solve to be spared took longer
+# Seconds of counted work for a skeleton, for a fingerprint, and for aligning unless the solve to be spared took longer.
+_PATIENCE = 2.0
 _GLANCE = 0.25  # seconds for the normal form, which few models need and some are slow to give
 _SHELF = 8  # models under one key
 
@@ -66,10 +67,12 @@ def solve_with(kb: Memory, problem: Problem, method: Method) -> Solution:
     def precedent_key(skeleton: Skeleton) -> Key:
         return "route", skeleton.outline, problem.everywhere, problem.horizon, problem.is_total
 
-    if problem.mdp.commands:  # their state space is known by its machine code, which needs no diagrams
+    # Commands are known by their machine code, and matrices leave no work to keep. Neither needs diagrams.
+    if problem.mdp.commands or (method in (DEFAULT, "matrix") and not ENGINES["matrix"].objection(problem)):
         return answer(problem, method)
-    watch = Stopwatch()
-    mdp, skeleton = problem.mdp, Skeleton.of(problem.mdp)
+    watch, mdp = Stopwatch(), problem.mdp
+    if (skeleton := _attempt(partial(Skeleton.of, mdp), _PATIENCE)) is None:  # its diagrams are out of reach
+        return answer(problem, method)
     shelves = _Shelves(kb, mdp, skeleton)
     precedent = kb.peek(precedent_key(skeleton), _PRECEDENT)
     if precedent is None and (aligned := shelves.aligned()):
