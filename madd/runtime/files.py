@@ -163,4 +163,7 @@ def write_csv(path: PathLike, rows: Iterable[Iterable[object]]) -> None:
         return f"'{cell}" if isinstance(cell, str) and cell.lstrip()[:1] in tuple("=+-@") else cell
 
     with _writing(path) as file:
-        csv.writer(file).writerows(map(inert, row) for row in rows)
+        remaining = iter(rows)
+        while batch := list(islice(remaining, 4096)):
+            limits.check("writing a table")
+            csv.writer(file).writerows(map(inert, row) for row in batch)

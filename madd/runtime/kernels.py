@@ -29,6 +29,7 @@ PATIENCE = 0.25
 _DOING = "loading the compiled loops"
 _STEP = 1e-6  # seconds that the interpreter takes for a unit of a job's size
 _NUMBA_BYTES = 115 * limits.MEGABYTE  # numba, LLVM and a first loop, which load with no check between them
+_COMPILING_BYTES = 64 * limits.MEGABYTE  # for the largest loop; LLVM aborts if it cannot allocate
 _ALIKE: dict[type, type] = {np.int64: int, np.longlong: int, np.float64: float, np.bool_: bool}  # to numba
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -119,8 +120,7 @@ class Loop:
             if code := self._stored(kinds):
                 function, _has_loaded = standalone.NativeLoop(code), True
             else:
-                if not _numba.cache_info().currsize:
-                    limits.reserve(_NUMBA_BYTES, _DOING)
+                limits.reserve(_COMPILING_BYTES if _numba.cache_info().currsize else _NUMBA_BYTES, _DOING)
                 # In a thread, as Ctrl-C would leave numba half loaded.
                 function = WorkerThread(_DOING).run(lambda: self._compile(arguments, kinds))
         self._compiled[kinds] = function

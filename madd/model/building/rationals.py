@@ -15,9 +15,9 @@ from madd.model.deferred import Deferred
 from madd.model.distribution import Distribution
 from madd.model.matrices import Matrices
 from madd.model.mdp import Action, Condition, Sum
-from madd.runtime import work
+from madd.runtime import limits, work
 
-_WORK_PER_NUMBER = 3
+_WORK_PER_NUMBER, _BYTES_PER_STATE = 3, 400
 
 
 def action_of(matrices: Matrices, variable: Variable, number: int, name: str) -> Action:
@@ -53,6 +53,7 @@ def _reward(matrices: Matrices, variable: Variable, action: int) -> Sum:
 
 def _transition(matrices: Matrices, variable: Variable, action: int) -> DBN:
     """A state stays where the action does not apply. Most models repeat a few patterns of probabilities."""
+    limits.reserve(_BYTES_PER_STATE * variable.arity, "building diagrams")
     states, own = _choices(matrices, action)
     found = list(Distribution.certain(0).moved(zip(range(variable.arity))))
     rows, patterns = matrices.rows[own], dict[bytes, Distribution]()
