@@ -168,7 +168,8 @@ def _jobs(mdp: MDP, names: tuple[str, ...], matrix: Vector, gradient: bool, quer
         if gradient or mdp.provenance.origin is None:
             raise
         family = None  # the parameter decides the structure, so each point is read
-    columns, points = (matrix[:, [names.index(name) for name in part]] for part in (fields, own))
+    is_field = np.array([name in fields for name in names], bool)
+    columns, points = matrix[:, is_field], matrix[:, ~is_field]
     settings, owners = columns[:1], np.zeros(len(matrix), int)
     if fields:
         settings, owners = np.unique(columns, axis=0, return_inverse=True)
