@@ -1,12 +1,17 @@
 """A model's states and choices as arrays of floats, for engines that need neither diagrams nor rationals."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from madd.base.structure import Indices
+from madd.base.variables import Variable
 from madd.meta.circuit import Vector
+from madd.meta.diagram import Diagram
+from madd.meta.rows import slots_at
+from madd.model.states import all_states
 
 INDEX = np.int32
 EPSILON = float(np.finfo(float).eps)
@@ -60,8 +65,31 @@ class Matrices:
         error = self.reward_error if step is None else 0.0
         return replace(self, rewards=rewards, final_rewards=np.zeros(len(self.goals)), reward_error=error)
 
+    def towards(self, variables: Sequence[Variable], goal: Iterable[Diagram]) -> "Matrices":
+        """The same with this goal. An episode still ends where it did."""
+        states, goals = all_states([x.arity for x in variables]), np.ones(len(self.goals), bool)
+        for conjunct in goal:
+            goals &= _floats(conjunct, variables, states) != 0
+        return replace(self, goals=goals, final_rewards=self.final_rewards * ~goals).ending(goals)
+
+    def paying(self, variables: Sequence[Variable], sums: Sequence[Sequence[Diagram]]) -> "Matrices":
+        """The same without final rewards, and with this sum as the reward of each action."""
+        states = all_states([x.arity for x in variables]).repeat(np.diff(self.starts), axis=0)
+        rewards, sizes = np.zeros((2, len(states)))
+        groups = np.split(self.actions.argsort(kind="stable"), np.bincount(self.actions).cumsum())
+        for choices, summands in zip(groups, sums):
+            for terms in (_floats(each, variables, states[choices]) for each in summands):
+                rewards[choices] += terms
+                sizes[choices] += abs(terms)
+        error = EPSILON * max(map(len, sums)) * float(sizes.max(initial=0))
+        return replace(self.earning(None), rewards=rewards, reward_error=error)
+
     def negated(self) -> "Matrices":
         return replace(self, rewards=0 - self.rewards, final_rewards=0 - self.final_rewards)
+
+
+def _floats(diagram: Diagram, variables: Sequence[Variable], states: Indices) -> Vector:
+    return diagram.values.astype(float)[slots_at(diagram.shape, variables, states)]
 
 
 def row_sums(entries: Vector, firsts: Indices) -> Vector:

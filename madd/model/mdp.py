@@ -217,6 +217,11 @@ class MDP:
         elif asked.goal is not None and (terms := self.description):
             ended = chain("or", [terms.terminal, terms.goal or 0])
             changes["description"] = replace(terms, goal=terms.joined("and", changes["goal"]), terminal=ended)
+        if (matrices := self.matrices) and asked.goal is not None:
+            matrices = changes["matrices"] = matrices.towards(self.variables, changes["goal"])
+        if matrices and asked.reward is not None:
+            sums = (own.state + action.reward for action in actions)
+            changes["matrices"] = None if self.parameters else matrices.paying(self.variables, list(sums))
         return self if changes == {"query": self.query} else replace(self, **changes)
 
     def earning(self, step: int | None, goal_reward: Number) -> "MDP":

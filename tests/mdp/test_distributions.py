@@ -142,3 +142,31 @@ def test_a_reward_that_grows_with_a_draw_of_infinite_mean_is_refused(moves):
     model.action("a", {x: draw.minimum(10)} if moves else {}, reward=draw)
     with pytest.raises(madd.InputError, match="'zipf' has no finite mean, and a reward grows with it"):
         model.build()
+
+
+@pytest.mark.parametrize(
+    "asked",
+    [
+        {"goal": "full", "objective": "goal-steps", "discount": 1},
+        {"goal": "full", "objective": "goal-probability", "discount": 1, "horizon": 3},
+        {"goal": "level=5", "horizon": 4},
+        {"reward": "spilt", "direction": "least"},
+        {"reward": "spilt", "goal": "full", "horizon": 5},
+        {"reward": "spilt", "objective": "average-reward", "discount": 1},
+    ],
+)
+@pytest.mark.parametrize("has_goal", [False, True])
+def test_a_label_or_a_named_reward_keeps_the_matrices(asked, has_goal):
+    model = madd.Builder(discount=0.9)
+    level, rain = model.integer("level", 0, 9, initial=2), model.choice(stats.poisson(1.5))
+    for rate in range(3):
+        after = level - rate + rain
+        earns = {"reward": rate, "rewards": {"spilt": (after - 9).maximum(0) + rate / 3}}
+        model.action(f"release{rate}", {level: after.minimum(9)}, when=level >= rate, **earns)
+    model.reward(level / 7, name="spilt")
+    model.final_reward(level)
+    model.label("full", level >= 8)
+    if has_goal and asked.get("objective") != "average-reward":
+        model.goal(level == 0, reward=model.parameter("prize", 2))
+    found, right = (madd.solve(model.build(), method=each, **asked) for each in ("meta", "explicit"))
+    assert found.route == "matrix" and found.value == pytest.approx(right.value, abs=2e-6)
