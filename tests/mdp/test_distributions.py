@@ -170,3 +170,12 @@ def test_a_label_or_a_named_reward_keeps_the_matrices(asked, has_goal):
         model.goal(level == 0, reward=model.parameter("prize", 2))
     found, right = (madd.solve(model.build(), method=each, **asked) for each in ("meta", "explicit"))
     assert found.route == "matrix" and found.value == pytest.approx(right.value, abs=2e-6)
+
+
+def test_the_far_end_of_a_tail_needs_no_more_than_doubles():
+    model = madd.Builder(discount=0.9)
+    level = model.integer("level", 0, 300, initial=0)
+    model.action("wait", {level: (level + model.choice(stats.poisson(4))).minimum(300)})
+    model.label("full", level == 300)
+    found = madd.solve(model.build(), goal="full", objective="goal-steps", discount=1, method="matrix")
+    assert found.value == pytest.approx(1 + stats.poisson.cdf(299, 4 * np.arange(1, 500)).sum(), abs=1e-6)

@@ -17,7 +17,7 @@ from madd.meta.circuit import Vector
 from madd.solving.ties import ROUNDING
 from madd.solving.topological.arithmetic import DOUBLES, EXACT, Arithmetic, Numbers, widening
 from madd.solving.topological.graph import end_components, undirected_components
-from madd.solving.topological.iteration import Iteration, Matrix, Ordered
+from madd.solving.topological.iteration import LEAST_MOVING, Iteration, Matrix, Ordered
 from madd.solving.topological.sparse import SINK, Mask, SparseMDP
 
 _SMALLEST = 1e-280  # a value below this has no significant digits to ask for
@@ -76,12 +76,16 @@ def attempts(
 
 
 def _underflows(mdp: SparseMDP, numbers: Numbers) -> bool:
-    """Whether some number is so small that doubles would lose its digits."""
-    for doubles, used in (numbers.weights(DOUBLES), mdp.weights), (numbers.rewards(DOUBLES), mdp.origins):
-        tiny = (doubles != 0) & (abs(doubles) < _SMALLEST_NUMBER)
-        if tiny.any() and tiny.take(used).any():
-            return True
-    return False
+    """Whether some number is so small that doubles would lose digits that count. The far end of a tail does not."""
+    weights, rewards = numbers.weights(DOUBLES), numbers.rewards(DOUBLES)
+    is_rare, is_slight = ((x != 0) & (abs(x) < _SMALLEST_NUMBER) for x in (weights, rewards))
+    if is_slight.any() and is_slight.take(mdp.origins).any():
+        return True
+    if not is_rare.any():
+        return False
+    choices = np.repeat(np.arange(mdp.choices), np.diff(mdp.rows.edges))
+    moving = np.bincount(choices, weights.take(mdp.weights))
+    return bool((moving[choices[is_rare.take(mdp.weights)]] < LEAST_MOVING).any())
 
 
 def _ordered(mdp: SparseMDP, choices: Mask, numbers: Numbers) -> Ordered:

@@ -33,6 +33,7 @@ from madd.solving.topological.graph import strong_components, towards
 from madd.solving.topological.sparse import INDEX, SINK, Mask, Rows, SparseMDP, sorting
 
 DOING = "solving the components of the state graph"
+LEAST_MOVING = 1e-9  # the chance of leaving its vertex that a choice needs, if an outcome may underflow
 
 # Sweeps go on while each few of them shrink the changes by this factor, or settle this share of the vertices.
 _HEADWAY, _FRONT = 0.3, 0.004
@@ -80,7 +81,8 @@ class Matrix:
         mdp, arithmetic = self.mdp, self.arithmetic
         gains, errors = arithmetic.zeros(mdp.choices), arithmetic.zeros(mdp.choices)
         rewards = self.rewards if rewards is None else rewards
-        rounding = arithmetic.epsilon, self._roundings + 8, arithmetic.tiny
+        faint = arithmetic.tiny * 10**15  # bounds the error of a chance below 1e-300, over LEAST_MOVING
+        rounding = arithmetic.epsilon, self._roundings + 8, arithmetic.tiny, faint
         _subtract(mdp.size, mdp.rows, self.chances, rewards, values, gains, errors, rounding)
         return gains, errors
 
@@ -270,13 +272,14 @@ def _normalise(rows: Rows, chances: Any, rewards: Any, onward: Any) -> None:
 def _subtract(
     rows: Rows, chances: Any, rewards: Any, values: Any, gains: Any, errors: Any, rounding: Any
 ) -> None:
-    epsilon, roundings, tiny = rounding
+    epsilon, roundings, tiny, faint = rounding
     for v in range(len(rows.starts) - 1):
         for c in range(rows.starts[v], rows.starts[v + 1]):
-            gain, size = rewards[c], abs(rewards[c])
+            gain, size, lost = rewards[c], abs(rewards[c]), tiny
             for e in range(rows.edges[c], rows.edges[c + 1]):
-                term = chances[e] * (values[rows.heads[e]] - values[v])
-                gain += term
-                size += abs(term)
+                step = values[rows.heads[e]] - values[v]
+                gain += chances[e] * step
+                size += abs(chances[e] * step)
+                lost += faint * abs(step)
             terms = rows.edges[c + 1] - rows.edges[c]
-            gains[c], errors[c] = gain, (roundings + terms) * epsilon * size + tiny
+            gains[c], errors[c] = gain, (roundings + terms) * epsilon * size + lost
