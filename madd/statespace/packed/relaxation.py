@@ -8,7 +8,7 @@ from typing import Any
 
 from madd.meta.numbers import Number
 from madd.model.distribution import Distribution
-from madd.runtime import limits
+from madd.runtime import work
 from madd.statespace.packed.graph import AXIOM, GATE, GOAL, TRUE, WAIT, PlanningGraph, Rule
 from madd.statespace.packed.operators import Operator
 from madd.statespace.packed.task import PackedTask
@@ -38,8 +38,9 @@ class Relaxation(PlanningGraph):
                 self._writers.setdefault(field, []).append((number, tree))
         self._found.append((GOAL, AXIOM, self._conjuncts(task.wanted)))
         while self._undefined:
-            limits.check("preparing the search")
+            self._visits = 1
             self._define(self._undefined.pop())
+            work.spend(2 * self._visits, "preparing the search")
         super().__init__(self._found, len(self._numbers), len(task.operators))
 
     def _number(self, fact: Hashable) -> int:
@@ -83,6 +84,7 @@ class Relaxation(PlanningGraph):
             stack: list[tuple[Tree, Way]] = [(root, ((), 1.0))]
             while stack:
                 tree, (facts, chance) = stack.pop()
+                self._visits += 1
                 if not tree.reads:
                     ways += ((facts, chance * float(p)) for i, p in _outcomes(tree) if i == position)
                 elif tree is not root and tree.parents > 1 and tree.reads != tree.ones << tree.shift:
