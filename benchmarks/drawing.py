@@ -44,7 +44,7 @@ def row(kind: str, size: int, thing: Any, **options: Any) -> list[Any]:
 
 def rows() -> Iterator[list[Any]]:
     for f in map(random_diagram, (7, 9, 11, 12, 14)):
-        yield row("diagram", f.size, f, max_nodes=f.size)
+        yield row("diagram", f.size, f, max_nodes=10_000)
     for size in (10, 20, 40, 80):
         yield row("belief bubble", size, random_system(size), max_states=2 * size)
     f = random_diagram(20)
