@@ -201,3 +201,13 @@ def test_a_sample_of_the_reference_tables():
     assert len(chosen) > 25
     for _, *case, expected in chosen:
         assert properties.agrees(properties.answer(*case), expected), case
+
+
+@pytest.mark.parametrize("digits", [200, 310, 400])
+def test_a_cycle_whose_only_exits_underflow_keeps_their_odds(digits, tmp_path):
+    (path := tmp_path / "rare.prism").write_text(f"""mdp module m s : [0..3];
+      [try] s=0 -> 9e-{digits}:(s'=2) + 1e-{digits}:(s'=3) + 1-10e-{digits}:(s'=1);
+      [back] s=1 -> (s'=0);
+      [quit] s=0 -> 0.6:(s'=2) + 0.4:(s'=3);
+    endmodule""")
+    assert madd.solve(path, property="Pmax=? [ F s=2 ]").value == pytest.approx(0.9)

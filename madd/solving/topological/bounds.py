@@ -185,6 +185,8 @@ class _Attempt(Iteration):
         if np.setdiff1d(mdp.origins[signs[mdp.origins] > 0], merged.origins).size:
             return None  # a choice that pays could now be repeated for ever
         ordered = _ordered(merged, merged.everything, numbers)
+        if arithmetic == DOUBLES and _underflows(ordered.mdp, numbers):
+            return None  # merging has left some choice only its rarest outcomes
         blocks = ordered.numbers[coarser[blocks]]
         levels, room = (arithmetic.zeros(ordered.mdp.vertices) for _ in range(2))
         levels[blocks], room[blocks] = values, allowed
