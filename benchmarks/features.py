@@ -49,7 +49,7 @@ def diagrams(size: int) -> Iterator[Case]:
         rng.integers(4, size=(2,) * (6 if size == 1 else 10)),
         *manager.variables(*"abcdefghij"[: 6 if size == 1 else 10]),
     )
-    yield "draw a diagram as SVG", f"{picture.size} nodes", lambda: viz.to_svg(picture), None
+    yield "draw a diagram as SVG", f"{picture.size} nodes", lambda: viz.to_svg(picture, max_nodes=1000), None
 
 
 def written(path: Path, text: str) -> Path:
