@@ -10,7 +10,7 @@ from madd.base.structure import Indices
 from madd.base.variables import Variable
 from madd.meta.circuit import Vector
 from madd.meta.diagram import Diagram
-from madd.meta.rows import slots_at
+from madd.model.functions import DiagramFunction
 from madd.model.states import all_states
 
 INDEX = np.int32
@@ -69,7 +69,7 @@ class Matrices:
         """The same with this goal. An episode still ends where it did."""
         states, goals = all_states([x.arity for x in variables]), np.ones(len(self.goals), bool)
         for conjunct in goal:
-            goals &= _floats(conjunct, variables, states) != 0
+            goals &= DiagramFunction(variables, conjunct).at(states) != 0
         return replace(self, goals=goals, final_rewards=self.final_rewards * ~goals).ending(goals)
 
     def paying(self, variables: Sequence[Variable], sums: Sequence[Sequence[Diagram]]) -> "Matrices":
@@ -78,7 +78,7 @@ class Matrices:
         rewards, sizes = np.zeros((2, len(states)))
         groups = np.split(self.actions.argsort(kind="stable"), np.bincount(self.actions).cumsum())
         for choices, summands in zip(groups, sums):
-            for terms in (_floats(each, variables, states[choices]) for each in summands):
+            for terms in (DiagramFunction(variables, each).at(states[choices]) for each in summands):
                 rewards[choices] += terms
                 sizes[choices] += abs(terms)
         error = EPSILON * max(map(len, sums)) * float(sizes.max(initial=0))
@@ -86,10 +86,6 @@ class Matrices:
 
     def negated(self) -> "Matrices":
         return replace(self, rewards=0 - self.rewards, final_rewards=0 - self.final_rewards)
-
-
-def _floats(diagram: Diagram, variables: Sequence[Variable], states: Indices) -> Vector:
-    return diagram.values.astype(float)[slots_at(diagram.shape, variables, states)]
 
 
 def row_sums(entries: Vector, firsts: Indices) -> Vector:

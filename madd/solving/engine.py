@@ -8,6 +8,7 @@ from madd.model.problem import Problem
 from madd.runtime.work import Meter
 from madd.solving.solution import Solution
 
+MANY_STATES = 2**24  # beyond this, exploring a model may never end
 _WORK_PER_STATE = 0.15  # a tenth of what exploring and solving take
 
 turn: ContextVar[Meter | None] = ContextVar("turn", default=None)  # of the engine that is not the leader

@@ -17,7 +17,7 @@ from madd.runtime.errors import InputError, LimitReached, MemoryLimit, TimeLimit
 from madd.runtime.interpreter import holding
 from madd.runtime.notes import tell
 from madd.solving.approximate.engine import ApproximateEngine
-from madd.solving.engine import Cost, Engine, turn
+from madd.solving.engine import MANY_STATES, Cost, Engine, turn
 from madd.solving.explicit.engine import EpochEngine, ExplicitEngine
 from madd.solving.explicit.matrices import MatrixEngine
 from madd.solving.qualitative.engine import BddEngine
@@ -37,7 +37,7 @@ Method = str | Engine | Sequence[str | Engine]
 _HEAD_START = work.SECOND  # of the leading engine, before any other gets a turn
 _SHORTEST = 0.3 * work.SECOND  # of a turn that is worth giving
 _GROWTH = 4  # from one turn to the next; also by how much an engine may exceed the most that another expects
-_MANY_STATES, _LISTING = 2**24, 3 * work.SECOND  # with so many, listing the actions may take only so much
+_LISTING = 3 * work.SECOND  # the most for listing the actions of a model with many states
 _LAST_WORD = 1.0  # seconds past a time limit, for the inexact engine
 
 
@@ -97,7 +97,7 @@ def _exactly(problem: Problem, engines: Sequence[Engine], first: str | None = No
     """With a `patience`, a model whose diagrams are out of reach is a limit that was reached, and no mistake."""
     mdp = problem.mdp
     try:
-        is_vast = problem.patience is not None and mdp.is_unlisted and mdp.states > _MANY_STATES
+        is_vast = problem.patience is not None and mdp.is_unlisted and mdp.states > MANY_STATES
         if is_vast and work.attempt(_LISTING, lambda: mdp.actions) is None:
             raise LimitReached("the model has too many states and joint actions to list")
         return _Race(problem, [each for each in engines if not each.objection(problem)], first).run()

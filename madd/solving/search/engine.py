@@ -6,11 +6,11 @@ from madd.model.problem import Problem
 from madd.runtime import work
 from madd.runtime.clock import setting_up
 from madd.runtime.errors import LimitReached
-from madd.solving.engine import Cost
+from madd.solving.engine import MANY_STATES, Cost
 from madd.solving.solution import Solution
 
 _LEAST = 0.3 * work.SECOND
-_SHARE, _MANY_STATES = 0.3, 2**24  # more than others get, as it often needs little where exploring never ends
+_SHARE = 0.3  # more than others get, as it often needs little where exploring never ends
 _TRIAL = 2.5 * work.SECOND  # if an inexact engine would then answer, which searches on
 
 
@@ -47,7 +47,7 @@ class SearchEngine:
         return "needs a start, a goal, no horizon or discount, and steps that are all free or all have a cost"
 
     def cost(self, problem: Problem) -> Cost:
-        return Cost(_LEAST, share=_SHARE) if problem.mdp.states > _MANY_STATES else Cost(_LEAST)
+        return Cost(_LEAST, share=_SHARE) if problem.mdp.states > MANY_STATES else Cost(_LEAST)
 
     def solve(self, problem: Problem) -> Solution:
         with setting_up():
